@@ -1,0 +1,96 @@
+package parallel
+
+import "time"
+
+// Stats is a snapshot of a Consumer. It marshals to JSON, with durations in
+// nanoseconds, and holds no record key or value.
+type Stats struct {
+	// State is "new", "running", "stopping" or "stopped".
+	State string `json:"state"`
+	// LeaseExpired is true while the member starts nothing, because no recent
+	// commit proves that it is still in the group.
+	LeaseExpired bool `json:"lease_expired"`
+
+	// Running handler calls, and their limit.
+	Running     int `json:"running"`
+	Concurrency int `json:"concurrency"`
+	// Unfinished records, and their bytes with those of unacknowledged output.
+	BufferedRecords int     `json:"buffered_records"`
+	BufferedBytes   int64   `json:"buffered_bytes"`
+	Waiting         Waiting `json:"waiting"`
+
+	// Totals since Run began. Finished includes DeadLetters.
+	Finished       int64 `json:"finished"`
+	FailedAttempts int64 `json:"failed_attempts"`
+	DeadLetters    int64 `json:"dead_letters"`
+
+	// Problems are faults that last and may yet recover, such as a missing
+	// topic or unreachable brokers.
+	Problems []Problem `json:"problems"`
+	// Partitions are those that this member owns, by topic and number.
+	Partitions []PartitionStats `json:"partitions"`
+}
+
+// Waiting counts unfinished records outside a handler, by what they wait for.
+type Waiting struct {
+	Lane    int `json:"lane"`    // an earlier record of their lane
+	Backoff int `json:"backoff"` // their next attempt
+	Delay   int `json:"delay"`   // Config.Delay or Config.DueAt
+	Token   int `json:"token"`   // Config.Limiter
+	Worker  int `json:"worker"`  // a free worker, or the end of a pause
+	Output  int `json:"output"`  // the acknowledgement of output or a dead letter
+	Failed  int `json:"failed"`  // an operator: they failed for good and have no dead letter
+}
+
+// Problem is a fault that the consumer is waiting out.
+type Problem struct {
+	// Subject is what is affected: "group", "commit", "brokers", "topic orders".
+	Subject string    `json:"subject"`
+	Error   string    `json:"error"`
+	Since   time.Time `json:"since"`
+}
+
+// PartitionStats describes one owned partition.
+type PartitionStats struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// Committed is the next offset to read that the broker last accepted, and
+	// End the offset after the last readable record. Either is -1 while unknown.
+	Committed int64 `json:"committed"`
+	End       int64 `json:"end"`
+	// Lag is End minus Committed, or 0 while either is unknown.
+	Lag int64 `json:"lag"`
+
+	// Running counts records inside a handler.
+	Running         int     `json:"running"`
+	Waiting         Waiting `json:"waiting"`
+	BufferedRecords int     `json:"buffered_records"`
+	BufferedBytes   int64   `json:"buffered_bytes"`
+	// MetadataBytes is the size of the completed set in the last commit.
+	MetadataBytes int `json:"metadata_bytes"`
+
+	// Draining is true from a revoke or stop until the partition is released.
+	Draining bool `json:"draining"`
+	// PauseReason is "", "user", "metadata" (the completed set is full, so the
+	// partition does not run ahead) or "backpressure" (its buffer is full).
+	// When several hold, it is the first of these.
+	PauseReason string        `json:"pause_reason"`
+	PausedFor   time.Duration `json:"paused_for"`
+
+	// Oldest is the record that holds the commit back, or nil if none does.
+	Oldest *OldestRecord `json:"oldest"`
+}
+
+// OldestRecord is a partition's lowest unfinished record.
+type OldestRecord struct {
+	Offset int64 `json:"offset"`
+	// State is "running", or the JSON name of a field of Waiting.
+	State string `json:"state"`
+	// Age is the time since the record was fetched.
+	Age time.Duration `json:"age"`
+	// Attempts counts its failed attempts, and LastError is the latest failure.
+	Attempts  int    `json:"attempts"`
+	LastError string `json:"last_error"`
+	// Behind counts the records that wait for it in its lane.
+	Behind int `json:"behind"`
+}
