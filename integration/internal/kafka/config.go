@@ -1,0 +1,73 @@
+package kafka
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// testSettings shorten Kafka's waits and shrink its buffers. They leave alone
+// every limit that a consumer can run into, such as offset.metadata.max.bytes.
+var testSettings = map[string]string{
+	"group.initial.rebalance.delay.ms":         "0",
+	"group.min.session.timeout.ms":             "1000",
+	"group.consumer.min.session.timeout.ms":    "1000",
+	"group.consumer.min.heartbeat.interval.ms": "100",
+	"group.consumer.heartbeat.interval.ms":     "500",
+	"offsets.topic.num.partitions":             "3",
+	"transaction.state.log.num.partitions":     "3",
+	"log.cleaner.dedupe.buffer.size":           "8388608",
+	// A killed broker cannot register again until its session has run out.
+	"broker.session.timeout.ms":    "5000",
+	"broker.heartbeat.interval.ms": "500",
+}
+
+func (c *Cluster) keystore() string { return filepath.Join(c.dir, "keystore.pem") }
+
+// properties returns the content of the broker's configuration file.
+func (c *Cluster) properties(b *broker) []byte {
+	voters := c.addrs(func(b *broker) string { return fmt.Sprintf("%d@%s", b.id, b.controller) })
+	replicas, inSync := strconv.Itoa(len(c.brokers)), strconv.Itoa(len(c.brokers)/2+1)
+	listeners := "PLAINTEXT://" + b.plain
+	if c.opts.Secure {
+		listeners += ",SASL_SSL://" + b.secure
+	}
+	settings := map[string]string{
+		"process.roles":                            "broker,controller",
+		"node.id":                                  fmt.Sprint(b.id),
+		"log.dirs":                                 filepath.Join(b.dir, "data"),
+		"listeners":                                listeners + ",CONTROLLER://" + b.controller,
+		"advertised.listeners":                     listeners,
+		"listener.security.protocol.map":           "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+		"controller.listener.names":                "CONTROLLER",
+		"controller.quorum.voters":                 strings.Join(voters, ","),
+		"default.replication.factor":               replicas,
+		"offsets.topic.replication.factor":         replicas,
+		"transaction.state.log.replication.factor": replicas,
+		"min.insync.replicas":                      inSync,
+		"transaction.state.log.min.isr":            inSync,
+	}
+	if c.opts.Secure {
+		maps.Copy(settings, map[string]string{
+			"ssl.keystore.type":                                     "PEM",
+			"ssl.keystore.location":                                 c.keystore(),
+			"sasl.enabled.mechanisms":                               "SCRAM-SHA-256",
+			"listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": "org.apache.kafka.common.security.scram.ScramLoginModule required;",
+			"authorizer.class.name":                                 "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+			"super.users":                                           "User:ANONYMOUS", // whoever uses the plaintext listeners
+		})
+	}
+	maps.Copy(settings, testSettings)
+	maps.Copy(settings, c.opts.Config)
+
+	var file bytes.Buffer
+	escape := strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`).Replace
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		fmt.Fprintf(&file, "%s=%s\n", escape(name), escape(settings[name]))
+	}
+	return file.Bytes()
+}
