@@ -1,0 +1,190 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/rebalance"
+)
+
+const (
+	firstCommitRetry = 10 * time.Millisecond
+	lastCommitRetry  = 500 * time.Millisecond
+)
+
+// Errors in a Commit that the engine acts on.
+var (
+	ErrMetadataTooLarge = errors.New("the broker refuses commit metadata of this size")
+	ErrNotMember        = errors.New("the coordinator does not know this member")
+)
+
+type commitState struct {
+	draining      []*partition
+	metadataLimit int
+	intervalAt    time.Duration // the next regular commit
+	urgent        bool
+	retryAt       time.Duration // no commit before this
+	retryWait     time.Duration
+}
+
+type partitionCommit struct {
+	// version counts changes to what would be committed. Records start only
+	// once committedVersion has reached neededVersion.
+	version, committedVersion, neededVersion uint64
+	unfitTried                               uint64 // the version at which unfit was last tried
+
+	committing    bool // it is in the plan under way
+	committed     int64
+	metadataBytes int
+	commitErr     error
+	cause         error // of its drain
+}
+
+func (p *partition) dirty() bool { return p.version != p.committedVersion }
+
+// Commit is one partition's part of a commit request.
+type Commit struct {
+	TopicPartition
+	TopicID  [16]byte
+	Offset   int64
+	Epoch    int32
+	Metadata string
+	// Err is for the caller to set, unless the broker accepted it.
+	Err error
+
+	p       *partition
+	version uint64
+}
+
+// Plan is one commit request.
+type Plan struct {
+	Commits []Commit
+	sentAt  time.Duration
+}
+
+// admissionLimit is the metadata size that work is admitted against. A
+// transaction's set cannot be cut, so it keeps room for refused output, which
+// reopens holes.
+func (e *Engine) admissionLimit() int {
+	if e.cfg.Transactional {
+		return e.metadataLimit - e.metadataLimit/16
+	}
+	return e.metadataLimit
+}
+
+func (e *Engine) requireCommit(p *partition) {
+	p.version++
+	p.neededVersion = p.version
+	e.commitSoon()
+}
+
+func (e *Engine) commitSoon() {
+	if !e.urgent {
+		e.urgent = true
+		e.signals |= SignalCommitAt
+	}
+}
+
+// CommitAt is when to call PlanCommit next.
+func (e *Engine) CommitAt() time.Duration {
+	switch {
+	case len(e.owned) == 0:
+		return Never
+	case e.urgent:
+		return e.retryAt
+	}
+	return max(e.retryAt, min(e.intervalAt, e.lease.RenewAt()))
+}
+
+// PlanCommit returns what to commit, which may be nothing. The caller reads the
+// group's generation first, so that a plan that a rebalance outdates is refused.
+//
+// The error is for a transactional engine whose completed set does not fit.
+func (e *Engine) PlanCommit(now time.Duration) (Plan, error) {
+	e.now = now
+	plan := Plan{sentAt: now}
+	for i := 0; i < len(e.owned); i++ {
+		if p := e.owned[i]; len(p.unfit) > 0 {
+			e.admitUnfit(p)
+			p.unfitTried = p.version
+		}
+	}
+	for _, p := range append([]*partition(nil), e.draining...) {
+		e.stepTenure(p)
+	}
+	e.intervalAt, e.urgent = e.after(e.cfg.CommitInterval), false
+
+	for i, p := range e.owned {
+		// With nothing new, one partition is enough to renew the lease.
+		renews := i == len(e.owned)-1 && len(plan.Commits) == 0 && now >= e.lease.RenewAt()
+		if !p.dirty() && !renews {
+			continue
+		}
+		s := p.offsets.Snapshot()
+		metadata, whole := commit.Metadata{
+			Scope: e.Scope(p.topicID), Next: s.Next, Finished: s.Finished, FinishedEpoch: s.FinishedEpoch,
+		}.Encode(e.metadataLimit)
+		if !whole && e.cfg.Transactional {
+			return Plan{}, fmt.Errorf("the completed set of %s does not fit in %d bytes", p.TopicPartition, e.metadataLimit)
+		}
+		p.committing = true
+		plan.Commits = append(plan.Commits, Commit{
+			TopicPartition: p.TopicPartition, TopicID: p.topicID,
+			Offset: s.Next, Epoch: s.Epoch, Metadata: metadata,
+			p: p, version: p.version,
+		})
+	}
+	return plan, nil
+}
+
+// Scope is what this engine's completed sets for a topic are valid for.
+func (e *Engine) Scope(topicID [16]byte) commit.Scope {
+	return commit.Scope{TopicID: topicID, Mode: uint8(e.cfg.Ordering), ReadCommitted: e.cfg.ReadCommitted}
+}
+
+// Committed takes the outcome of a plan. session is the group's session timeout.
+func (e *Engine) Committed(now time.Duration, plan Plan, session time.Duration) {
+	e.now = now
+	failed := false
+	for _, c := range plan.Commits {
+		p := c.p
+		if p.tenure.Phase() == rebalance.Released {
+			continue
+		}
+		p.committing, p.commitErr = false, c.Err
+		switch {
+		case c.Err == nil:
+			p.committedVersion, p.committed, p.metadataBytes = c.version, c.Offset, len(c.Metadata)
+			e.lease.Renew(plan.sentAt, session)
+			e.offerTurn(p)
+			e.checkFlow(p)
+		case errors.Is(c.Err, ErrNotMember):
+			e.lease.Expire()
+		case errors.Is(c.Err, ErrMetadataTooLarge):
+			e.lowerMetadataLimit(p, len(c.Metadata)*3/4)
+		}
+		failed = failed || c.Err != nil
+		if p.tenure.Phase() == rebalance.Committing {
+			if p.dirty() {
+				e.commitSoon()
+			} else {
+				e.release(p)
+			}
+		}
+	}
+	if !failed {
+		e.retryAt, e.retryWait = 0, 0
+		return
+	}
+	e.retryWait = min(max(2*e.retryWait, firstCommitRetry), lastCommitRetry)
+	e.retryAt, e.urgent = now+e.retryWait, true
+}
+
+func (e *Engine) lowerMetadataLimit(p *partition, limit int) {
+	if limit < e.metadataLimit {
+		e.metadataLimit = limit
+		e.notify(Notice{Kind: MetadataLowered, TopicPartition: p.TopicPartition, Limit: limit})
+	}
+}

@@ -1,0 +1,150 @@
+package engine
+
+import "time"
+
+// quietLimit is how long the engine goes without a poll, since the client
+// reports errors only through polls.
+const quietLimit = time.Second
+
+type flowState struct {
+	records int   // unfinished, over all partitions
+	bytes   int64 // of those
+	// noRoom is true from the high watermark down to the low one.
+	noRoom bool
+
+	shareRecords, shareBytes int64 // of each active partition
+	resume                   []TopicPartition
+	waiting                  bool // the last Flow said not to poll
+	polledAt                 time.Duration
+}
+
+type partitionFlow struct {
+	// full is true from its share down to its low watermark, unless it borrows.
+	full        bool
+	fetchPaused bool
+	appetite    appetite // as of the last Flow
+}
+
+// appetite is how much a partition needs records.
+type appetite uint8
+
+const (
+	sated   appetite = iota
+	willing          // below its low watermark
+	hungry           // below half its share, or with room to borrow and little to run
+)
+
+// Flow tells the poller what to do: resume, then pause, then poll or wait.
+type Flow struct {
+	Resume, Pause []TopicPartition
+	Poll          bool
+	// Until, if Poll is false, is when to ask again without a signal.
+	Until time.Duration
+}
+
+// below reports whether p holds less than tenths/10 of its share.
+func (e *Engine) below(p *partition, tenths int64) bool {
+	return 10*int64(p.queue.Len()) < tenths*e.shareRecords && 10*p.bytes < tenths*e.shareBytes
+}
+
+// mayBorrow reports whether more records could give p more to run.
+func (p *partition) mayBorrow() bool {
+	return p.mayRun() && p.reason != PausedByUser && !p.refused
+}
+
+func (e *Engine) appetiteOf(p *partition) appetite {
+	switch {
+	case e.below(p, 5), !e.noRoom && p.queue.Candidates() < e.cfg.Concurrency*max(1, e.cfg.BatchSize) && p.mayBorrow():
+		return hungry
+	case e.below(p, 9), !p.full && e.below(p, 10):
+		return willing
+	}
+	return sated
+}
+
+// Flow decides on the next poll.
+//
+// A poll throws away what the client has prefetched for paused partitions, so
+// pausing comes last: first the engine does not poll, and it pauses full
+// partitions only when another is hungry.
+func (e *Engine) Flow(now time.Duration) Flow {
+	e.now = now
+	f := Flow{Resume: take(&e.resume)}
+	e.noRoom = e.noRoom || !e.totalBelow(10)
+	e.checkRoom()
+	active := int64(max(1, len(e.owned)-len(e.draining)))
+	e.shareRecords = max(1, int64(e.cfg.MaxBufferedRecords)/active)
+	e.shareBytes = max(1, min(e.cfg.MaxBufferedBytes, 1<<50)/active)
+
+	var most appetite
+	var toPause []*partition
+	for _, p := range e.owned {
+		if !p.active() {
+			continue
+		}
+		p.appetite = e.appetiteOf(p)
+		p.full = p.appetite == sated
+		e.updatePause(p)
+		most = max(most, p.appetite)
+		switch {
+		case !p.full && p.fetchPaused:
+			p.fetchPaused = false
+			f.Resume = append(f.Resume, p.TopicPartition)
+		case p.full && !p.fetchPaused:
+			toPause = append(toPause, p)
+		}
+	}
+
+	if !e.waiting {
+		e.polledAt = now
+	}
+	f.Until = e.polledAt + quietLimit
+	f.Poll = len(toPause) == 0 || most == hungry || now >= f.Until
+	e.waiting = !f.Poll
+	e.signals &^= SignalFlow
+	if !f.Poll {
+		return f
+	}
+	for _, p := range toPause {
+		// One that is nearly due may take its prefetch while others leave room.
+		if most == hungry && !e.noRoom && e.below(p, 20) && p.mayBorrow() {
+			continue
+		}
+		p.fetchPaused = true
+		f.Pause = append(f.Pause, p.TopicPartition)
+	}
+	return f
+}
+
+func (e *Engine) totalBelow(tenths int64) bool {
+	return 10*int64(e.records) < tenths*int64(e.cfg.MaxBufferedRecords) &&
+		10*(e.bytes+e.outputBytes) < tenths*min(e.cfg.MaxBufferedBytes, 1<<50)
+}
+
+func (e *Engine) checkRoom() {
+	if e.noRoom && e.totalBelow(9) {
+		e.noRoom = false
+		e.signals |= SignalFlow
+	}
+}
+
+// checkFlow raises SignalFlow if Flow would now decide otherwise for p.
+func (e *Engine) checkFlow(p *partition) {
+	e.checkRoom()
+	if (p.full || e.waiting) && p.active() {
+		if a := e.appetiteOf(p); a > p.appetite {
+			p.appetite = a
+			e.signals |= SignalFlow
+		}
+	}
+}
+
+// leaveFlow undoes p's pause, which the client would keep past a rebalance.
+func (e *Engine) leaveFlow(p *partition) {
+	if p.fetchPaused {
+		e.resume = append(e.resume, p.TopicPartition)
+	}
+	p.partitionFlow = partitionFlow{}
+	e.updatePause(p)
+	e.signals |= SignalFlow
+}

@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/ordering"
+)
+
+// Entry is a fetched record with its offset and lane.
+type Entry = ordering.Entry[Record]
+
+// Record is what the caller knows of a fetched record.
+type Record struct {
+	// Kafka is nil only in a filler, which stands for offsets without a record
+	// that the completed set had no room for.
+	Kafka *kgo.Record
+	// Control marks a transaction marker, which is finished unseen.
+	Control bool
+	// Due is the earliest time to run.
+	Due time.Duration
+	// Invalid, if set, fails the record for good without a handler call.
+	Invalid *Failure
+
+	size      int32
+	end       int64 // finishing it finishes the offsets up to here: a gap may follow it
+	fetchedAt time.Duration
+}
+
+// Failure is a failed attempt, or a refused send.
+type Failure struct {
+	// Text is the error's message.
+	Text string
+	Err  error
+	// Permanent failures are not retried.
+	Permanent bool
+	// Free failures spend no attempt.
+	Free bool
+	// Wait is the time until the retry.
+	Wait time.Duration
+	// Trace is the context of the attempt, for a dead letter to carry on.
+	Trace context.Context
+}
+
+// Status is what an unfinished record is doing or waiting for.
+type Status uint8
+
+// The statuses. Records that the queue has not handed out have none of their
+// own: they are WaitLane or WaitWorker by their place in it.
+const (
+	queued Status = iota
+	Running
+	WaitLane
+	WaitBackoff
+	WaitDelay
+	WaitToken
+	WaitWorker
+	WaitOutput
+	Failed
+	// Statuses is the length of an array indexed by Status.
+	Statuses
+)
+
+var statusNames = [Statuses]string{"", "running", "lane", "backoff", "delay", "token", "worker", "output", "failed"}
+
+func (s Status) String() string { return statusNames[s] }
+
+type node = ordering.Node[Record, state]
+
+// state is what the engine knows of a sorted record.
+type state struct {
+	p      *partition // set when it is first taken
+	status Status
+	// claimed: its offsets are claimed in p.offsets, or finished there on behalf
+	// of an open transaction.
+	claimed bool
+	// dropped: it left the queue unfinished, so a late result must not count.
+	// Only finished nodes are recycled, which keeps this flag readable.
+	dropped bool
+
+	attempts   int // failed, of its own
+	tries      int // failed batches that it was in
+	batchLimit int // the largest batch that may hold it; 0 for any
+	failure    *Failure
+	readyAt    time.Duration // when it last became runnable, or will
+}
+
+func offsetsOf(n *node) commit.Range { return commit.Range{Start: n.Offset, End: n.Record.end} }
+
+func runnableSince(n *node) time.Duration { return max(n.Record.fetchedAt, n.State.readyAt) }
+
+func setStatus(n *node, s Status) {
+	counts := &n.State.p.counts
+	counts[n.State.status]--
+	counts[s]++
+	n.State.status = s
+}

@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Result is how a call ended. The zero value is success.
+type Result struct {
+	// Failure fails the whole call.
+	Failure *Failure
+	// Each fails single records, by their index in the call.
+	Each map[int]*Failure
+	// Output is what the handler emitted.
+	Output []*kgo.Record
+}
+
+// Return takes the result of a call.
+func (e *Engine) Return(now time.Duration, call *Call, r Result) {
+	e.now = now
+	last := len(e.calls) - 1
+	e.calls[call.index], e.calls[last].index = e.calls[last], call.index
+	e.calls[last] = nil
+	e.calls = e.calls[:last]
+
+	if r.Failure == nil && len(r.Each) == 0 && len(call.nodes) == 1 && !call.nodes[0].State.dropped {
+		e.succeed(call.nodes, r.Output)
+	} else {
+		e.settle(call, r)
+	}
+	clear(call.nodes)
+	clear(call.Records)
+}
+
+// settle sorts a call's records by their fate before it acts on any, since
+// finishing one may recycle it.
+func (e *Engine) settle(call *Call, r Result) {
+	var good, again, failed []*node
+	var failures []*Failure
+	stopped := map[laneID]bool{} // lanes in which a record failed
+	for i, n := range call.nodes {
+		switch f := r.Each[i]; {
+		case n.State.dropped:
+			e.reopenLane(n)
+		case len(stopped) > 0 && stopped[laneOf(n)]:
+			again = append(again, n)
+		case f != nil:
+			stopped[laneOf(n)] = true
+			failed, failures = append(failed, n), append(failures, f)
+		default:
+			good = append(good, n)
+		}
+	}
+
+	switch {
+	case r.Failure != nil && len(call.nodes) == 1 && len(good) == 1:
+		failed, failures = good, []*Failure{r.Failure}
+	case r.Failure != nil && !call.cancelled && len(good) > 0:
+		e.countFailure(good[0], r.Failure)
+		e.failBatch(good, len(call.nodes), r.Failure)
+	case r.Failure != nil, len(r.Output) > 0 && len(good) < len(call.nodes):
+		// Output cannot be split among records, so it counts for all or none.
+		again = append(again, good...)
+	case len(good) > 0:
+		e.succeed(good, r.Output)
+	}
+	for i, n := range failed {
+		if call.cancelled {
+			e.putBack(n) // sluice's own cancellation is no attempt
+		} else {
+			e.fail(n, failures[i])
+		}
+	}
+	for _, n := range again {
+		e.putBack(n)
+	}
+}
+
+// succeed finishes nodes, at once or when their output is acknowledged.
+func (e *Engine) succeed(nodes []*node, output []*kgo.Record) {
+	if len(output) > 0 || e.cfg.Transactional {
+		e.send(nodes, &Send{Output: output})
+		return
+	}
+	for _, n := range nodes {
+		e.finish(n)
+	}
+}
+
+// fail handles a failed attempt of one record, which is first in its lane.
+func (e *Engine) fail(n *node, f *Failure) {
+	e.countFailure(n, f)
+	if !f.Free {
+		n.State.attempts++
+	}
+	if f.Permanent || !f.Free && n.State.attempts == e.cfg.MaxAttempts {
+		e.giveUp(n, f)
+		return
+	}
+	n.State.failure = f
+	e.sleep(n, WaitBackoff, e.after(f.Wait))
+}
+
+func (e *Engine) countFailure(n *node, f *Failure) {
+	if f.Free {
+		return
+	}
+	e.totals.FailedAttempts++
+	if n.State.attempts+n.State.tries == 0 && !f.Permanent {
+		e.notifyRecord(FirstFailure, n, f)
+	}
+}
+
+// giveUp sends a record to the dead-letter topic, or holds it if there is none.
+func (e *Engine) giveUp(n *node, f *Failure) {
+	if !e.cfg.DeadLetters {
+		e.hold(n, f)
+		return
+	}
+	n.State.failure = f
+	e.send([]*node{n}, &Send{Dead: &DeadLetter{Source: n.Record.Kafka, Attempts: n.State.attempts, Failure: f}})
+}
+
+// hold leaves a record unfinished for the rest of the assignment.
+func (e *Engine) hold(n *node, f *Failure) {
+	n.State.failure = f
+	e.notifyRecord(Held, n, f)
+	e.park(n, Failed)
+}

@@ -1,0 +1,61 @@
+// Package records measures, copies and labels Kafka records.
+package records
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Size is the bytes in r's key, value and headers.
+func Size(r *kgo.Record) int {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
+// Clone returns a copy of r that shares no memory with it. Nil stays nil and
+// empty stays empty, so a tombstone stays one.
+func Clone(r *kgo.Record) *kgo.Record {
+	c := *r
+	c.Key, c.Value = bytes.Clone(r.Key), bytes.Clone(r.Value)
+	c.Headers = slices.Clone(r.Headers)
+	for i, h := range c.Headers {
+		c.Headers[i] = kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}
+	}
+	return &c
+}
+
+// Headers is an OpenTelemetry TextMapCarrier over a record's headers.
+type Headers struct{ Record *kgo.Record }
+
+// Get returns the last value of a header, whatever the letter case of its key.
+func (h Headers) Get(key string) string {
+	for _, header := range slices.Backward(h.Record.Headers) {
+		if strings.EqualFold(header.Key, key) {
+			return string(header.Value)
+		}
+	}
+	return ""
+}
+
+// Set replaces every header with that key by one.
+func (h Headers) Set(key, value string) {
+	h.Record.Headers = append(
+		slices.DeleteFunc(h.Record.Headers, func(header kgo.RecordHeader) bool { return strings.EqualFold(header.Key, key) }),
+		kgo.RecordHeader{Key: key, Value: []byte(value)},
+	)
+}
+
+// Keys lists the headers' keys.
+func (h Headers) Keys() []string {
+	keys := make([]string, len(h.Record.Headers))
+	for i, header := range h.Record.Headers {
+		keys[i] = header.Key
+	}
+	return keys
+}
