@@ -17,7 +17,8 @@ const (
 // Errors in a Commit that the engine acts on.
 var (
 	ErrMetadataTooLarge = errors.New("the broker refuses commit metadata of this size")
-	ErrNotMember        = errors.New("the coordinator does not know this member")
+	// ErrShutOut ends the lease, and a last commit is not tried again.
+	ErrShutOut = errors.New("this member may no longer commit")
 )
 
 type commitState struct {
@@ -160,14 +161,14 @@ func (e *Engine) Committed(now time.Duration, plan Plan, session time.Duration) 
 			e.lease.Renew(plan.sentAt, session)
 			e.offerTurn(p)
 			e.checkFlow(p)
-		case errors.Is(c.Err, ErrNotMember):
+		case errors.Is(c.Err, ErrShutOut):
 			e.lease.Expire()
 		case errors.Is(c.Err, ErrMetadataTooLarge):
 			e.lowerMetadataLimit(p, len(c.Metadata)*3/4)
 		}
 		failed = failed || c.Err != nil
 		if p.tenure.Phase() == rebalance.Committing {
-			if p.dirty() {
+			if p.dirty() && !errors.Is(c.Err, ErrShutOut) {
 				e.commitSoon()
 			} else {
 				e.release(p)

@@ -15,10 +15,10 @@ const manyKeyless = 32
 type Call struct {
 	// Records is one record, or a batch with each lane in offset order.
 	Records []*kgo.Record
-	// Attempts holds each record's attempt number, from 1.
-	Attempts []int
-	// Round is the highest attempt number, counting failed batches too.
-	Round int
+	// Attempts holds each record's attempt number, from 1. Attempt is the
+	// highest, and Round the highest if failed batches counted too.
+	Attempts       []int
+	Attempt, Round int
 	// Queued is how long its oldest record was runnable before it started.
 	Queued time.Duration
 
@@ -161,13 +161,14 @@ func (e *Engine) takeToken() bool {
 }
 
 func (e *Engine) begin(call *Call, nodes ...*node) {
-	call.Round, call.Queued, call.cancelled = 0, 0, false
+	call.Attempt, call.Round, call.Queued, call.cancelled = 0, 0, 0, false
 	call.Records, call.Attempts = call.Records[:0], call.Attempts[:0]
 	call.nodes = append(call.nodes[:0], nodes...)
 	for _, n := range nodes {
 		setStatus(n, Running)
 		call.Records = append(call.Records, n.Record.Kafka)
 		call.Attempts = append(call.Attempts, n.State.attempts+1)
+		call.Attempt = max(call.Attempt, n.State.attempts+1)
 		call.Round = max(call.Round, n.State.attempts+n.State.tries+1)
 		call.Queued = max(call.Queued, e.now-runnableSince(n))
 	}

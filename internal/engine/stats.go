@@ -13,6 +13,7 @@ type Stats struct {
 	Running, Concurrency int
 	Records              int
 	Bytes                int64
+	Counts               [Statuses]int
 	LeaseExpired         bool
 	Partitions           []PartitionStats
 }
@@ -20,7 +21,6 @@ type Stats struct {
 // PartitionStats is a snapshot of one partition.
 type PartitionStats struct {
 	TopicPartition
-	TopicID        [16]byte
 	Committed, End int64 // -1 while unknown
 	Counts         [Statuses]int
 	Records        int
@@ -65,7 +65,11 @@ func (e *Engine) Stats(now time.Duration) Stats {
 		runnable = WaitToken
 	}
 	for _, p := range e.owned {
-		s.Partitions = append(s.Partitions, p.stats(now, runnable))
+		ps := p.stats(now, runnable)
+		for status, n := range ps.Counts {
+			s.Counts[status] += n
+		}
+		s.Partitions = append(s.Partitions, ps)
 	}
 	return s
 }
@@ -76,7 +80,7 @@ func (p *partition) stats(now time.Duration, runnable Status) PartitionStats {
 		runnable = WaitWorker
 	}
 	s := PartitionStats{
-		TopicPartition: p.TopicPartition, TopicID: p.topicID, Committed: p.committed, End: p.end,
+		TopicPartition: p.TopicPartition, Committed: p.committed, End: p.end,
 		Counts: p.counts, Records: p.queue.Len(), Bytes: p.bytes, MetadataBytes: p.metadataBytes,
 		Draining: !p.active(), Pause: p.reason, PausedTotal: p.pausedFor, Oldest: p.oldest(now, runnable),
 	}

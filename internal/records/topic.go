@@ -1,0 +1,20 @@
+package records
+
+import (
+	"errors"
+	"regexp"
+)
+
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
+
+// CheckTopic returns an error, worded to follow a subject, if Kafka cannot have
+// a topic of that name. The error leaves the name out: it may be a record's data.
+func CheckTopic(name string) error {
+	switch {
+	case name == "":
+		return errors.New("is empty, want a topic name")
+	case len(name) > 249 || name == "." || name == ".." || !topicName.MatchString(name):
+		return errors.New("is no topic name, want up to 249 of the characters a-z, A-Z, 0-9, '.', '_' and '-'")
+	}
+	return nil
+}

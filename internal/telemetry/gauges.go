@@ -1,0 +1,74 @@
+package telemetry
+
+import (
+	"context"
+	"strconv"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// Observe reports stats at each collection, until stop is called. Only owned
+// partitions are reported, so their series end with the assignment.
+func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
+	gauge := func(name, unit, description string) metric.Int64ObservableGauge {
+		return handled(t.meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description)))
+	}
+	var (
+		running  = gauge("sluice.handlers.running", "{call}", "Handler calls that are running.")
+		limit    = gauge("sluice.handlers.limit", "{call}", "Handler calls that may run at once.")
+		buffered = gauge("sluice.buffered.records", "{record}", "Fetched records that are not finished.")
+		size     = gauge("sluice.buffered.size", "By", "Bytes of unfinished records and of unacknowledged output.")
+		waiting  = gauge("sluice.waiting.records", "{record}", "Unfinished records outside a handler, by what they wait for.")
+		lag      = gauge("sluice.partition.lag", "{offset}", "Offsets from the commit to the end of the log.")
+		metadata = gauge("sluice.partition.metadata.size", "By", "Size of the metadata in the last commit.")
+		age      = handled(t.meter.Float64ObservableGauge("sluice.partition.oldest.age", metric.WithUnit("s"),
+			metric.WithDescription("Time since the oldest unfinished record was fetched.")))
+		paused = handled(t.meter.Float64ObservableCounter("sluice.partition.paused.time", metric.WithUnit("s"),
+			metric.WithDescription("Time that a partition has been paused in this assignment, by reason.")))
+	)
+	with := func(attrs ...attribute.KeyValue) metric.ObserveOption {
+		return metric.WithAttributes(append(attrs, t.group)...)
+	}
+	registration, err := t.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		s := stats()
+		o.ObserveInt64(running, int64(s.Running), with())
+		o.ObserveInt64(limit, int64(s.Concurrency), with())
+		o.ObserveInt64(buffered, int64(s.Records), with())
+		o.ObserveInt64(size, s.Bytes, with())
+		for status := engine.WaitLane; status < engine.Statuses; status++ {
+			o.ObserveInt64(waiting, int64(s.Counts[status]), with(reasonKey.String(status.String())))
+		}
+		for _, p := range s.Partitions {
+			topic := semconv.MessagingDestinationName(p.Topic)
+			partition := semconv.MessagingDestinationPartitionID(strconv.Itoa(int(p.Partition)))
+			attrs := with(topic, partition)
+			o.ObserveInt64(lag, p.Lag(), attrs)
+			o.ObserveInt64(metadata, int64(p.MetadataBytes), attrs)
+			oldest := 0.0
+			if p.Oldest != nil {
+				oldest = p.Oldest.Age.Seconds()
+			}
+			o.ObserveFloat64(age, oldest, attrs)
+			for reason := engine.PausedByUser; reason < engine.PauseReasons; reason++ {
+				o.ObserveFloat64(paused, p.PausedTotal[reason].Seconds(), with(topic, partition, reasonKey.String(reason.String())))
+			}
+		}
+		return nil
+	}, running, limit, buffered, size, waiting, lag, metadata, age, paused)
+	if err != nil {
+		otel.Handle(err)
+	}
+	return func() {
+		if registration == nil {
+			return
+		}
+		if err := registration.Unregister(); err != nil {
+			otel.Handle(err)
+		}
+	}
+}

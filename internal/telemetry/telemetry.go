@@ -1,0 +1,122 @@
+// Package telemetry makes sluice's spans and metrics, which docs/telemetry.md
+// lists. No record key or value is an attribute, and no metric has an offset.
+package telemetry
+
+import (
+	"reflect"
+	"sync"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
+	"go.opentelemetry.io/otel/trace"
+)
+
+const scope = "github.com/sluice/sluice/parallel"
+
+// The attributes that the conventions have no name for.
+const (
+	attemptKey = attribute.Key("sluice.attempt")
+	queuedKey  = attribute.Key("sluice.queue.duration")
+	outcomeKey = attribute.Key("sluice.outcome")
+	reasonKey  = attribute.Key("sluice.reason")
+)
+
+// Outcome is how an attempt ended.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Success   Outcome = iota
+	Error             // to be retried
+	Permanent         // not to be retried
+	Throttled         // RetryAfter
+	Panic
+	Timeout
+	Cancelled // by a revoke, loss or stop
+	outcomes
+)
+
+func (o Outcome) String() string {
+	return [outcomes]string{"success", "error", "permanent", "throttled", "panic", "timeout", "cancelled"}[o]
+}
+
+// Config names the consumer and its providers, none of them nil.
+type Config struct {
+	Group, ClientID string
+	TracerProvider  trace.TracerProvider
+	MeterProvider   metric.MeterProvider
+	Propagator      propagation.TextMapPropagator
+}
+
+// Telemetry is safe for concurrent use.
+type Telemetry struct {
+	cfg    Config
+	group  attribute.KeyValue
+	tracer trace.Tracer
+	// placeholder is OpenTelemetry's stand-in for a global provider that is not
+	// set yet, if that is what tracer came from. A Tracer cannot be asked whether
+	// it is enabled, and even the stand-in's spans cost more than the rest of a
+	// record's path.
+	placeholder trace.TracerProvider
+	meter       metric.Meter
+	instruments
+	topics sync.Map // topic name to *topic
+}
+
+// topic is one topic's attributes, built once.
+type topic struct {
+	spanName  string
+	spanAttrs trace.SpanStartOption
+	consumed  []metric.AddOption
+	plain     []metric.RecordOption
+	durations [outcomes][]metric.RecordOption
+	attempts  [outcomes][]metric.AddOption
+}
+
+// New builds the instruments. Their errors go to otel.Handle.
+func New(cfg Config) *Telemetry {
+	t := &Telemetry{
+		cfg:    cfg,
+		group:  semconv.MessagingConsumerGroupName(cfg.Group),
+		tracer: cfg.TracerProvider.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)),
+		meter:  cfg.MeterProvider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL)),
+	}
+	if kind := reflect.TypeOf(cfg.TracerProvider); kind.Kind() == reflect.Pointer &&
+		kind.Elem().PkgPath() == "go.opentelemetry.io/otel/internal/global" {
+		t.placeholder = cfg.TracerProvider
+	}
+	t.instruments = newInstruments(t.meter)
+	return t
+}
+
+func (t *Telemetry) tracing() bool {
+	return t.placeholder == nil || otel.GetTracerProvider() != t.placeholder
+}
+
+func (t *Telemetry) topic(name string) *topic {
+	if known, ok := t.topics.Load(name); ok {
+		return known.(*topic)
+	}
+	destination := semconv.MessagingDestinationName(name)
+	process := []attribute.KeyValue{semconv.MessagingSystemKafka, semconv.MessagingOperationName("process"), t.group, destination}
+	with := func(more ...attribute.KeyValue) []attribute.KeyValue { return append(more, process...) }
+	built := &topic{
+		spanName:  "process " + name,
+		spanAttrs: trace.WithAttributes(with(semconv.MessagingOperationTypeProcess, semconv.MessagingClientID(t.cfg.ClientID))...),
+		consumed:  []metric.AddOption{metric.WithAttributes(process...)},
+		plain:     []metric.RecordOption{metric.WithAttributes(t.group, destination)},
+	}
+	for o := range outcomes {
+		attrs := process
+		if o != Success {
+			attrs = with(semconv.ErrorTypeKey.String(o.String()))
+		}
+		built.durations[o] = []metric.RecordOption{metric.WithAttributes(attrs...)}
+		built.attempts[o] = []metric.AddOption{metric.WithAttributes(t.group, destination, outcomeKey.String(o.String()))}
+	}
+	t.topics.Store(name, built)
+	return built
+}
