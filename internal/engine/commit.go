@@ -78,10 +78,11 @@ func (e *Engine) admissionLimit() int {
 func (e *Engine) requireCommit(p *partition) {
 	p.version++
 	p.neededVersion = p.version
-	e.commitSoon()
+	e.CommitSoon()
 }
 
-func (e *Engine) commitSoon() {
+// CommitSoon brings the next commit forward.
+func (e *Engine) CommitSoon() {
 	if !e.urgent {
 		e.urgent = true
 		e.signals |= SignalCommitAt
@@ -169,7 +170,7 @@ func (e *Engine) Committed(now time.Duration, plan Plan, session time.Duration) 
 		failed = failed || c.Err != nil
 		if p.tenure.Phase() == rebalance.Committing {
 			if p.dirty() && !errors.Is(c.Err, ErrShutOut) {
-				e.commitSoon()
+				e.CommitSoon()
 			} else {
 				e.release(p)
 			}

@@ -105,7 +105,7 @@ func (e *Engine) stepTenure(p *partition) {
 				e.dropFrom(p, 0, func(*node) bool { return true })
 			}
 			if p.dirty() || p.committing {
-				e.commitSoon()
+				e.CommitSoon()
 			} else {
 				e.release(p)
 			}
@@ -114,7 +114,7 @@ func (e *Engine) stepTenure(p *partition) {
 		}
 	}
 	if len(p.unfit) > 0 && p.unfitTried != p.version {
-		e.commitSoon()
+		e.CommitSoon()
 	}
 	e.advanceBy(p.tenure.Deadline())
 }

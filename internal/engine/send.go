@@ -88,7 +88,7 @@ func (e *Engine) admit(s *Send) bool {
 	e.sends = append(e.sends, s)
 	e.signals |= SignalSends
 	if e.cfg.Transactional && e.outputFull() {
-		e.commitSoon()
+		e.CommitSoon()
 	}
 	return true
 }

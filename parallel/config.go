@@ -1,0 +1,124 @@
+package parallel
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/ordering"
+)
+
+// Handler works on one record, and returns nil once it is done. Many calls run
+// at once, but never two for one lane.
+//
+// Its context has the values of the one given to Run, and is not cancelled with
+// it. It is cancelled when a drain runs out of time or the partition is lost,
+// with the cause ErrRevoked, ErrStopped or ErrLost, and by Config.HandlerTimeout.
+type Handler func(context.Context, *kgo.Record) error
+
+// BatchHandler is Handler for several records of one topic. Each lane's records
+// come in offset order. An error fails them all, unless it is a BatchErrors.
+type BatchHandler func(context.Context, []*kgo.Record) error
+
+// Partitions lists partition numbers by topic.
+type Partitions = map[string][]int32
+
+// Config configures a Consumer. Group, Topics and one of the handlers are
+// required. Every other zero value stands for the default that its field states.
+type Config struct {
+	// Group is the consumer group.
+	Group string
+	// Topics are the topics to consume; with kgo.ConsumeRegex, patterns.
+	Topics []string
+	// Handler works on each record.
+	Handler Handler
+
+	// Ordering says what a lane is. The default is ordering.Key.
+	Ordering ordering.Mode
+	// KeyFunc gives the key that ordering.Key goes by, within a partition. The
+	// default is the record's key. It runs once as a record is fetched, and must
+	// be quick. If it panics, the record fails for good and is a barrier: it
+	// waits for its partition's earlier records, and the later ones wait for it.
+	KeyFunc func(*kgo.Record) []byte
+	// Concurrency is how many handler calls run at once, over all partitions.
+	// The default is 64.
+	Concurrency int
+
+	// MaxBufferedRecords is the high watermark for unfinished records, which the
+	// partitions share. Fetching resumes at 90% of it. The default is 10,000 or
+	// 10 times Concurrency, whichever is more.
+	MaxBufferedRecords int
+	// MaxBufferedBytes is the same for their keys, values and headers, and for
+	// output that is not yet safe. The default is 64 MiB.
+	MaxBufferedBytes int64
+
+	// CommitInterval is the time between commits. The default is 1 s.
+	CommitInterval time.Duration
+	// DrainTimeout is how long running handlers get on a revoke or stop before
+	// they are cancelled. The default is 20 s.
+	DrainTimeout time.Duration
+	// MaxMetadataBytes is the broker's offset.metadata.max.bytes, up to 32,767.
+	// The default is 4,096, as is the broker's.
+	MaxMetadataBytes int
+
+	// Backoff gives the wait after a failed attempt, counted from 1. The default
+	// is 100 ms, doubling up to 30 s, less up to a fifth at random.
+	Backoff func(attempt int, err error) time.Duration
+	// MaxAttempts makes a record's last failure permanent. Attempts count from
+	// the partition's assignment. The default, 0, retries for ever.
+	MaxAttempts int
+	// HandlerTimeout cancels the context of a call that lasts longer. The error
+	// that the handler then returns is a failed attempt. The default is none.
+	HandlerTimeout time.Duration
+	// DeadLetterTopic takes records that failed for good. Without it such a
+	// record stays unfinished, holds its lane, and is logged and shown in Stats.
+	DeadLetterTopic string
+
+	// Delay runs each record this long after its timestamp. A missing or future
+	// timestamp counts as the time of the fetch. The default is none.
+	Delay time.Duration
+	// DueAt gives a time for each record instead; the zero time means now. It
+	// runs once as a record is fetched, and must be quick. If it panics, or the
+	// time is more than MaxDelay away, the record fails for good.
+	DueAt func(*kgo.Record) time.Time
+	// MaxDelay is the longest wait that Delay and DueAt may ask for, since
+	// waiting records fill the buffer. The default is 30 s.
+	MaxDelay time.Duration
+	// Limiter gives one token to each handler call, retries included. It may be
+	// shared, and changed while running. The default is none.
+	Limiter *rate.Limiter
+
+	// BatchHandler takes the place of Handler.
+	BatchHandler BatchHandler
+	// BatchSize is the most records in a batch. The default is 100.
+	BatchSize int
+	// BatchWait is the longest that a batch waits to fill. The default is 50 ms.
+	BatchWait time.Duration
+
+	// TransactionalIDPrefix makes Emit and dead letters exactly-once: they commit
+	// in one transaction with the offsets. sluice adds a random suffix, so
+	// replicas can share a prefix. The default is no transactions.
+	TransactionalIDPrefix string
+
+	// OnAssigned runs before the first handler call of those partitions, and holds
+	// up the rebalance while it does. An error or a panic ends Run.
+	OnAssigned func(context.Context, Partitions) error
+	// OnRevoked runs after those partitions' drain and last commit, also on a
+	// stop. If they are lost there was neither, and their cancelled handlers may
+	// not have returned yet. Calls of OnAssigned and OnRevoked never overlap.
+	OnRevoked func(ctx context.Context, p Partitions, lost bool)
+
+	// Logger defaults to slog.Default(). sluice logs no record key or value.
+	Logger *slog.Logger
+	// TracerProvider, MeterProvider and Propagator default to OpenTelemetry's
+	// globals, also if those are set after New.
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
+	Propagator     propagation.TextMapPropagator
+}

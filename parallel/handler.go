@@ -1,0 +1,51 @@
+package parallel
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/attempt"
+	"github.com/sluice/sluice/internal/output"
+)
+
+// Attempt returns the number of this attempt at the handler's record, from 1.
+// For a batch it is the highest among its records. The count starts again when
+// a partition is assigned. Outside a handler it is 1.
+func Attempt(ctx context.Context) int {
+	if call := attempt.From(ctx); call != nil {
+		return call.Number
+	}
+	return 1
+}
+
+// Emit stages copies of out, to be produced only if the handler then returns
+// nil. The input is finished, and its lane goes on, once they are acknowledged.
+// They carry the trace of ctx, and the client's partitioner places them.
+//
+// Emit never blocks, and is safe for concurrent use. It returns an error if ctx
+// is not a handler's, or if that handler has returned. A nil record or a bad
+// topic name is an error too, and fails the input for good.
+func Emit(ctx context.Context, out ...*kgo.Record) error {
+	call := attempt.From(ctx)
+	if call == nil {
+		return errors.New("parallel: Emit was called outside a handler, want the handler's context")
+	}
+	err := call.Stage(ctx, out)
+	if err != nil && !errors.Is(err, attempt.ErrEnded) {
+		return Permanent(err)
+	}
+	return err
+}
+
+// The headers that a dead letter has beside its own. Numbers are decimal text.
+const (
+	HeaderTopic     = output.HeaderTopic     // "sluice-topic": where the record was read
+	HeaderPartition = output.HeaderPartition // "sluice-partition"
+	HeaderOffset    = output.HeaderOffset    // "sluice-offset"
+	HeaderTimestamp = output.HeaderTimestamp // "sluice-timestamp": its timestamp, in Unix milliseconds
+	HeaderGroup     = output.HeaderGroup     // "sluice-group": the group that gave it up
+	HeaderAttempts  = output.HeaderAttempts  // "sluice-attempts": failed attempts
+	HeaderError     = output.HeaderError     // "sluice-error": the last error, as UTF-8 of at most 1,024 bytes
+)

@@ -1,0 +1,148 @@
+package parallel
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/client"
+	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/ordering"
+)
+
+const (
+	// maxCount and maxDuration keep sums and products of settings from overflowing.
+	maxCount    = 1 << 30
+	maxDuration = 365 * 24 * time.Hour
+	// longWaits is where both MaxDelay errors point.
+	longWaits = "raise Config.MaxDelay, or for waits of minutes and more use a scheduler like examples/scheduler"
+)
+
+func (c Config) withDefaults() Config {
+	c.Topics = slices.Clone(c.Topics)
+	c.Concurrency = cmp.Or(c.Concurrency, 64)
+	c.MaxBufferedRecords = cmp.Or(c.MaxBufferedRecords, max(10_000, 10*min(c.Concurrency, maxCount/10)))
+	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, 64<<20)
+	c.CommitInterval = cmp.Or(c.CommitInterval, time.Second)
+	c.DrainTimeout = cmp.Or(c.DrainTimeout, 20*time.Second)
+	c.MaxMetadataBytes = cmp.Or(c.MaxMetadataBytes, 4096)
+	c.MaxDelay = cmp.Or(c.MaxDelay, 30*time.Second)
+	c.BatchSize = cmp.Or(c.BatchSize, 100)
+	c.BatchWait = cmp.Or(c.BatchWait, 50*time.Millisecond)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Backoff == nil {
+		c.Backoff = defaultBackoff
+	}
+	if c.TracerProvider == nil {
+		c.TracerProvider = otel.GetTracerProvider()
+	}
+	if c.MeterProvider == nil {
+		c.MeterProvider = otel.GetMeterProvider()
+	}
+	if c.Propagator == nil {
+		c.Propagator = otel.GetTextMapPropagator()
+	}
+	return c
+}
+
+func defaultBackoff(attempt int, _ error) time.Duration {
+	wait := min(100*time.Millisecond<<min(attempt-1, 10), 30*time.Second)
+	return wait - rand.N(wait/5)
+}
+
+// faults collects what is wrong with a Config.
+type faults []error
+
+func (f *faults) addf(format string, args ...any) {
+	*f = append(*f, fmt.Errorf("parallel: Config."+format, args...))
+}
+
+func inRange[T int | int64 | time.Duration](f *faults, field string, value, most T) {
+	switch {
+	case value < 0:
+		f.addf("%s is %v, want 0 or more", field, value)
+	case most > 0 && value > most:
+		f.addf("%s is %v, want at most %v", field, value, most)
+	}
+}
+
+// validate checks a Config that has its defaults.
+func (c Config) validate(options client.Settings) faults {
+	var f faults
+	if strings.TrimSpace(c.Group) == "" {
+		f.addf("Group is %q, want a group name", c.Group)
+	}
+	c.validateTopics(&f, options)
+	switch {
+	case c.Handler == nil && c.BatchHandler == nil:
+		f.addf("Handler is nil, want it or Config.BatchHandler")
+	case c.Handler != nil && c.BatchHandler != nil:
+		f.addf("Handler and Config.BatchHandler are both set, want one")
+	}
+	if c.Ordering > ordering.Unordered {
+		f.addf("Ordering is %d, want ordering.Key, ordering.Partition or ordering.Unordered", uint8(c.Ordering))
+	}
+
+	inRange(&f, "Concurrency", c.Concurrency, maxCount)
+	inRange(&f, "MaxBufferedRecords", c.MaxBufferedRecords, 0)
+	inRange(&f, "MaxBufferedBytes", c.MaxBufferedBytes, 0)
+	inRange(&f, "CommitInterval", c.CommitInterval, maxDuration)
+	inRange(&f, "DrainTimeout", c.DrainTimeout, 24*time.Hour)
+	inRange(&f, "MaxMetadataBytes", c.MaxMetadataBytes, commit.MaxMetadataBytes)
+	inRange(&f, "MaxAttempts", c.MaxAttempts, 0)
+	inRange(&f, "HandlerTimeout", c.HandlerTimeout, 0)
+	inRange(&f, "Delay", c.Delay, 0)
+	inRange(&f, "MaxDelay", c.MaxDelay, maxDuration)
+	inRange(&f, "BatchSize", c.BatchSize, maxCount)
+	inRange(&f, "BatchWait", c.BatchWait, maxDuration)
+
+	if c.Delay > c.MaxDelay && c.MaxDelay > 0 {
+		f.addf("Delay is %v, want at most MaxDelay, %v: %s", c.Delay, c.MaxDelay, longWaits)
+	}
+	if c.Delay != 0 && c.DueAt != nil {
+		f.addf("Delay is %v and Config.DueAt is set, want one of them", c.Delay)
+	}
+	if c.Limiter != nil && c.Limiter.Limit() != rate.Inf && c.Limiter.Burst() < 1 {
+		f.addf("Limiter has a burst of %d and would never give a token, want 1 or more", c.Limiter.Burst())
+	}
+	if c.TransactionalIDPrefix != "" && c.CommitInterval > options.TransactionTimeout/2 && options.TransactionTimeout > 0 {
+		f.addf("CommitInterval is %v, want at most half of kgo.TransactionTimeout, %v", c.CommitInterval, options.TransactionTimeout)
+	}
+	return f
+}
+
+func (c Config) validateTopics(f *faults, options client.Settings) {
+	if len(c.Topics) == 0 {
+		f.addf("Topics is empty, want at least one topic")
+	}
+	for i, topic := range c.Topics {
+		if !options.Regex {
+			if err := records.CheckTopic(topic); err != nil {
+				f.addf("Topics[%d], %q, %v", i, topic, err)
+			}
+		} else if _, err := regexp.Compile(topic); err != nil {
+			f.addf("Topics[%d] is %q, want a pattern under kgo.ConsumeRegex: %v", i, topic, err)
+		}
+	}
+	if c.DeadLetterTopic == "" {
+		return
+	}
+	matches := func(pattern string) bool {
+		ok, _ := regexp.MatchString(pattern, c.DeadLetterTopic)
+		return options.Regex && ok || pattern == c.DeadLetterTopic
+	}
+	if err := records.CheckTopic(c.DeadLetterTopic); err != nil {
+		f.addf("DeadLetterTopic, %q, %v", c.DeadLetterTopic, err)
+	} else if slices.ContainsFunc(c.Topics, matches) && !slices.ContainsFunc(options.Excluded, matches) {
+		f.addf("DeadLetterTopic is %q, want a topic that Config.Topics does not consume", c.DeadLetterTopic)
+	}
+}
