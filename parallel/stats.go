@@ -1,6 +1,13 @@
 package parallel
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/output"
+)
 
 // Stats is a snapshot of a Consumer. It marshals to JSON, with durations in
 // nanoseconds, and holds no record key or value.
@@ -93,4 +100,49 @@ type OldestRecord struct {
 	LastError string `json:"last_error"`
 	// Behind counts the records that wait for it in its lane.
 	Behind int `json:"behind"`
+}
+
+// Stats returns a snapshot. It asks no broker.
+func (c *Consumer) Stats() Stats {
+	var from engine.Stats
+	var state string
+	c.update(func(e *engine.Engine, now time.Duration) { from, state = e.Stats(now), c.state })
+	s := Stats{
+		State: state, LeaseExpired: from.LeaseExpired,
+		Running: from.Running, Concurrency: from.Concurrency,
+		BufferedRecords: from.Records, BufferedBytes: from.Bytes, Waiting: waitingOf(from.Counts),
+		Finished: from.Finished, FailedAttempts: from.FailedAttempts, DeadLetters: from.DeadLetters,
+		Problems: []Problem{}, Partitions: make([]PartitionStats, len(from.Partitions)),
+	}
+	for _, p := range c.problems.List() {
+		s.Problems = append(s.Problems, Problem{p.Subject, output.ErrorText(p.Err), p.Since})
+	}
+	for i, p := range from.Partitions {
+		s.Partitions[i] = PartitionStats{
+			Topic: p.Topic, Partition: p.Partition, Committed: p.Committed, End: p.End, Lag: p.Lag(),
+			Running: p.Counts[engine.Running], Waiting: waitingOf(p.Counts),
+			BufferedRecords: p.Records, BufferedBytes: p.Bytes, MetadataBytes: p.MetadataBytes,
+			Draining: p.Draining, PauseReason: p.Pause.String(), PausedFor: p.PausedFor,
+		}
+		if o := p.Oldest; o != nil {
+			s.Partitions[i].Oldest = &OldestRecord{o.Offset, o.Status.String(), o.Age, o.Attempts, o.LastError, o.Behind}
+		}
+	}
+	slices.SortFunc(s.Partitions, func(a, b PartitionStats) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	return s
+}
+
+func (c *Consumer) engineStats() (s engine.Stats) {
+	c.update(func(e *engine.Engine, now time.Duration) { s = e.Stats(now) })
+	return s
+}
+
+func waitingOf(counts [engine.Statuses]int) Waiting {
+	return Waiting{
+		Lane: counts[engine.WaitLane], Backoff: counts[engine.WaitBackoff], Delay: counts[engine.WaitDelay],
+		Token: counts[engine.WaitToken], Worker: counts[engine.WaitWorker], Output: counts[engine.WaitOutput],
+		Failed: counts[engine.Failed],
+	}
 }

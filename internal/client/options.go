@@ -13,8 +13,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// unset is a fetch size that no user picks, which shows that they picked none.
-const unset = 1<<20 + 1
+// Fetch sizes that no user picks, which show that they picked none.
+const (
+	unsetTotal     = 50<<20 - 1
+	unsetPartition = 1<<20 + 1
+)
 
 // Settings is what the user's options come to, over sluice's defaults.
 type Settings struct {
@@ -70,7 +73,7 @@ func Check(group string, options []kgo.Opt) (Settings, []error) {
 			"sluice commits and handles rebalances itself; use Config.OnAssigned, Config.OnRevoked and Config.CommitInterval")
 	}
 
-	sizes := []kgo.Opt{kgo.ConsumerGroup(group + "?"), kgo.FetchMaxBytes(unset), kgo.FetchMaxPartitionBytes(unset)}
+	sizes := []kgo.Opt{kgo.ConsumerGroup(group + "?"), kgo.FetchMaxBytes(unsetTotal), kgo.FetchMaxPartitionBytes(unsetPartition)}
 	cl, err := inert(slices.Concat(sizes, options))
 	if err != nil {
 		return Settings{}, append(faults, fmt.Errorf("parallel: the kgo options: %w", err))
@@ -105,11 +108,11 @@ func read(cl *kgo.Client) Settings {
 		RebalanceTimeout:   value[time.Duration](cl, kgo.RebalanceTimeout),
 		TransactionTimeout: value[time.Duration](cl, kgo.TransactionTimeout),
 	}
-	if size := value[int32](cl, kgo.FetchMaxBytes); size != unset {
+	if size := value[int32](cl, kgo.FetchMaxBytes); size != unsetTotal {
 		s.FetchMaxBytes = size
 	}
-	// kgo lowers the partition's size to the whole fetch's.
-	if size := value[int32](cl, kgo.FetchMaxPartitionBytes); size != unset {
+	// kgo has lowered the partition's size to the whole fetch's.
+	if size := value[int32](cl, kgo.FetchMaxPartitionBytes); size != unsetPartition && size != s.FetchMaxBytes {
 		s.FetchMaxPartitionBytes = size
 	}
 	return s

@@ -171,6 +171,7 @@ func (e *Engine) begin(call *Call, nodes ...*node) {
 		call.Attempt = max(call.Attempt, n.State.attempts+1)
 		call.Round = max(call.Round, n.State.attempts+n.State.tries+1)
 		call.Queued = max(call.Queued, e.now-runnableSince(n))
+		n.State.startedAt = e.now
 	}
 	call.index = len(e.calls)
 	e.calls = append(e.calls, call)
@@ -190,6 +191,9 @@ func (e *Engine) SetConcurrency(n int) {
 	e.cfg.Concurrency = n
 	e.signals |= SignalFlow
 }
+
+// Running counts the calls that have not returned.
+func (e *Engine) Running() int { return len(e.calls) }
 
 // Concurrency is how many calls may run.
 func (e *Engine) Concurrency() int { return e.cfg.Concurrency }

@@ -55,6 +55,7 @@ type Engine struct {
 
 	partitions map[TopicPartition]*partition
 	owned      []*partition // the same, in the order of their assignment
+	releases   int
 	lease      rebalance.Lease
 
 	dispatchState

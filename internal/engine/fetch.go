@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/commit"
@@ -123,9 +124,23 @@ func (e *Engine) dropFrom(p *partition, offset int64, chosen func(*node) bool) {
 	e.purgeTimers()
 }
 
+// Topics lists the topics with owned partitions, and those among them whose log
+// ends no fetch keeps up to date.
+func (e *Engine) Topics() (owned, stale []string) {
+	for _, p := range e.owned {
+		owned = append(owned, p.Topic)
+		if p.end < 0 || p.full || e.waiting {
+			stale = append(stale, p.Topic)
+		}
+	}
+	slices.Sort(owned)
+	slices.Sort(stale)
+	return slices.Compact(owned), slices.Compact(stale)
+}
+
 // SetEnd notes where a partition's log ends, for lag while nothing is fetched.
 func (e *Engine) SetEnd(tp TopicPartition, end int64) {
 	if p := e.partitions[tp]; p != nil {
-		p.end = end
+		p.end = max(end, p.offsets.Position())
 	}
 }

@@ -124,12 +124,16 @@ func (e *Engine) release(p *partition) {
 		e.notify(Notice{Kind: Uncommitted, TopicPartition: p.TopicPartition, Err: p.commitErr})
 	}
 	p.tenure.Release()
+	e.releases++
 	delete(e.partitions, p.TopicPartition)
 	isP := func(other *partition) bool { return other == p }
 	e.owned = slices.DeleteFunc(e.owned, isP)
 	e.draining = slices.DeleteFunc(e.draining, isP)
 	e.signals |= SignalOwns | SignalSends
 }
+
+// Releases counts the partitions released so far.
+func (e *Engine) Releases() int { return e.releases }
 
 func (e *Engine) cancelCalls(cause error, chosen func(*node) bool) {
 	for _, call := range e.calls {

@@ -86,6 +86,7 @@ type state struct {
 	batchLimit int // the largest batch that may hold it; 0 for any
 	failure    *Failure
 	readyAt    time.Duration // when it last became runnable, or will
+	startedAt  time.Duration // of its latest call
 }
 
 func offsetsOf(n *node) commit.Range { return commit.Range{Start: n.Offset, End: n.Record.end} }

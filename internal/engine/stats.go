@@ -44,12 +44,14 @@ func (s *PartitionStats) Lag() int64 {
 
 // Oldest is a partition's lowest unfinished record.
 type Oldest struct {
-	Offset    int64
-	Status    Status
-	Age       time.Duration
-	Attempts  int
-	LastError string
-	Behind    int
+	Offset int64
+	Status Status
+	Age    time.Duration
+	// SinceStart is the time since its latest call began, if there was one.
+	SinceStart time.Duration
+	Attempts   int
+	LastError  string
+	Behind     int
 }
 
 // Stats takes a snapshot, in one pass over the buffer at most.
@@ -101,6 +103,9 @@ func (p *partition) oldest(now time.Duration, runnable Status) *Oldest {
 		first, o.Attempts = &n.Entry, n.State.attempts
 		if n.State.status != queued {
 			o.Status = n.State.status
+		}
+		if n.State.startedAt > 0 {
+			o.SinceStart = now - n.State.startedAt
 		}
 		if n.State.failure != nil {
 			o.LastError = n.State.failure.Text

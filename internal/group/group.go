@@ -121,8 +121,9 @@ func (m *Member) Topics(ctx context.Context, names []string) (map[string]Topic, 
 	return topics, nil
 }
 
-// ErrRecreated is wrapped by the error for a topic that has a new id.
-var ErrRecreated = errors.New("was deleted and created again")
+const fixRecreated = "start the process again to read the new topic"
+
+var errRecreated = errors.New("was deleted and created again")
 
 // CheckID returns a fatal error if a consumed topic has changed its id.
 func (m *Member) CheckID(topic string, id [16]byte) error {
@@ -135,8 +136,8 @@ func (m *Member) CheckID(topic string, id [16]byte) error {
 		m.topicIDs[topic] = id
 	case id != first:
 		m.recreated[topic] = &fault.Error{
-			Err: fmt.Errorf("topic %q %w", topic, ErrRecreated),
-			Fix: "start the process again to read the new topic",
+			Err: fmt.Errorf("topic %q %w", topic, errRecreated),
+			Fix: fixRecreated,
 		}
 	}
 	return m.recreated[topic]

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,19 +10,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fault"
 )
 
-// Stored is what the group holds for a newly assigned partition.
-type Stored struct {
-	engine.TopicPartition
-	// Offset is the commit, or else the client's start offset.
-	Offset    kgo.Offset
-	Committed bool
-	Metadata  string
+// Rules say how to read a stored commit.
+type Rules struct {
+	// Mode is the ordering mode's number.
+	Mode uint8
+	// NoRepeats makes it a fatal error that stored progress cannot be used.
+	NoRepeats bool
 }
 
 // Resumed says where a partition goes on.
@@ -31,34 +32,33 @@ type Resumed struct {
 	Distrusted error
 }
 
-// Resume works out where partitions go on. mode is the ordering mode's number.
-// An error that is not fatal may pass, and the caller tries again.
-func (m *Member) Resume(ctx context.Context, stored []Stored, mode uint8) ([]Resumed, error) {
+// Resume works out where the partitions tps go on, from the group's response
+// and kgo's reading of it. On success it corrects offsets to match. An error
+// that is not fatal may pass, and the caller tries again.
+func (m *Member) Resume(ctx context.Context, resp *kmsg.OffsetFetchResponse, offsets map[string]map[int32]kgo.Offset,
+	tps []engine.TopicPartition, rules Rules,
+) ([]Resumed, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	names := map[string]bool{}
-	for _, s := range stored {
-		names[s.Topic] = true
-	}
-	topics, err := m.Topics(ctx, slices.Collect(maps.Keys(names)))
+	ids, err := m.consumedIDs(ctx, slices.Collect(maps.Keys(offsets)))
 	if err != nil {
 		return nil, err
 	}
-	for name, t := range topics {
-		if err := errors.Join(t.Err, m.CheckID(name, t.ID)); err != nil {
-			return nil, fmt.Errorf("topic %q: %w", name, err)
-		}
-	}
+	commits := storedCommits(resp, ids)
 
 	starts := startFinder{member: m, listed: map[listing]listed{}}
-	resumed := make([]Resumed, len(stored))
+	resumed := make([]Resumed, len(tps))
 	var epochs kadm.OffsetForLeaderEpochRequest
-	for i, s := range stored {
+	for i, tp := range tps {
 		r := &resumed[i]
-		r.TopicPartition, r.TopicID = s.TopicPartition, topics[s.Topic].ID
-		start := s.Offset
-		if s.Committed {
-			r.read(s, commit.Scope{TopicID: r.TopicID, Mode: mode, ReadCommitted: m.ReadCommitted})
+		r.TopicPartition, r.TopicID = tp, ids[tp.Topic]
+		start := offsets[tp.Topic][tp.Partition]
+		stored, known := commits[tp]
+		if !known {
+			return nil, &fault.Error{Err: fmt.Errorf("topic %q %w", tp.Topic, errRecreated), Fix: fixRecreated}
+		}
+		if stored.Offset >= 0 {
+			r.read(start.EpochOffset(), stored.Metadata, commit.Scope{TopicID: r.TopicID, Mode: rules.Mode, ReadCommitted: m.ReadCommitted})
 			if len(r.From.Finished) > 0 {
 				epochs.Add(r.Topic, r.Partition, r.From.FinishedEpoch)
 			}
@@ -67,22 +67,63 @@ func (m *Member) Resume(ctx context.Context, stored []Stored, mode uint8) ([]Res
 			}
 			start = kgo.NewOffset().AtStart()
 		}
-		next, err := starts.find(ctx, s.TopicPartition, start)
+		next, err := starts.find(ctx, tp, start)
 		if err != nil {
-			return nil, fmt.Errorf("finding the start of %s: %w", s.TopicPartition, err)
+			return nil, fmt.Errorf("finding the start of %s: %w", tp, err)
 		}
 		r.From, r.Unsaved = commit.Snapshot{Next: next, Epoch: commit.NoEpoch}, true
 	}
-	return resumed, m.checkEpochs(ctx, epochs, resumed)
+	if err := m.checkEpochs(ctx, epochs, resumed); err != nil {
+		return nil, err
+	}
+
+	for _, r := range resumed {
+		if r.Distrusted != nil && rules.NoRepeats {
+			return nil, m.refusal(r, commits[r.TopicPartition].Offset)
+		}
+		partitions := offsets[r.Topic]
+		partitions[r.Partition] = partitions[r.Partition].At(r.From.Next).Relative(0).WithEpoch(r.From.Epoch)
+	}
+	return resumed, nil
+}
+
+// consumedIDs returns the id of each topic.
+func (m *Member) consumedIDs(ctx context.Context, names []string) (map[string][16]byte, error) {
+	topics, err := m.Topics(ctx, names)
+	ids := map[string][16]byte{}
+	for name, t := range topics {
+		if err := cmp.Or(t.Err, m.CheckID(name, t.ID)); err != nil {
+			return nil, fmt.Errorf("topic %q: %w", name, err)
+		}
+		ids[name] = t.ID
+	}
+	return ids, err
+}
+
+// storedCommits indexes a response, whose newer versions give topics only by id.
+func storedCommits(resp *kmsg.OffsetFetchResponse, ids map[string][16]byte) map[engine.TopicPartition]kmsg.OffsetFetchResponseGroupTopicPartition {
+	names := map[[16]byte]string{}
+	for name, id := range ids {
+		names[id] = name
+	}
+	commits := map[engine.TopicPartition]kmsg.OffsetFetchResponseGroupTopicPartition{}
+	for _, t := range resp.Groups[0].Topics {
+		for _, p := range t.Partitions {
+			commits[engine.TopicPartition{Topic: cmp.Or(t.Topic, names[t.TopicID]), Partition: p.Partition}] = p
+		}
+	}
+	return commits
 }
 
 var errOtherTopic = errors.New("the commit belongs to another topic of this name")
 
 // read takes the commit, and its completed set if that was written for it.
-func (r *Resumed) read(s Stored, scope commit.Scope) {
-	at := s.Offset.EpochOffset()
+func (r *Resumed) read(at kgo.EpochOffset, metadata *string, scope commit.Scope) {
 	r.From = commit.Snapshot{Next: at.Offset, Epoch: at.Epoch}
-	stored, err := commit.Decode(s.Metadata)
+	if metadata == nil {
+		return
+	}
+	stored, err := commit.Decode(*metadata)
 	var noID [16]byte
 	switch {
 	case errors.Is(err, commit.ErrForeign):
@@ -136,8 +177,8 @@ func (m *Member) checkEpochs(ctx context.Context, req kadm.OffsetForLeaderEpochR
 	return nil
 }
 
-// Refusal is the fatal error for a distrusted commit where nothing may repeat.
-func (m *Member) Refusal(r Resumed, committed int64) error {
+// refusal is the fatal error for a distrusted commit where nothing may repeat.
+func (m *Member) refusal(r Resumed, committed int64) error {
 	return &fault.Error{
 		Err: fmt.Errorf("exactly-once output cannot go on at %s: %w", r.TopicPartition, r.Distrusted),
 		Fix: fmt.Sprintf("undo the change; or accept repeats, stop the group and clear the set with "+

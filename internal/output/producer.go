@@ -29,8 +29,10 @@ type Config struct {
 	Problems        *fault.Board
 	// Update runs f with the engine locked.
 	Update func(f func(e *engine.Engine, now time.Duration))
-	// Wake wakes the goroutine that drives this value. It must not block.
-	Wake func()
+	// Fail ends the run with a fatal error. The drain has begun when it returns.
+	Fail func(error)
+	// Wake, with room for one, wakes the goroutine that drives this value.
+	Wake chan struct{}
 }
 
 // job is a Send on its way.
@@ -108,7 +110,10 @@ func (p *producer) start(ctx context.Context, j *job) {
 			j.results[i] = result{sent.Partition, err}
 			if j.waiting--; j.waiting == 0 {
 				p.done = append(p.done, j)
-				p.Wake()
+				select {
+				case p.Wake <- struct{}{}:
+				default:
+				}
 			}
 		})
 	}

@@ -36,9 +36,10 @@ type Transactor struct {
 	// timeout is the transaction timeout, after which the broker aborts and fences.
 	timeout time.Duration
 
-	kept []*job
-	sent int // kept[:sent] is in the open transaction
-	open bool
+	kept     []*job
+	sent     int // kept[:sent] is in the open transaction
+	open     bool
+	releases int // the engine's count, when orphans were last looked for
 	// recovering lasts from an abort to the next commit. No lane is freed
 	// meanwhile, so that a stream of bad records cannot put the commit off for ever.
 	recovering bool
@@ -52,10 +53,18 @@ func NewTransactor(cfg Config, member *group.Member, id string, timeout time.Dur
 // Step deals with new sends and with the client's answers. Call it after each
 // wake-up. Its error is fatal.
 func (t *Transactor) Step(ctx context.Context) error {
-	if t.recovering {
+	var err error
+	var releases int
+	t.Update(func(e *engine.Engine, _ time.Duration) { releases = e.Releases() })
+	if releases != t.releases { // with no partition left, no Commit would come to end the transaction
+		t.releases, err = releases, t.leaveOrphans()
+	}
+	if err == nil && t.recovering {
 		return nil
 	}
-	err := t.settle(t.collect())
+	if err == nil {
+		err = t.settle(t.collect())
+	}
 	if err == nil {
 		var sends []*engine.Send
 		t.Update(func(e *engine.Engine, _ time.Duration) { sends = e.TakeSends() })
@@ -191,13 +200,30 @@ func (t *Transactor) produce(ctx context.Context) error {
 func (t *Transactor) flush(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, t.timeout/3)
 	defer cancel()
-	if err := t.Client.Flush(ctx); err != nil {
-		return fmt.Errorf("output is not acknowledged, as when its topic is missing or has no leader: %w", err)
-	}
-	if err := t.settle(t.collect()); err != nil || t.inFlight == 0 {
+	answered, err := t.await(ctx, t.Client.Flush)
+	if err := t.settle(answered); err != nil {
 		return err
 	}
-	return errors.New("output is still in flight after a flush")
+	if err != nil {
+		return fmt.Errorf("output is not acknowledged, as when its topic is missing or has no leader: %w", err)
+	}
+	return nil
+}
+
+// await calls the client's flush, and collects every job. The client does not
+// wait for records that it refused itself.
+func (t *Transactor) await(ctx context.Context, flush func(context.Context) error) ([]*job, error) {
+	err := flush(ctx)
+	answered := t.collect()
+	for err == nil && t.inFlight > 0 {
+		select {
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-t.Wake:
+			answered = append(answered, t.collect()...)
+		}
+	}
+	return answered, err
 }
 
 // settle returns the gravest error among jobs.
@@ -226,15 +252,22 @@ func (t *Transactor) abort(ctx context.Context, cause error) error {
 		ctx, cancel = context.WithTimeout(ctx, time.Second)
 		defer cancel()
 	}
-	err := t.Client.AbortBufferedRecords(ctx)
+	answered, err := t.await(ctx, t.Client.AbortBufferedRecords)
 	if err == nil {
-		fatal = cmp.Or(fatal, fault.FatalInTransaction(t.settle(t.collect())))
+		fatal = cmp.Or(fatal, fault.FatalInTransaction(t.settle(answered)))
 		err = t.end(ctx, kgo.TryAbort)
 	}
 	if err != nil {
 		return cmp.Or(fatal, fault.FatalInTransaction(err), error(&fault.Error{Err: err, Fix: fixRestart}))
 	}
 	return fatal
+}
+
+// Close aborts what is still open, so that readers need not wait for its timeout.
+func (t *Transactor) Close(ctx context.Context) {
+	if t.open {
+		_ = t.abort(ctx, errOrphans) // if it fails, the broker aborts it later
+	}
 }
 
 // end repeats its request until the outcome is known.

@@ -16,7 +16,7 @@ const problemSubject = "output"
 
 const resendAfter = 250 * time.Millisecond
 
-// Writer sends output outside transactions. One goroutine drives it.
+// Writer sends output outside transactions.
 type Writer struct {
 	producer
 	suspects []*job
@@ -30,22 +30,34 @@ func NewWriter(cfg Config) *Writer {
 	return &Writer{producer: producer{Config: cfg}, troubled: map[*job]bool{}}
 }
 
-// Step deals with new sends and with the client's answers. Call it again after
-// a wake-up, and after wait if that is not 0. Its error is fatal.
-func (w *Writer) Step(ctx context.Context) (wait time.Duration, err error) {
-	if err := w.settle(w.collect(), false); err != nil {
-		return 0, err
+// Run sends until ctx ends.
+func (w *Writer) Run(ctx context.Context) {
+	for {
+		var resend <-chan time.Time
+		if wait := w.step(ctx); wait > 0 {
+			resend = time.After(wait)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.Wake:
+		case <-resend:
+		}
 	}
+}
+
+// step deals with new sends and with the client's answers. It returns the time
+// until the next resend, or 0.
+func (w *Writer) step(ctx context.Context) (wait time.Duration) {
+	w.settle(w.collect(), false)
 	if len(w.suspects) > 0 && w.inFlight > 0 {
-		return 0, nil // nothing new goes out until they can go alone
+		return 0 // nothing new goes out until they can go alone
 	}
 	for len(w.suspects) > 0 {
 		j := w.suspects[0]
 		w.suspects = w.suspects[1:]
 		w.sendAlone(ctx, j)
-		if err := w.settle([]*job{j}, true); err != nil {
-			return 0, err
-		}
+		w.settle([]*job{j}, true)
 	}
 	w.suspects = nil
 
@@ -71,10 +83,10 @@ func (w *Writer) Step(ctx context.Context) (wait time.Duration, err error) {
 	if len(w.failed) > 0 {
 		wait = max(time.Until(w.resendAt), time.Millisecond)
 	}
-	return wait, nil
+	return wait
 }
 
-func (w *Writer) settle(jobs []*job, wentAlone bool) (fatal error) {
+func (w *Writer) settle(jobs []*job, wentAlone bool) {
 	var acked []*job
 	for _, j := range jobs {
 		delete(w.troubled, j)
@@ -86,10 +98,10 @@ func (w *Writer) settle(jobs []*job, wentAlone bool) (fatal error) {
 		case refusesRecord(err):
 			j.keepUnwritten()
 			w.suspects = append(w.suspects, j)
+		case fault.Fatal(err) != nil:
+			w.Fail(fault.Fatal(err))
+			w.refuse(j) // so that the drain does not wait for it
 		default:
-			if fatal == nil {
-				fatal = fault.Fatal(err)
-			}
 			w.Problems.Set(problemSubject, err)
 			if len(w.failed) == 0 {
 				w.resendAt = time.Now().Add(resendAfter)
@@ -99,7 +111,6 @@ func (w *Writer) settle(jobs []*job, wentAlone bool) (fatal error) {
 		}
 	}
 	w.acknowledge(acked, true)
-	return fatal
 }
 
 // keepUnwritten leaves in j the records that failed, and those that overtook

@@ -1,0 +1,135 @@
+package parallel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/group"
+)
+
+const resumeRetry = 250 * time.Millisecond
+
+type offsetMap = map[string]map[int32]kgo.Offset
+
+// assigner takes partitions on. It does so when their offsets are fetched, not
+// in kgo's OnPartitionsAssigned, which a rebalance can part from that fetch.
+// kgo never overlaps its calls.
+type assigner struct {
+	*Consumer
+	response     *kmsg.OffsetFetchResponse
+	learnSession sync.Once
+}
+
+func (a *assigner) onFetched(_ context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
+	a.response = resp
+	for _, topic := range resp.Groups[0].Topics {
+		for _, p := range topic.Partitions {
+			// kgo would drop the partition for good. An error makes it rejoin.
+			err := kerr.ErrorForCode(p.ErrorCode)
+			if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.UnknownTopicID) {
+				return fmt.Errorf("reading the commit of topic %q partition %d: %w", topic.Topic, p.Partition, err)
+			}
+		}
+	}
+	return nil
+}
+
+// adjust activates the partitions in offsets, and sets where kgo fetches them.
+// ctx ends when the next rebalance begins; its error then tells kgo to ask again
+// for those that stay.
+func (a *assigner) adjust(rebalancing context.Context, offsets offsetMap) (offsetMap, error) {
+	<-a.ready
+	ctx, cancel := context.WithCancel(rebalancing)
+	defer cancel()
+	defer context.AfterFunc(a.stopping, cancel)()
+
+	if a.settings.ServerSide {
+		a.learnSession.Do(func() { a.member.LearnSessionTimeout(a.stopping) })
+	}
+	if a.outwaitPoll(ctx) == nil {
+		if resumed, ok := a.resume(ctx, offsets); ok {
+			a.activate(resumed)
+			return offsets, nil
+		}
+	}
+	return offsets, rebalancing.Err() // nil on a stop, after which nothing is polled
+}
+
+// resume finds where the new partitions go on, and writes that into offsets.
+func (a *assigner) resume(ctx context.Context, offsets offsetMap) ([]group.Resumed, bool) {
+	var fresh []engine.TopicPartition
+	a.update(func(e *engine.Engine, _ time.Duration) {
+		for topic, partitions := range offsets {
+			for partition := range partitions {
+				tp := engine.TopicPartition{Topic: topic, Partition: partition}
+				if position, active := e.Position(tp); active {
+					partitions[partition] = kgo.NewOffset().At(position)
+				} else {
+					fresh = append(fresh, tp)
+				}
+			}
+		}
+	})
+	for ctx.Err() == nil {
+		resumed, err := a.member.Resume(ctx, a.response, offsets, fresh, group.Rules{Mode: uint8(a.cfg.Ordering), NoRepeats: a.transactional()})
+		if err != nil && ctx.Err() != nil {
+			break
+		}
+		if a.trouble(subjectAssignment, err); err == nil {
+			return resumed, true
+		}
+		sleep(ctx, resumeRetry)
+	}
+	return nil, false
+}
+
+func (a *assigner) activate(resumed []group.Resumed) {
+	if len(resumed) == 0 {
+		return
+	}
+	tps := make([]engine.TopicPartition, len(resumed))
+	for i, r := range resumed {
+		tps[i] = r.TopicPartition
+		if r.Distrusted != nil {
+			a.log.Warn("stored progress is discarded, so finished records may run again",
+				"topic", r.Topic, "partition", r.Partition, "offset", r.From.Next, "error", r.Distrusted)
+		}
+	}
+
+	a.callbackTurn <- struct{}{}
+	defer func() { <-a.callbackTurn }()
+	if a.stopping.Err() != nil {
+		return
+	}
+	if err := a.callOnAssigned(byTopic(tps)); err != nil {
+		if a.stopping.Err() == nil || !errors.Is(err, a.stopping.Err()) {
+			a.fail(fmt.Errorf("Config.OnAssigned: %w", err))
+		}
+		return
+	}
+	a.update(func(e *engine.Engine, now time.Duration) {
+		for _, r := range resumed {
+			a.announced[r.TopicPartition] = false
+			if a.state == stateRunning {
+				e.Activate(now, r.Assignment)
+			}
+		}
+	})
+	a.log.Info("partitions assigned", "partitions", byTopic(tps))
+}
+
+func (a *assigner) callOnAssigned(partitions Partitions) (err error) {
+	if a.cfg.OnAssigned == nil {
+		return nil
+	}
+	defer catch("Config.OnAssigned", &err)
+	return a.cfg.OnAssigned(a.stopping, partitions)
+}

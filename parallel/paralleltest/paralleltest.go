@@ -1,0 +1,49 @@
+// Package paralleltest lets a unit test call a handler as sluice would, with no
+// broker.
+//
+//	result := paralleltest.Run(t.Context(), handler, record, 3)
+//
+// In that call parallel.Attempt is 3 and parallel.Emit works, for records that
+// name their topic. Judge result.Err with parallel.IsPermanent and parallel.RetryDelay.
+package paralleltest
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel"
+
+	"github.com/sluice/sluice/internal/attempt"
+	"github.com/sluice/sluice/parallel"
+)
+
+// Result is what came of one handler call.
+type Result struct {
+	// Err is the handler's error; or a permanent one, if it emitted a record that
+	// can never be sent.
+	Err error
+	// Emitted is what it staged with parallel.Emit, in order. sluice would send
+	// that only if Err is nil.
+	Emitted []*kgo.Record
+}
+
+// Run calls handler once, as attempt number n, counted from 1. A panic is not
+// caught, so that it fails the test.
+func Run(ctx context.Context, handler parallel.Handler, r *kgo.Record, n int) Result {
+	return call(ctx, n, func(ctx context.Context) error { return handler(ctx, r) })
+}
+
+// RunBatch is Run for a batch handler.
+func RunBatch(ctx context.Context, handler parallel.BatchHandler, batch []*kgo.Record, n int) Result {
+	return call(ctx, n, func(ctx context.Context) error { return handler(ctx, batch) })
+}
+
+func call(parent context.Context, n int, handler func(context.Context) error) Result {
+	ctx := &attempt.Context{Context: parent, Number: max(n, 1), Settings: &attempt.Settings{Propagator: otel.GetTextMapPropagator()}}
+	err := handler(ctx)
+	emitted, invalid := ctx.End()
+	if invalid != nil {
+		err = parallel.Permanent(invalid)
+	}
+	return Result{Err: err, Emitted: emitted}
+}

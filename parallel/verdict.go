@@ -1,0 +1,112 @@
+package parallel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/output"
+	"github.com/sluice/sluice/internal/telemetry"
+)
+
+// verdict turns a handler's error into plain data for the engine. An error's
+// methods and Config.Backoff are user code, which must not run under the lock.
+type verdict struct {
+	*Consumer
+	call     *engine.Call
+	trace    context.Context
+	timedOut bool
+}
+
+func (v verdict) judge(err error, emitted []*kgo.Record) (result engine.Result, outcome telemetry.Outcome) {
+	var broken error // as when the error is a nil pointer
+	func() {
+		defer catch("a method of the handler's error", &broken)
+		result, outcome = v.read(err, emitted)
+	}()
+	if broken != nil {
+		return engine.Result{Failure: v.failure(broken, v.call.Round)}, telemetry.Panic
+	}
+	return result, outcome
+}
+
+func (v verdict) read(err error, emitted []*kgo.Record) (engine.Result, telemetry.Outcome) {
+	named, direct := batchErrors(err)
+	if v.cfg.BatchHandler == nil {
+		named, direct = nil, false
+	}
+	each := map[int]*engine.Failure{}
+	for i, cause := range named {
+		if cause == nil {
+			continue
+		}
+		if i < 0 || i >= len(v.call.Records) {
+			// Nobody can tell which records succeeded.
+			err, each, direct = fmt.Errorf("BatchErrors has index %d, want 0 to %d: %w", i, len(v.call.Records)-1, err), nil, false
+			break
+		}
+		if IsPermanent(err) {
+			cause = Permanent(cause)
+		} else if delay, ok := RetryDelay(err); ok {
+			cause = RetryAfter(delay, cause)
+		}
+		each[i] = v.failure(cause, v.call.Attempts[i])
+	}
+	switch {
+	case len(each) > 0:
+		return engine.Result{Each: each, Output: emitted}, telemetry.Error
+	case direct:
+		return engine.Result{Output: emitted}, telemetry.Success
+	}
+
+	f := v.failure(err, v.call.Round)
+	outcome := telemetry.Error
+	switch _, panicked := errors.AsType[*panicError](err); {
+	case panicked:
+		outcome = telemetry.Panic
+	case f.Permanent:
+		outcome = telemetry.Permanent
+	case v.timedOut:
+		outcome = telemetry.Timeout
+	case f.Free:
+		outcome = telemetry.Throttled
+	}
+	return engine.Result{Failure: f}, outcome
+}
+
+// batchErrors returns the BatchErrors that err is, directly or under wrappers.
+// One that is joined with other errors does not tell the whole story, so it
+// does not count.
+func batchErrors(err error) (named BatchErrors, direct bool) {
+	for direct = true; err != nil; err, direct = errors.Unwrap(err), false {
+		if named, ok := err.(BatchErrors); ok { //nolint:errorlint // errors.As would look into joined errors
+			return named, direct
+		}
+	}
+	return nil, false
+}
+
+func (v verdict) failure(err error, attempt int) *engine.Failure {
+	f := &engine.Failure{Err: err, Text: output.ErrorText(err), Permanent: IsPermanent(err), Trace: v.trace}
+	switch delay, asked := RetryDelay(err); {
+	case f.Permanent:
+	case asked:
+		f.Wait, f.Free = delay, !v.timedOut
+	default:
+		var broken error
+		if f.Wait, broken = v.backoff(attempt, err); broken != nil {
+			v.problems.Set("backoff", broken)
+			f.Wait = defaultBackoff(attempt, err)
+		}
+	}
+	return f
+}
+
+func (v verdict) backoff(attempt int, cause error) (wait time.Duration, err error) {
+	defer catch("Config.Backoff", &err)
+	return v.cfg.Backoff(attempt, cause), nil
+}
