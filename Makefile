@@ -1,0 +1,24 @@
+MODULES := . examples integration
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+WITH_KAFKA := go run ./integration/cmd/withkafka --
+WITH_POSTGRES := go run ./integration/cmd/withpostgres --
+
+.PHONY: help test integration lint check fuzz
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+test: ## Run every test that needs only Go, with the race detector
+	go test -race work
+
+integration: ## Run the tests on real Kafka and PostgreSQL
+	$(WITH_KAFKA) $(WITH_POSTGRES) go test -race -timeout 15m -tags integration ./integration/... ./examples/...
+
+lint: ## Run golangci-lint on all code
+	for m in $(MODULES); do (cd $$m && $(GOLANGCI_LINT) run --build-tags integration ./...) || exit 1; done
+
+check: ## Build and vet each module alone, and check its go.mod
+	for m in $(MODULES); do (cd $$m && export GOWORK=off && go build ./... && go vet -tags integration ./... && go mod tidy -diff) || exit 1; done
+
+fuzz: ## Fuzz the metadata decoder for a minute
+	go test ./commit -run '^$$' -fuzz FuzzDecode -fuzztime 1m
