@@ -66,6 +66,7 @@ func (c *Consumer) report(ctx context.Context) {
 				}
 			}
 			c.logStuck(due)
+			c.logAbandoned(due)
 		}
 	}
 }
@@ -81,6 +82,18 @@ func (c *Consumer) logStuck(due func(subject string) bool) {
 		c.log.Warn(message, "topic", p.Topic, "partition", p.Partition, "offset", p.Oldest.Offset,
 			"state", p.Oldest.Status.String(), "age", p.Oldest.Age.Round(time.Millisecond), "attempts", p.Oldest.Attempts,
 			"behind", p.Oldest.Behind, "paused", p.Pause.String(), "error", p.Oldest.LastError)
+	}
+}
+
+// logAbandoned reports handlers that outlived their partition, since each keeps
+// a worker and its lane.
+func (c *Consumer) logAbandoned(due func(subject string) bool) {
+	var abandoned []engine.Abandoned
+	c.update(func(e *engine.Engine, _ time.Duration) { abandoned = e.Abandoned() })
+	if len(abandoned) > 0 && due("abandoned") {
+		first := abandoned[0]
+		c.log.Warn("handlers run on although their partition is gone; they should return when their context ends",
+			"count", len(abandoned), "topic", first.Topic, "partition", first.Partition, "offset", first.Offset)
 	}
 }
 

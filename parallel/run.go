@@ -137,7 +137,7 @@ func (r *run) start(background context.Context) {
 
 // fail ends the run because of err.
 func (c *Consumer) fail(err error) {
-	c.update(func(e *engine.Engine, now time.Duration) {
+	c.update(func(_ *engine.Engine, now time.Duration) {
 		if len(c.failures) == 0 {
 			c.failures = append(c.failures, fmt.Errorf("parallel: %w", err))
 		}

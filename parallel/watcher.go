@@ -47,7 +47,7 @@ func (c *Consumer) watch(ctx context.Context) {
 				c.client.ForceMetadataRefresh()
 			}
 		}
-		if len(stale) > 0 && well {
+		if len(stale) > 0 {
 			c.refreshEnds(ctx, stale)
 		}
 		select {
