@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/sluice/sluice/integration/internal/workload"
+	"github.com/sluice/sluice/parallel"
+)
+
+// efficiency measures how close sluice comes to a perfect scheduler.
+func efficiency(spec workload.Spec, runs int) benchmark {
+	return benchmark{spec.Name, func(ctx context.Context, l *lab) error {
+		b, err := l.newBacklog(ctx, spec)
+		if err != nil {
+			return err
+		}
+		all, err := inTurns(ctx, l.repeats(runs), b.sluice(nil))
+		if err != nil {
+			return err
+		}
+		sluice := all[0]
+		l.check("efficiency", sluice.median(func(o outcome) float64 { return o.Efficiency }), 3, workload.AtLeast(spec.Efficiency))
+		l.check("bytes fetched / bytes handled", sluice.fetched(), 2, workload.AtMost(1.1))
+		l.note("records/s", sluice.rate(), 0)
+		return nil
+	}}
+}
+
+// overhead measures what sluice adds to the client, with an empty handler.
+func overhead(ctx context.Context, l *lab) error {
+	b, err := l.newBacklog(ctx, workload.W5)
+	if err != nil {
+		return err
+	}
+	all, err := inTurns(ctx, l.repeats(5), b.sluice(nil), b.poll)
+	if err != nil {
+		return err
+	}
+	sluice, plain := all[0], all[1]
+	l.check("rate / rate of plain PollFetches", sluice.rate()/plain.rate(), 2, workload.AtLeast(0.6))
+	l.check("allocations/record, beyond plain's", sluice.allocs()-plain.allocs(), 3, workload.Under(1))
+	l.note("bytes fetched / bytes handled", sluice.fetched(), 2)
+	l.note("records/s", sluice.rate(), 0)
+	l.note("records/s, plain", plain.rate(), 0)
+	l.note("CPU ns/record", sluice.cpu(), 0)
+	l.note("CPU ns/record, plain", plain.cpu(), 0)
+	return nil
+}
+
+// telemetry measures W5 with an OpenTelemetry SDK whose exporter does nothing.
+func telemetry(ctx context.Context, l *lab) (err error) {
+	b, err := l.newBacklog(ctx, workload.W5)
+	if err != nil {
+		return err
+	}
+	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader()))
+	defer func() { err = errors.Join(err, meters.Shutdown(ctx)) }()
+	names := []string{"metrics", "metrics and 1% of spans", "metrics and every span"}
+	trials := []trial{b.sluice(nil), b.sluice(func(cfg *parallel.Config) { cfg.MeterProvider = meters })}
+	for _, share := range []float64{0.01, 1} {
+		tracers := sdktrace.NewTracerProvider(
+			sdktrace.WithSampler(sdktrace.TraceIDRatioBased(share)),
+			sdktrace.WithBatcher(tracetest.NewNoopExporter()))
+		defer func() { err = errors.Join(err, tracers.Shutdown(ctx)) }()
+		trials = append(trials, b.sluice(func(cfg *parallel.Config) { cfg.MeterProvider, cfg.TracerProvider = meters, tracers }))
+	}
+	all, err := inTurns(ctx, l.repeats(1), trials...)
+	if err != nil {
+		return err
+	}
+	none := all[0]
+	l.note("no SDK: W5 records/s", none.rate(), 0)
+	for i, with := range all[1:] {
+		l.note(names[i]+": rate / no SDK", with.rate()/none.rate(), 2)
+		l.note(names[i]+": added ns/record", with.cpu()-none.cpu(), 0)
+	}
+	return nil
+}
+
+// transactions measures what exactly-once costs W2 with one output per record.
+func transactions(ctx context.Context, l *lab) error {
+	b, err := l.newBacklog(ctx, workload.W2)
+	if err != nil {
+		return err
+	}
+	output, err := l.cluster.NewTopic(ctx, b.plan.Partitions)
+	if err != nil {
+		return err
+	}
+	emitting := func(prefix string) trial {
+		return b.sluice(func(cfg *parallel.Config) {
+			work := cfg.Handler
+			cfg.TransactionalIDPrefix = prefix
+			cfg.Handler = func(ctx context.Context, r *kgo.Record) error {
+				if err := work(ctx, r); err != nil {
+					return err
+				}
+				return parallel.Emit(ctx, &kgo.Record{Topic: output.Name, Key: r.Key, Value: r.Value})
+			}
+		})
+	}
+	all, err := inTurns(ctx, l.repeats(1), emitting("bench"), emitting(""))
+	if err != nil {
+		return err
+	}
+	with, without := all[0], all[1]
+	l.check("W2 with Emit: rate / rate without", with.rate()/without.rate(), 2, workload.AtLeast(0.9))
+	l.note("records/s", with.rate(), 0)
+	l.note("records/s, without", without.rate(), 0)
+	return nil
+}
