@@ -1,0 +1,185 @@
+//go:build integration
+
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/integration/internal/kafka/kafkatest"
+	"github.com/sluice/sluice/parallel"
+)
+
+// A member is this test binary, run again with its spec in specEnv. It takes
+// commands on its standard input, writes events to its standard output, and
+// logs to its standard error.
+const specEnv = "SLUICE_CHAOS_MEMBER"
+
+const (
+	session     = 6 * time.Second
+	concurrency = 16
+	// transactionTimeout is sluice's default at the default commit interval.
+	transactionTimeout = 17 * time.Second
+)
+
+type spec struct {
+	Brokers              []string
+	Group, Input, Output string
+	Protocol             kafkatest.Protocol
+	Transactional        bool
+	InstanceID           string
+}
+
+type command string
+
+const (
+	cutOff      command = "cut-off"
+	reconnect   command = "reconnect"
+	holdWorkers command = "hold-workers"
+	holdDrain   command = "hold-drain"
+)
+
+type eventKind string
+
+const (
+	started  eventKind = "started"
+	ended    eventKind = "ended"
+	assigned eventKind = "assigned"
+	revoked  eventKind = "revoked"
+	lost     eventKind = "lost"
+	released eventKind = "released"
+	holding  eventKind = "holding"
+	failed   eventKind = "failed"
+)
+
+type event struct {
+	Kind eventKind
+	At   time.Time
+
+	Call       int64         `json:",omitzero"` // joins an end to its start
+	Partition  int32         `json:",omitzero"`
+	Offset     int64         `json:",omitzero"`
+	Key        string        `json:",omitzero"`
+	Finished   bool          `json:",omitzero"`
+	Partitions []int32       `json:",omitzero"`
+	Took       time.Duration `json:",omitzero"`
+	Error      string        `json:",omitzero"`
+}
+
+var reporting sync.Mutex
+
+// report writes e unbuffered, so that SIGKILL takes nothing back.
+func report(e event) {
+	reporting.Lock()
+	defer reporting.Unlock()
+	e.At = time.Now()
+	if err := json.NewEncoder(os.Stdout).Encode(e); err != nil {
+		panic(err)
+	}
+}
+
+func TestMain(m *testing.M) {
+	encoded, isMember := os.LookupEnv(specEnv)
+	if !isMember {
+		m.Run()
+		return
+	}
+	if err := runMember(encoded); err != nil {
+		report(event{Kind: failed, Error: err.Error()})
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runMember(encoded string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	var s spec
+	if err := json.Unmarshal([]byte(encoded), &s); err != nil {
+		return err
+	}
+
+	var network link
+	w := &worker{spec: s}
+	cfg := parallel.Config{
+		Group: s.Group, Topics: []string{s.Input}, Handler: w.handle, Concurrency: concurrency,
+		DeadLetterTopic: s.Output, // so that one reader sees output and dead letters in their order
+		Logger:          slog.New(releaseReporter{slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: logLevel()})}),
+		OnAssigned: func(_ context.Context, p parallel.Partitions) error {
+			report(event{Kind: assigned, Partitions: p[s.Input]})
+			return nil
+		},
+		OnRevoked: func(_ context.Context, p parallel.Partitions, isLost bool) {
+			e := event{Kind: revoked, Partitions: p[s.Input]}
+			if isLost {
+				e.Kind = lost
+			}
+			report(e)
+		},
+	}
+	if s.Transactional {
+		cfg.TransactionalIDPrefix = s.Group
+	}
+	opts := []kgo.Opt{
+		kgo.SeedBrokers(s.Brokers...), kgo.Dialer(network.dial), s.Protocol.Option(),
+		kgo.SessionTimeout(session), kgo.HeartbeatInterval(500 * time.Millisecond),
+	}
+	if s.InstanceID != "" {
+		opts = append(opts, kgo.InstanceID(s.InstanceID))
+	}
+	consumer, err := parallel.New(cfg, opts...)
+	if err != nil {
+		return err
+	}
+
+	go func() {
+		var c command
+		for _, err := fmt.Scan(&c); err == nil; _, err = fmt.Scan(&c) {
+			switch c {
+			case cutOff:
+				network.shut()
+			case reconnect:
+				network.open()
+			case holdWorkers:
+				go w.holdWorkers(consumer)
+			case holdDrain:
+				go w.holdDrain(consumer)
+			}
+		}
+	}()
+	return consumer.Run(ctx)
+}
+
+// logLevel is Debug, which includes the Kafka client's log, if SLUICE_CHAOS_DEBUG is set.
+func logLevel() slog.Level {
+	if os.Getenv("SLUICE_CHAOS_DEBUG") != "" {
+		return slog.LevelDebug
+	}
+	return slog.LevelInfo
+}
+
+// releaseReporter reports how long each hand-over took, which only the log says.
+type releaseReporter struct{ slog.Handler }
+
+func (h releaseReporter) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return releaseReporter{h.Handler.WithAttrs(attrs)}
+}
+
+func (h releaseReporter) Handle(ctx context.Context, r slog.Record) error {
+	for attr := range r.Attrs {
+		if r.Message == "partitions released" && attr.Key == "took" {
+			report(event{Kind: released, Took: attr.Value.Duration()})
+		}
+	}
+	return h.Handler.Handle(ctx, r)
+}

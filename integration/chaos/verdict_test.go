@@ -1,0 +1,164 @@
+//go:build integration
+
+package chaos
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/integration/internal/kafka/kafkatest"
+	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/parallel"
+)
+
+// verdict is what a finished group did.
+type verdict struct {
+	records int
+	// calls judges the handlers and the commits, and output what a reader saw.
+	calls, output history.Report
+	// A partition stands still from one call's start to the next. moved lists
+	// those times where the member changed, and kept the others.
+	moved, kept durations
+	handOvers   durations
+}
+
+type durations []time.Duration
+
+func (d durations) median() time.Duration { return slices.Sorted(slices.Values(d))[len(d)/2] }
+
+// judge merges the members' events with what the brokers stored. Times are
+// measured from from to to.
+func (g *group) judge(from, to time.Time) verdict {
+	h := history.History{Calls: g.calls(), Outages: g.outages, Commits: g.commits()}
+	var dead []history.Record
+	for _, r := range g.client.Read(g.Input) {
+		h.Records = append(h.Records, history.LaneFunc(history.ByKey).Record(r))
+		if string(r.Value) == poisoned {
+			dead = append(dead, h.Records[len(h.Records)-1])
+		}
+	}
+	v := verdict{records: len(h.Records), calls: h.Check()}
+
+	var seen []history.Record
+	for _, r := range g.client.Read(g.Output) {
+		seen = append(seen, history.Record{
+			Topic: g.Input, Lane: string(r.Key),
+			Partition: int32(g.number(r, parallel.HeaderPartition)), Offset: g.number(r, parallel.HeaderOffset),
+		})
+	}
+	if g.Transactional {
+		v.output = history.CheckOutput(h.Records, seen)
+	} else { // there are only dead letters, which a crash may repeat
+		v.output = history.CheckOutput(dead, firsts(seen))
+	}
+
+	last := map[int32]history.Call{}
+	for _, call := range h.Calls {
+		switch before, ok := last[call.Partition]; {
+		case !ok || before.Start.Before(from) || call.Start.After(to):
+		case before.Member == call.Member:
+			v.kept = append(v.kept, call.Start.Sub(before.Start))
+		default:
+			v.moved = append(v.moved, call.Start.Sub(before.Start))
+		}
+		last[call.Partition] = call
+	}
+	for _, p := range g.all {
+		for _, e := range p.find(from, released) {
+			if e.At.Before(to) {
+				v.handOvers = append(v.handOvers, e.Took)
+			}
+		}
+	}
+	return v
+}
+
+func firsts(records []history.Record) []history.Record {
+	met := map[history.Record]bool{}
+	return slices.DeleteFunc(records, func(r history.Record) bool {
+		defer func() { met[r] = true }()
+		return met[r]
+	})
+}
+
+func (g *group) number(r *kgo.Record, header string) int64 {
+	i := slices.IndexFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == header })
+	if i < 0 {
+		g.t.Fatalf("output %d@%d has no header %s", r.Partition, r.Offset, header)
+	}
+	n, err := strconv.ParseInt(string(r.Headers[i].Value), 10, 64)
+	must(g.t, err)
+	return n
+}
+
+// calls returns every member's handler calls, in the order of their starts.
+func (g *group) calls() (calls []history.Call) {
+	for _, p := range g.all {
+		index := map[int64]int{}
+		for _, e := range p.find(time.Time{}, started, ended) {
+			if e.Kind == ended {
+				calls[index[e.Call]].End, calls[index[e.Call]].Finished = e.At, e.Finished
+				continue
+			}
+			index[e.Call] = len(calls)
+			calls = append(calls, history.Call{
+				Record: history.Record{Topic: g.Input, Partition: e.Partition, Offset: e.Offset, Lane: e.Key},
+				Member: p.name, Start: e.At,
+			})
+		}
+	}
+	slices.SortStableFunc(calls, func(a, b history.Call) int { return a.Start.Compare(b.Start) })
+	return calls
+}
+
+// commits reads the group's commits from the coordinator's own log, so that no
+// member's word is taken for them.
+func (g *group) commits() (commits []history.Commit) {
+	const lastOffsetKeyVersion = 1 // later ones are of other kinds of record
+	for _, r := range g.client.Read("__consumer_offsets") {
+		var key kmsg.OffsetCommitKey
+		if key.ReadFrom(r.Key) != nil || key.Version > lastOffsetKeyVersion || key.Group != g.Group {
+			continue
+		}
+		var value kmsg.OffsetCommitValue
+		must(g.t, value.ReadFrom(r.Value))
+		commits = append(commits, history.Commit{
+			Topic: key.Topic, Partition: key.Partition, Next: value.Offset,
+			At: time.UnixMilli(value.CommitTimestamp + 1), // the broker rounds down
+		})
+	}
+	if len(commits) < partitions {
+		g.t.Fatalf("the coordinator's log has only %d commits of %s", len(commits), g.Group)
+	}
+	return commits
+}
+
+// membershipIsKept wants partitions to be lost only in an outage.
+func membershipIsKept(g *group) {
+	for _, p := range g.all {
+		for _, e := range p.find(time.Time{}, lost) {
+			if !slices.ContainsFunc(g.outages, func(o history.Outage) bool {
+				return o.Member == p.name && e.At.After(o.From) && (o.To.IsZero() || e.At.Before(o.To))
+			}) {
+				g.t.Errorf("%s lost partitions %v at %s, in no outage", p.name, e.Partitions, e.At.Format(time.StampMilli))
+			}
+		}
+	}
+}
+
+// keptPartitionsWork wants no kept partition to wait for a drain of overSession.
+func keptPartitionsWork(g *group, v verdict) {
+	if still := slices.Max(v.kept); g.Protocol != kafkatest.Eager && still > session {
+		g.t.Errorf("a kept partition stood still for %s", still)
+	}
+}
+
+func handOverIsQuick(g *group, v verdict) {
+	if took := v.handOvers.median(); took > 100*time.Millisecond {
+		g.t.Errorf("the median hand-over took %s, want at most 100 ms", took)
+	}
+}
