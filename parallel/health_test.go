@@ -1,0 +1,102 @@
+package parallel_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/parallel"
+)
+
+// healthSession makes Health's patience, two sessions, 12 s.
+const healthSession = 6 * time.Second
+
+func TestOnlyARunningConsumerIsHealthy(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, s *site) {
+		s.produce(spelled("a")...)
+		m := s.prepare(parallel.Config{Handler: takeASecond})
+		wantState := func(state string, healthy bool) {
+			t.Helper()
+			wantIs(t, "state", m.Stats().State, state)
+			wantIs(t, "healthy when "+state, m.Health() == nil, healthy)
+		}
+		wantState("new", false)
+		m.run()
+		m.awaitOldest(0, "running")
+		wantState("running", true)
+		m.cancel()
+		time.Sleep(time.Millisecond)
+		wantState("stopping", false)
+		wantIs(t, "draining", m.partition(0).Draining, true)
+		must(t, m.wait())
+		wantState("stopped", false)
+	})
+}
+
+func TestWhatARestartWouldNotMendIsHealthy(t *testing.T) {
+	for name, c := range map[string]struct {
+		cfg  parallel.Config
+		opts []kgo.Opt
+	}{
+		"idle":                 {cfg: parallel.Config{Handler: handleNothing}},
+		"a failing record":     {cfg: parallel.Config{Handler: failAt(errDeclined, 0)}},
+		"a failed record":      {cfg: parallel.Config{Handler: rejectAll}},
+		"a missing topic":      {cfg: parallel.Config{Handler: handleNothing, Topics: []string{"absent"}}},
+		"no matching topic":    {cfg: parallel.Config{Handler: handleNothing, Topics: []string{"^absent"}}, opts: []kgo.Opt{kgo.ConsumeRegex()}},
+		"no dead-letter topic": {cfg: parallel.Config{Handler: rejectAll, DeadLetterTopic: "absent"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, s *site) {
+				s.produce(spelled("a")...)
+				opts := append(c.opts, kgo.SessionTimeout(healthSession), kgo.MetadataMinAge(time.Second))
+				// One of the two gets no partition.
+				members := []*member{s.start(c.cfg, opts...), s.start(c.cfg, opts...)}
+				time.Sleep(3 * healthSession)
+				for _, m := range members {
+					must(t, m.Health())
+				}
+			})
+		})
+	}
+}
+
+func TestALastingFaultOfTheGroupIsUnhealthyUntilItEnds(t *testing.T) {
+	for name, c := range map[string]struct {
+		faults []kfake.Fault
+		text   string
+	}{
+		"commits fail": {[]kfake.Fault{{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1}}, "commits have failed"},
+		"expelled and not let back in": {[]kfake.Fault{
+			{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.UnknownMemberID},
+			{Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.GroupMaxSizeReached, Count: -1},
+		}, "out of the group"},
+		"commits cannot be read": {[]kfake.Fault{
+			{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.UnknownMemberID},
+			{Keys: []kmsg.Key{kmsg.OffsetFetch}, Err: kerr.UnknownServerError, Count: -1},
+		}, "UNKNOWN_SERVER_ERROR"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, s *site) {
+				m := s.start(parallel.Config{Handler: handleNothing}, kgo.SessionTimeout(healthSession))
+				s.awaitCommit(0, 0)
+				fault := s.Fault(c.faults...)
+				s.produce(spelled("a")...)
+				time.Sleep(healthSession)
+				must(t, m.Health())
+				time.Sleep(2 * healthSession)
+				wantMentions(t, fmt.Sprint(m.Health()), c.text)
+				wantIs(t, "Stats has a problem", len(m.Stats().Problems) > 0, true)
+
+				fault.Remove()
+				s.produce(spelled("a")...)
+				s.awaitCommit(0, 2)
+				eventually(t, "health", func() bool { return m.Health() == nil })
+			})
+		})
+	}
+}
