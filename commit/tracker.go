@@ -1,6 +1,9 @@
 package commit
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // NoEpoch stands for a leader epoch that is not known.
 const NoEpoch int32 = -1
@@ -30,7 +33,7 @@ type epochSpan struct {
 type Snapshot struct {
 	// Next is the offset to commit: the next one to read.
 	Next int64
-	// Epoch is the leader epoch of the record before Next, or NoEpoch.
+	// Epoch is the leader epoch of the record before Next or of a later one, or NoEpoch.
 	Epoch int32
 	// Finished is the completed set: ascending ranges from Next up.
 	Finished []Range
@@ -139,10 +142,10 @@ func (t *Tracker) Snapshot() Snapshot {
 		t.epochs = t.epochs[1:]
 	}
 	s := Snapshot{Next: next, Epoch: NoEpoch, Finished: t.finished.from(next), FinishedEpoch: NoEpoch}
-	// An offset between two spans holds no record and may belong to either
-	// epoch. One that is too old looks like truncation, so it gets none.
-	if at := t.spanAt(next - 1); next-1 <= at.last {
-		s.Epoch = at.epoch
+	// If the record before next is not known, a later one's epoch serves: an
+	// older epoch would look like truncation, and none would hide one.
+	if i := slices.IndexFunc(t.epochs, func(at epochSpan) bool { return at.last >= next-1 }); i >= 0 {
+		s.Epoch = t.epochs[i].epoch
 	}
 	switch top := t.finished.last.End; {
 	case len(s.Finished) == 0:

@@ -93,6 +93,16 @@ func (e *Engine) Lose(now time.Duration, cause error) {
 	}
 }
 
+// stepDue ends the phases whose time is up. It comes before the records of a
+// result are dealt with one by one, or the first would drop the others.
+func (e *Engine) stepDue() {
+	for i := len(e.draining) - 1; i >= 0; i-- {
+		if p := e.draining[i]; e.now >= p.tenure.Deadline() {
+			e.stepTenure(p)
+		}
+	}
+}
+
 // stepTenure takes a draining partition through the phases that are due.
 func (e *Engine) stepTenure(p *partition) {
 	// Results that wait for room can get it only from others that are under way.

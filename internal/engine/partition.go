@@ -69,8 +69,8 @@ func (e *Engine) finish(n *node) {
 func (e *Engine) putBack(n *node) {
 	p := n.State.p
 	unclaim(n)
+	setStatus(n, queued) // its call, if it had one, has returned
 	if p.active() {
-		setStatus(n, queued)
 		n.State.readyAt = e.now
 		p.queue.Release(n)
 	} else {

@@ -23,6 +23,7 @@ func (e *Engine) Return(now time.Duration, call *Call, r Result) {
 	e.calls[call.index], e.calls[last].index = e.calls[last], call.index
 	e.calls[last] = nil
 	e.calls = e.calls[:last]
+	e.stepDue()
 
 	if r.Failure == nil && len(r.Each) == 0 && len(call.nodes) == 1 && !call.nodes[0].State.dropped {
 		e.succeed(call.nodes, r.Output)
@@ -88,18 +89,26 @@ func (e *Engine) succeed(nodes []*node, output []*kgo.Record) {
 	}
 }
 
-// fail handles a failed attempt of one record, which is first in its lane.
+// fail handles a failed attempt of one record. In a batch, earlier records of
+// its lane may be left: it then waits its turn in the queue.
 func (e *Engine) fail(n *node, f *Failure) {
 	e.countFailure(n, f)
 	if !f.Free {
 		n.State.attempts++
 	}
-	if f.Permanent || !f.Free && n.State.attempts == e.cfg.MaxAttempts {
-		e.giveUp(n, f)
-		return
-	}
 	n.State.failure = f
-	e.sleep(n, WaitBackoff, e.after(f.Wait))
+	switch last := f.Permanent || !f.Free && n.State.attempts == e.cfg.MaxAttempts; {
+	case last && n.First():
+		e.giveUp(n, f)
+	case last:
+		n.Record.Invalid = f
+		e.putBack(n)
+	case n.First():
+		e.sleep(n, WaitBackoff, e.after(f.Wait))
+	default:
+		n.Record.Due = e.after(f.Wait)
+		e.putBack(n)
+	}
 }
 
 func (e *Engine) countFailure(n *node, f *Failure) {

@@ -125,6 +125,7 @@ func (e *Engine) Acked(now time.Duration, s *Send) {
 // Refused says that s, which was never acknowledged, can never be written.
 func (e *Engine) Refused(now time.Duration, s *Send, f *Failure) {
 	e.now = now
+	e.stepDue()
 	nodes := take(&s.nodes)
 	for _, n := range nodes {
 		unclaim(n) // of dropped records too: a transaction must not cover them
