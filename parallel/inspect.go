@@ -1,0 +1,258 @@
+package parallel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/commit"
+)
+
+// maxHoles is how many holes a PartitionReport lists.
+const maxHoles = 10
+
+// GroupReport is a consumer group as the brokers know it. It marshals to JSON.
+type GroupReport struct {
+	Group string `json:"group"`
+	// State is the coordinator's word, such as "Stable" or "Empty".
+	State string `json:"state"`
+	// Protocol is "classic", or "consumer" for KIP-848.
+	Protocol string `json:"protocol"`
+	Members  int    `json:"members"`
+	// Lag and Remaining are the sums over Partitions.
+	Lag       int64 `json:"lag"`
+	Remaining int64 `json:"remaining"`
+	// Partitions are those with an owner or a commit, by topic and number.
+	Partitions []PartitionReport `json:"partitions"`
+}
+
+// PartitionReport is a group's progress in one partition, as of its last commit.
+type PartitionReport struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// Owner is nil while the partition has none.
+	Owner *Owner `json:"owner"`
+
+	// Committed is the next offset to read, or -1 if there is no commit.
+	Committed int64 `json:"committed"`
+	// End is the high watermark, or -1 if Error is set.
+	End int64 `json:"end"`
+	// Lag is End minus Committed, as other tools show it, and never negative.
+	// With no commit it counts from the start of the log.
+	Lag int64 `json:"lag"`
+	// Remaining is what is really left to do: the offsets that are still in the
+	// log, and neither committed nor in the completed set.
+	Remaining int64 `json:"remaining"`
+	// Holes are the first ten runs of unfinished offsets that have finished ones
+	// above them. The first holds the commit back.
+	Holes []OffsetRange `json:"holes"`
+
+	// Note says why metadata that sluice wrote is not counted.
+	Note string `json:"note"`
+	// Error says why the log could not be measured, as when its topic is gone or
+	// it has no leader. Lag and Remaining are then 0.
+	Error string `json:"error"`
+}
+
+// Owner is a member of a group. Its client chose its names, so they may hold any text.
+type Owner struct {
+	MemberID string `json:"member_id"`
+	// InstanceID is empty unless the member is static.
+	InstanceID string `json:"instance_id"`
+	ClientID   string `json:"client_id"`
+	Host       string `json:"host"`
+}
+
+// OffsetRange is the offsets from Start up to, but not including, End.
+type OffsetRange struct {
+	Start int64 `json:"start"`
+	End   int64 `json:"end"`
+}
+
+// Inspect reads a group from outside, and changes nothing. The group need not
+// use sluice: without a completed set, all above a commit remains. It needs the
+// Describe permission on the group and its topics.
+//
+// A completed set counts if it was written with the committed offset, for this
+// very topic. The next owner checks more: it replays a set that was written under
+// another ordering mode or isolation level, or for a log that was cut since.
+//
+// For an unknown group the error wraps kerr.GroupIDNotFound. Give ctx a deadline,
+// since the client retries brokers that it cannot reach.
+func Inspect(ctx context.Context, admin *kadm.Client, group string) (GroupReport, error) {
+	if admin == nil || group == "" {
+		return GroupReport{}, errors.New("parallel: Inspect needs an admin client and the name of a group")
+	}
+	in := inspection{
+		admin:  admin,
+		report: GroupReport{Group: group, Partitions: []PartitionReport{}},
+		owners: map[string]map[int32]*Owner{},
+		listed: kadm.TopicsSet{},
+	}
+	if err := in.run(ctx); err != nil {
+		return GroupReport{}, fmt.Errorf("parallel: inspecting group %q: %w", group, err)
+	}
+	return in.report, nil
+}
+
+type inspection struct {
+	admin  *kadm.Client
+	report GroupReport
+	owners map[string]map[int32]*Owner
+	listed kadm.TopicsSet // the partitions to report
+}
+
+func (in *inspection) run(ctx context.Context) error {
+	if err := in.describe(ctx); err != nil {
+		return err
+	}
+	// The commits are read before the ends, or a busy group would seem to be past them.
+	commits, err := in.admin.FetchOffsets(ctx, in.report.Group)
+	if err != nil {
+		return fmt.Errorf("reading its commits: %w", err)
+	}
+	in.listed.Merge(commits.Partitions())
+	names := in.listed.Topics()
+	if len(names) == 0 {
+		return nil // kadm would take no names for all topics
+	}
+	topics, err := in.admin.ListTopics(ctx, names...)
+	if err != nil {
+		return fmt.Errorf("looking up its topics: %w", err)
+	}
+	starts, startsErr := in.admin.ListStartOffsets(ctx, names...)
+	ends, endsErr := in.admin.ListEndOffsets(ctx, names...)
+	// One broker that is down must not hide the partitions of the others.
+	unlisted := cmp.Or(startsErr, endsErr)
+	if shards, ok := errors.AsType[*kadm.ShardErrors](unlisted); unlisted != nil && (!ok || shards.AllFailed) {
+		return fmt.Errorf("listing the offsets of its topics: %w", unlisted)
+	}
+
+	for _, t := range in.listed.Sorted() {
+		for _, n := range t.Partitions {
+			p := PartitionReport{Topic: t.Topic, Partition: n, Owner: in.owners[t.Topic][n], Committed: -1, End: -1, Holes: []OffsetRange{}}
+			stored, committed := commits.Lookup(t.Topic, n)
+			if committed {
+				p.Committed = stored.At
+			}
+			start, hasStart := starts.Lookup(t.Topic, n)
+			end, hasEnd := ends.Lookup(t.Topic, n)
+			err := cmp.Or(stored.Err, topics[t.Topic].Err, start.Err, end.Err)
+			if !hasStart || !hasEnd {
+				err = cmp.Or(err, unlisted, error(kerr.UnknownTopicOrPartition))
+			}
+			if err != nil {
+				p.Error = err.Error()
+			} else {
+				p.measure(start.Offset, end.Offset, stored.Metadata, topics[t.Topic].ID)
+			}
+			in.report.Lag += p.Lag
+			in.report.Remaining += p.Remaining
+			in.report.Partitions = append(in.report.Partitions, p)
+		}
+	}
+	return nil
+}
+
+// describe finds the group's state and members. Each protocol has its own request.
+func (in *inspection) describe(ctx context.Context) error {
+	classics, err := in.admin.DescribeGroups(ctx, in.report.Group)
+	classic := classics[in.report.Group]
+	if err := cmp.Or(err, classic.Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return err
+	}
+	if len(classic.Members) == 0 {
+		groups, err := in.admin.DescribeConsumerGroups(ctx, in.report.Group)
+		g := groups[in.report.Group]
+		switch err = cmp.Or(err, g.Err); {
+		case err == nil:
+			in.report.Protocol, in.report.State = "consumer", g.State
+			for _, m := range g.Members {
+				in.addMember(Owner{MemberID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost}, m.InstanceID, namedAssignment(m))
+			}
+			return nil
+		case classic.Err == nil && classic.State != "Dead":
+			// It is a classic group without members.
+		case classic.Err == nil, errors.Is(err, kerr.GroupIDNotFound), errors.Is(err, kerr.UnsupportedVersion):
+			// Before Kafka 4.0 an unknown group is "Dead", and the second request may be unknown too.
+			return fmt.Errorf("there is no such group: %w", kerr.GroupIDNotFound)
+		default:
+			return err
+		}
+	}
+	in.report.Protocol, in.report.State = "classic", classic.State
+	for _, m := range classic.Members {
+		var assigned kadm.TopicsSet
+		if a, ok := m.Assigned.AsConsumer(); ok {
+			for _, t := range a.Topics {
+				assigned.Add(t.Topic, t.Partitions...)
+			}
+		}
+		in.addMember(Owner{MemberID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost}, m.InstanceID, assigned)
+	}
+	return nil
+}
+
+// namedAssignment makes up for kfake, which gives an assignment's topics only by
+// their IDs, and for kadm, which drops those. A sole subscription still tells.
+func namedAssignment(m kadm.ConsumerGroupMember) kadm.TopicsSet {
+	if nameless, ok := m.Assignment[""]; ok && len(m.SubscribedTopics) == 1 {
+		return kadm.TopicsSet{m.SubscribedTopics[0]: nameless}
+	}
+	delete(m.Assignment, "")
+	return m.Assignment
+}
+
+func (in *inspection) addMember(owner Owner, instanceID *string, assigned kadm.TopicsSet) {
+	in.report.Members++
+	if instanceID != nil {
+		owner.InstanceID = *instanceID
+	}
+	assigned.Each(func(topic string, partition int32) {
+		if in.owners[topic] == nil {
+			in.owners[topic] = map[int32]*Owner{}
+		}
+		in.owners[topic][partition] = &owner
+		in.listed.Add(topic, partition)
+	})
+}
+
+// measure sets the figures, for a log that holds the offsets from start up to end.
+func (p *PartitionReport) measure(start, end int64, metadata string, topicID [16]byte) {
+	p.End, p.Lag = end, max(0, end-p.Committed)
+	if p.Committed < 0 {
+		p.Lag = end - start
+	}
+
+	next := max(start, p.Committed)
+	var finished []commit.Range
+	var noID [16]byte
+	switch stored, err := commit.Decode(metadata); {
+	case errors.Is(err, commit.ErrForeign):
+	case err != nil:
+		p.Note = err.Error()
+	case stored.Next != p.Committed:
+		p.Note = "the offset was moved after the completed set was written"
+	case stored.TopicID == topicID:
+		finished = commit.Below(stored.Finished, end)
+	case stored.TopicID == noID || topicID == noID:
+		p.Note = "the completed set cannot be matched to the topic without its ID"
+	default:
+		p.Note, next = "the commit belongs to another topic of this name", start
+	}
+
+	for _, r := range finished {
+		if r.Start > next {
+			p.Remaining += r.Start - next
+			if len(p.Holes) < maxHoles {
+				p.Holes = append(p.Holes, OffsetRange{next, r.Start})
+			}
+		}
+		next = max(next, r.End)
+	}
+	p.Remaining += max(0, end-next)
+}
