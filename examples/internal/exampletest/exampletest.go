@@ -184,13 +184,9 @@ func (c Cluster) Write(topic string, records ...*kgo.Record) {
 }
 
 // Records returns all that the topic holds now.
-func (c Cluster) Records(topic string) (all []*kgo.Record) {
+func (c Cluster) Records(topic string) []*kgo.Record {
 	c.t.Helper()
-	spans := Must(broker.Spans(c.t.Context(), c.Admin, topic))
-	err := c.Brokers.Read(c.t.Context(), topic, spans, func(_ int32, records []*kgo.Record, _ int64) error {
-		all = append(all, records...)
-		return nil
-	})
+	all, err := c.ReadAll(c.t.Context(), topic)
 	if err != nil {
 		c.t.Fatal(err)
 	}

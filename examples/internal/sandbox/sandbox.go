@@ -146,6 +146,19 @@ func (s *Sandbox) Trickle(ctx context.Context, topic string, n int, interval tim
 	return nil
 }
 
+// ReadAll returns the committed records that the topic holds now.
+func (s *Sandbox) ReadAll(ctx context.Context, topic string) (all []*kgo.Record, err error) {
+	spans, err := broker.Spans(ctx, s.Admin, topic)
+	if err != nil {
+		return nil, err
+	}
+	err = s.Brokers.Read(ctx, topic, spans, func(_ int32, records []*kgo.Record, _ int64) error {
+		all = append(all, records...)
+		return nil
+	})
+	return all, err
+}
+
 // Close removes the topics and groups. It takes no context, because it has to
 // work after an interrupt too.
 func (s *Sandbox) Close() error {
