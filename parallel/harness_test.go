@@ -3,9 +3,12 @@ package parallel_test
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -25,7 +28,14 @@ const (
 	patience = time.Minute
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so more than one for each core can run at once.
+	// The command line is parsed later, and overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(8, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // cluster is a kfake cluster on loopback with the topic, and a client for the test.
 type cluster struct {
@@ -39,6 +49,7 @@ func newCluster(t *testing.T, partitions int32, opts ...kfake.Opt) *cluster {
 	t.Helper()
 	fake, err := kfake.NewCluster(append([]kfake.Opt{
 		kfake.NumBrokers(1), kfake.SeedTopics(partitions, topic), kfake.GroupMinSessionTimeout(100 * time.Millisecond),
+		kfake.BrokerConfigs(map[string]string{"group.consumer.heartbeat.interval.ms": "50"}), // for KIP-848
 	}, opts...)...)
 	must(t, err)
 	t.Cleanup(fake.Close)

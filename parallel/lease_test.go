@@ -1,0 +1,73 @@
+package parallel_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/parallel"
+)
+
+// leaseSession is short enough to wait out, and long enough for a busy machine.
+const leaseSession = 3 * time.Second
+
+func TestAMemberWhoseCommitsAreRefusedStartsNothing(t *testing.T) {
+	t.Parallel()
+	k, p := newCluster(t, 1), newPuppet(t, holdOffsets(0))
+	k.produce(keyed(0, 10, 1)...)
+	m := k.start(parallel.Config{Handler: p.handle}, k.withSession(cooperativeGroup, leaseSession)...)
+	running := p.await(0, 0)
+	refusal := k.failRequests(kmsg.OffsetCommit, kerr.UnknownServerError)
+	m.awaitStats("the lease to expire", func(s parallel.Stats) bool { return s.LeaseExpired })
+	must(t, running.ctx.Err())
+	running.finish()
+	m.awaitFinishedCount(1)
+	awaitMoreHits(t, refusal, 1)
+	p.wantRan(0, 0)
+
+	refusal.Remove()
+	k.awaitCommit(0, 10)
+	p.wantRan(0, offsetsIn(0, 10)...)
+}
+
+func TestACutOffMemberStartsNothingAndNeverMovesTheNewOwnersCommit(t *testing.T) {
+	t.Parallel()
+	forEachProtocol(t, func(t *testing.T, protocol groupProtocol) {
+		k, link := newCluster(t, 1), &cable{}
+		first, second := newPuppet(t, holdOffsets(0)), newPuppet(t, holdNone)
+		k.produce(keyed(0, 10, 1)...)
+		a := k.start(parallel.Config{Handler: first.handle}, k.withSession(protocol, leaseSession, link.option())...)
+		running := first.await(0, 0)
+
+		// Unanswered requests give the client no reason to think that it is out.
+		link.silent.Store(true)
+		eventually(t, "the member to be expelled", func() bool { return len(k.GroupInfo(group).Members) == 0 })
+		running.finish()
+		b := k.start(parallel.Config{Handler: second.handle}, protocol.option)
+		k.awaitCommit(0, 10)
+		second.wantRan(0, offsetsIn(0, 10)...)
+		first.wantRan(0, 0)
+		must(t, b.stop())
+
+		link.silent.Store(false)
+		link.cut(k.ListenAddrs()...)
+		link.mend()
+		a.awaitLogLine("partitions lost")
+		k.wantCommit(0, 10)
+		k.produce(keyed(0, 1, 1)...)
+		k.awaitCommit(0, 11)
+		first.wantRan(0, 0, 10)
+	})
+}
+
+func TestAnIdleMemberKeepsItsLeaseWhateverItsCommitInterval(t *testing.T) {
+	t.Parallel()
+	k := newCluster(t, 1)
+	m := k.start(parallel.Config{CommitInterval: time.Hour, Handler: doNothing}, k.withSession(cooperativeGroup, leaseSession)...)
+	k.awaitCommit(0, 0)
+	time.Sleep(leaseSession)
+	k.produce(keyed(0, 5, 5)...)
+	m.awaitFinishedCount(5)
+}

@@ -1,0 +1,107 @@
+package parallel_test
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/parallel"
+)
+
+// groupProtocol is a way to rebalance.
+type groupProtocol struct {
+	name   string
+	option kgo.Opt
+}
+
+var (
+	eagerGroup       = groupProtocol{"eager", kgo.Balancers(kgo.StickyBalancer())}
+	cooperativeGroup = groupProtocol{"cooperative", kgo.Balancers(kgo.CooperativeStickyBalancer())}
+	serverSideGroup  = groupProtocol{"KIP-848", kgo.ServerSideBalancer()}
+)
+
+// forEachProtocol runs parallel subtests: for those protocols, or else all three.
+func forEachProtocol(t *testing.T, test func(*testing.T, groupProtocol), only ...groupProtocol) {
+	if only == nil {
+		only = []groupProtocol{eagerGroup, cooperativeGroup, serverSideGroup}
+	}
+	for _, protocol := range only {
+		t.Run(protocol.name, func(t *testing.T) {
+			t.Parallel()
+			test(t, protocol)
+		})
+	}
+}
+
+// withSession returns a member's options for a session timeout. Under KIP-848
+// that is a setting of the group, which the member has to find out.
+func (k *cluster) withSession(protocol groupProtocol, timeout time.Duration, opts ...kgo.Opt) []kgo.Opt {
+	if protocol.name == serverSideGroup.name {
+		k.SetGroupConfigs(group, map[string]string{"consumer.session.timeout.ms": strconv.FormatInt(timeout.Milliseconds(), 10)})
+		return append(opts, protocol.option)
+	}
+	return append(opts, protocol.option, kgo.SessionTimeout(timeout))
+}
+
+// startPaused starts a member that takes partitions, and runs nothing until Resume.
+func (k *cluster) startPaused(cfg parallel.Config, opts ...kgo.Opt) *member {
+	k.t.Helper()
+	m := k.prepare(cfg, opts...)
+	m.Pause()
+	m.run()
+	return m
+}
+
+// awaitOwned waits until m has n partitions, none draining, and returns them.
+func (m *member) awaitOwned(n int) (owned []int32) {
+	m.t.Helper()
+	s := m.awaitStats(fmt.Sprintf("the member to own %d partitions", n), func(s parallel.Stats) bool {
+		return len(s.Partitions) == n && !slices.ContainsFunc(s.Partitions, isDraining)
+	})
+	for _, p := range s.Partitions {
+		owned = append(owned, p.Partition)
+	}
+	return owned
+}
+
+func isDraining(p parallel.PartitionStats) bool { return p.Draining }
+
+// awaitDraining returns the first partition of m that drains.
+func (m *member) awaitDraining() int32 {
+	m.t.Helper()
+	s := m.awaitStats("a drain", func(s parallel.Stats) bool { return slices.ContainsFunc(s.Partitions, isDraining) })
+	return s.Partitions[slices.IndexFunc(s.Partitions, isDraining)].Partition
+}
+
+// expel takes the group's only member out, as its session's end would.
+func (k *cluster) expel(protocol groupProtocol) {
+	k.t.Helper()
+	id := k.GroupInfo(group).Members[0].MemberID
+	if protocol.name == serverSideGroup.name {
+		req := kmsg.NewPtrConsumerGroupHeartbeatRequest()
+		req.Group, req.MemberID, req.MemberEpoch = group, id, -1
+		resp, err := req.RequestWith(k.t.Context(), k.client)
+		must(k.t, err)
+		must(k.t, kerr.ErrorForCode(resp.ErrorCode))
+		return
+	}
+	req := kmsg.NewPtrLeaveGroupRequest()
+	req.Group, req.Members = group, []kmsg.LeaveGroupRequestMember{{MemberID: id}}
+	resp, err := req.RequestWith(k.t.Context(), k.client)
+	must(k.t, err)
+	must(k.t, kerr.ErrorForCode(resp.Members[0].ErrorCode))
+}
+
+// fill writes n records to each of the first partitions.
+func (k *cluster) fill(partitions int32, n, keys int) {
+	k.t.Helper()
+	for partition := range partitions {
+		k.produce(keyed(partition, n, keys)...)
+	}
+}
