@@ -1,0 +1,90 @@
+package rebalance_test
+
+import (
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/rebalance"
+)
+
+// tenureModel works the phase out from all that has happened, with no transitions.
+type tenureModel struct {
+	tenure                     rebalance.Tenure
+	now, cancelAt              time.Duration
+	revoked, wasIdle, released bool
+}
+
+func (m *tenureModel) phaseAt(now time.Duration) rebalance.Phase {
+	switch {
+	case m.released, m.revoked && now >= m.cancelAt+3*time.Second:
+		return rebalance.Released
+	case !m.revoked:
+		return rebalance.Active
+	case m.wasIdle, now >= m.cancelAt+time.Second:
+		return rebalance.Committing
+	case now >= m.cancelAt:
+		return rebalance.Cancelling
+	}
+	return rebalance.Draining
+}
+
+// step checks that a busy partition passes through every phase, since its caller
+// cancels the handlers in one and commits in the next.
+func (m *tenureModel) step(t *rapid.T, idle bool) {
+	m.wasIdle = m.wasIdle || idle && m.revoked
+	for before := m.tenure.Phase(); m.tenure.Step(m.now, idle); before = m.tenure.Phase() {
+		if after := m.tenure.Phase(); after != before+1 && (!idle || before != rebalance.Draining || after != rebalance.Committing) {
+			t.Fatalf("phase %d follows %d", after, before)
+		}
+	}
+}
+
+func (m *tenureModel) Revoke(t *rapid.T) {
+	timeout := time.Duration(rapid.IntRange(0, 5000).Draw(t, "timeout in ms")) * time.Millisecond
+	first := !m.revoked && !m.released
+	if got := m.tenure.Revoke(m.now, timeout); got != first {
+		t.Fatalf("Revoke is %t", got)
+	}
+	if first {
+		m.revoked, m.cancelAt = true, m.now+timeout
+	}
+	m.step(t, false)
+}
+
+func (m *tenureModel) Wait(t *rapid.T) {
+	m.now += time.Duration(rapid.IntRange(0, 4000).Draw(t, "ms")) * time.Millisecond
+	m.step(t, false)
+}
+
+func (m *tenureModel) WaitForDeadline(t *rapid.T) {
+	if m.tenure.Deadline() == rebalance.Never {
+		t.Skip("no deadline")
+	}
+	m.now = m.tenure.Deadline() - time.Duration(rapid.IntRange(0, 1).Draw(t, "ns early"))
+	m.step(t, false)
+}
+
+func (m *tenureModel) FallIdle(t *rapid.T) { m.step(t, true) }
+
+func (m *tenureModel) Release(t *rapid.T) {
+	if rapid.IntRange(0, 4).Draw(t, "released if 3") == 3 {
+		m.tenure.Release()
+		m.released = true
+	}
+}
+
+func (m *tenureModel) Check(t *rapid.T) {
+	phase, deadline := m.tenure.Phase(), m.tenure.Deadline()
+	if want := m.phaseAt(m.now); phase != want {
+		t.Fatalf("the phase is %d at %v, want %d", phase, m.now, want)
+	}
+	if m.phaseAt(deadline-1) != phase || deadline != rebalance.Never && m.phaseAt(deadline) == phase {
+		t.Fatalf("phase %d does not end at its deadline, %v", phase, deadline)
+	}
+}
+
+func TestTenureFollowsItsDeadlines(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) { t.Repeat(rapid.StateMachineActions(&tenureModel{})) })
+}
