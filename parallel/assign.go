@@ -56,6 +56,7 @@ func (a *assigner) adjust(rebalancing context.Context, offsets offsetMap) (offse
 	}
 	if a.outwaitPoll(ctx) == nil {
 		if resumed, ok := a.resume(ctx, offsets); ok {
+			a.joined()
 			a.activate(resumed)
 			return offsets, nil
 		}
@@ -88,6 +89,7 @@ func (a *assigner) resume(ctx context.Context, offsets offsetMap) ([]group.Resum
 		}
 		sleep(ctx, resumeRetry)
 	}
+	a.problems.Set(subjectAssignment, nil) // the next round may not have those partitions
 	return nil, false
 }
 

@@ -16,7 +16,10 @@ import (
 	"github.com/sluice/sluice/internal/telemetry"
 )
 
-var errHandlerTimeout = fmt.Errorf("parallel: Config.HandlerTimeout is over: %w", context.DeadlineExceeded)
+var (
+	errHandlerTimeout = fmt.Errorf("parallel: Config.HandlerTimeout is over: %w", context.DeadlineExceeded)
+	errGoexit         = errors.New("the handler called runtime.Goexit")
+)
 
 // panicError is a panic in user code.
 type panicError struct {
@@ -29,12 +32,17 @@ func (e *panicError) Error() string { return e.text }
 // catch, when deferred, turns a panic in the user's function into *err.
 func catch(function string, err *error) {
 	if value := recover(); value != nil {
-		*err = &panicError{fmt.Sprintf("panic in %s: %v", function, value), debug.Stack()}
+		*err = panicked(function, value)
 	}
 }
 
-// handle makes one handler call. No lock is held.
-func (c *Consumer) handle(parent context.Context, state *attempt.Context, call *engine.Call, started time.Duration) engine.Result {
+func panicked(function string, value any) error {
+	return &panicError{fmt.Sprintf("panic in %s: %v", function, value), debug.Stack()}
+}
+
+// handle makes one handler call, and sets w.result. No lock is held.
+func (c *Consumer) handle(parent context.Context, state *attempt.Context, w *worker, started time.Duration) {
+	call := &w.call
 	var traced context.Context
 	var span trace.Span
 	if c.cfg.Handler != nil {
@@ -50,30 +58,32 @@ func (c *Consumer) handle(parent context.Context, state *attempt.Context, call *
 	}
 	state.Context, state.Settings, state.Number = ctx, &c.emit, call.Attempt
 
-	err := c.invoke(state, call)
-	emitted, invalid := state.End()
-	if invalid != nil {
-		err = Permanent(invalid)
-	}
-	result, outcome, message := engine.Result{Output: emitted}, telemetry.Success, ""
-	if err != nil {
-		v := verdict{Consumer: c, call: call, trace: traced, timedOut: errors.Is(context.Cause(ctx), errHandlerTimeout)}
-		if result, outcome = v.judge(err, emitted); outcome != telemetry.Success {
-			message = output.ErrorText(err)
-			if parent.Err() != nil {
-				outcome = telemetry.Cancelled
+	err := errGoexit
+	defer func() {
+		if value := recover(); value != nil {
+			err = panicked("the handler", value)
+		}
+		emitted, invalid := state.End()
+		if invalid != nil {
+			err = Permanent(invalid)
+		}
+		w.result = engine.Result{Output: emitted}
+		outcome, message := telemetry.Success, ""
+		if err != nil {
+			v := verdict{Consumer: c, call: call, trace: traced, timedOut: errors.Is(context.Cause(ctx), errHandlerTimeout)}
+			if w.result, outcome = v.judge(err, emitted); outcome != telemetry.Success {
+				message = output.ErrorText(err)
+				if parent.Err() != nil {
+					outcome = telemetry.Cancelled
+				}
 			}
 		}
-	}
-	c.telemetry.Called(traced, call, c.origin, started, outcome)
-	telemetry.End(span, outcome, message)
-	return result
-}
-
-func (c *Consumer) invoke(ctx context.Context, call *engine.Call) (err error) {
-	defer catch("the handler", &err)
+		c.telemetry.Called(traced, call, c.origin, started, outcome)
+		telemetry.End(span, outcome, message)
+	}()
 	if c.cfg.Handler != nil {
-		return c.cfg.Handler(ctx, call.Records[0])
+		err = c.cfg.Handler(state, call.Records[0])
+	} else {
+		err = c.cfg.BatchHandler(state, slices.Clone(call.Records))
 	}
-	return c.cfg.BatchHandler(ctx, slices.Clone(call.Records))
 }

@@ -205,9 +205,6 @@ func (c *Consumer) await(ctx context.Context, done func() bool) {
 	}
 }
 
-// until is the wait for an engine time.
-func (c *Consumer) until(at time.Duration) time.Duration { return at - time.Since(c.origin) }
-
 // keepTime is the clock goroutine: one timer serves every wait of the engine.
 func (c *Consumer) keepTime(ctx context.Context) {
 	timer := time.NewTimer(0)

@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fault"
 )
@@ -53,7 +52,7 @@ func (c *Consumer) outwaitPoll(ctx context.Context) error {
 
 // poll is the poller goroutine. It takes whole fetches: a limit on records
 // would empty one partition before it touched the next.
-func (c *Consumer) poll(stopping context.Context, sizer *client.FetchSizer) {
+func (c *Consumer) poll(stopping context.Context) {
 	for stopping.Err() == nil {
 		ctx, cancel := context.WithCancel(stopping)
 		var flow engine.Flow
@@ -71,10 +70,9 @@ func (c *Consumer) poll(stopping context.Context, sizer *client.FetchSizer) {
 			c.client.PauseFetchPartitions(byTopic(flow.Pause))
 		}
 		if flow.Poll {
-			sizer.Adjust(c.client)
 			c.takeFetches(c.client.PollFetches(ctx))
 		} else {
-			sleep(ctx, c.until(flow.Until))
+			<-ctx.Done()
 		}
 		cancel()
 	}

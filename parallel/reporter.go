@@ -111,8 +111,7 @@ func whyStuck(p *engine.PartitionStats) string {
 		return "delayed records fill the buffer and hold their partition: raise MaxBufferedRecords to rate times delay, or give them a topic of their own"
 	case p.Pause == engine.PausedByBackpressure && failing && o.Age >= time.Second && 2*p.Counts[engine.WaitWorker] < p.Records:
 		return "a stuck record holds its partition: the buffer is full"
-	case o.Age >= stuckAfter && (failing || o.Status == engine.WaitLane),
-		o.SinceStart >= stuckAfter && (o.Status == engine.Running || o.Status == engine.WaitOutput):
+	case o.Age >= stuckAfter && (failing || o.Status == engine.WaitLane), o.SinceStart >= stuckAfter:
 		return "a stuck record holds the commit back"
 	}
 	return ""
@@ -172,8 +171,8 @@ func (c capped) Unwrap() error { return c.failure.Err }
 
 // stackOf returns the stack of a panic, or an attribute that slog leaves out.
 func stackOf(err error) slog.Attr {
-	if panicked, ok := errors.AsType[*panicError](err); ok {
-		return slog.String("stack", string(panicked.stack))
+	if p, ok := errors.AsType[*panicError](err); ok {
+		return slog.String("stack", string(p.stack))
 	}
 	return slog.Attr{}
 }

@@ -14,7 +14,7 @@ import (
 type membership struct {
 	// announced is the partitions that are owed an OnRevoked; true if they are lost.
 	announced map[engine.TopicPartition]bool
-	outSince  time.Time // zero while in the group
+	outSince  time.Time // zero while in the group with all its partitions
 }
 
 func (c *Consumer) groupCallbacks() []kgo.Opt {
@@ -28,8 +28,25 @@ func (c *Consumer) groupCallbacks() []kgo.Opt {
 	}
 }
 
-func (c *Consumer) onJoined(context.Context, *kgo.Client, Partitions) {
+// onJoined counts a member with new partitions as in only once it can work them.
+func (c *Consumer) onJoined(_ context.Context, _ *kgo.Client, added Partitions) {
+	if len(flatten(added)) == 0 {
+		c.joined()
+		return
+	}
+	c.update(func(*engine.Engine, time.Duration) { c.markOut() })
+}
+
+// markOut notes that the member waits for partitions. mu is held.
+func (c *Consumer) markOut() {
+	if c.outSince.IsZero() {
+		c.outSince = time.Now()
+	}
+}
+
+func (c *Consumer) joined() {
 	c.problems.Set(subjectGroup, nil)
+	c.problems.Set(subjectJoin, nil)
 	c.update(func(*engine.Engine, time.Duration) { c.outSince = time.Time{} })
 }
 
@@ -54,9 +71,8 @@ func (c *Consumer) onLost(clientCtx context.Context, _ *kgo.Client, _ Partitions
 	began, owed := time.Now(), 0
 	c.update(func(_ *engine.Engine, now time.Duration) {
 		c.loseAll(now)
-		if owed = len(c.announced); c.outSince.IsZero() {
-			c.outSince = began
-		}
+		c.markOut()
+		owed = len(c.announced)
 	})
 	if owed > 0 {
 		c.handOver(clientCtx, began, everyPartition)

@@ -78,7 +78,6 @@ func (c *Consumer) Run(ctx context.Context) error {
 type run struct {
 	*Consumer
 	logger          *client.Logger
-	sizer           *client.FetchSizer
 	transactionalID string
 	transactor      *output.Transactor
 
@@ -88,9 +87,9 @@ type run struct {
 }
 
 func (r *run) connect(ctx context.Context) (err error) {
-	r.sizer = client.NewFetchSizer(r.cfg.MaxBufferedBytes, r.settings)
+	sizer := client.NewFetchSizer(r.cfg.MaxBufferedBytes, r.settings)
 	rebalanceTimeout := max(r.settings.RebalanceTimeout, r.cfg.DrainTimeout+releasedBy+rebalanceMargin)
-	options := slices.Concat([]kgo.Opt{kgo.WithLogger(r.logger)}, r.options, r.sizer.Options(), r.groupCallbacks(), []kgo.Opt{
+	options := slices.Concat([]kgo.Opt{kgo.WithLogger(r.logger)}, r.options, sizer.Options(), r.groupCallbacks(), []kgo.Opt{
 		kgo.WithContext(ctx),
 		kgo.ConsumerGroup(r.cfg.Group),
 		kgo.ConsumeTopics(r.cfg.Topics...),
@@ -131,7 +130,7 @@ func (r *run) start(background context.Context) {
 	})
 	r.goroutines.Go(func() { r.keepTime(background) })
 	r.goroutines.Go(func() { r.report(background) })
-	r.goroutines.Go(func() { r.poll(r.stopping, r.sizer) })
+	r.goroutines.Go(func() { r.poll(r.stopping) })
 	r.goroutines.Go(func() { r.watch(r.stopping) })
 }
 

@@ -65,8 +65,8 @@ func (v verdict) read(err error, emitted []*kgo.Record) (engine.Result, telemetr
 
 	f := v.failure(err, v.call.Round)
 	outcome := telemetry.Error
-	switch _, panicked := errors.AsType[*panicError](err); {
-	case panicked:
+	switch _, isPanic := errors.AsType[*panicError](err); {
+	case isPanic:
 		outcome = telemetry.Panic
 	case f.Permanent:
 		outcome = telemetry.Permanent

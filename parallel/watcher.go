@@ -1,12 +1,14 @@
 package parallel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -18,6 +20,8 @@ const (
 	subjectAssignment = "assignment"
 	subjectBrokers    = "brokers"
 	subjectCommit     = "commit"
+	subjectFetch      = "fetch"
+	subjectJoin       = "join"
 	subjectGroup      = "group"
 	subjectPatterns   = "topic patterns"
 )
@@ -28,11 +32,13 @@ const (
 	watchInterval = time.Second
 	// topicsInterval is how often topics are looked up while all is well.
 	topicsInterval = 5 * time.Second
+	// joinPatience is how long a join may take before it is a problem.
+	joinPatience = 5 * time.Second
 )
 
 // watch is the watcher goroutine. It asks the brokers what polls do not tell:
 // whether they answer, whether the topics exist and are still the same, and
-// where the logs of paused partitions end.
+// where the logs end. It also notices what kgo retries in silence.
 func (c *Consumer) watch(ctx context.Context) {
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
@@ -42,14 +48,15 @@ func (c *Consumer) watch(ctx context.Context) {
 		var owned, stale []string
 		c.update(func(e *engine.Engine, _ time.Duration) { owned, stale = e.Topics() })
 		if !well || time.Since(checked) >= topicsInterval {
-			wasWell := well
-			if well, checked = c.checkTopics(ctx, owned), time.Now(); well && !wasWell {
-				c.client.ForceMetadataRefresh()
+			if !well {
+				c.client.ForceMetadataRefresh() // kgo would find a new topic only minutes later
 			}
+			well, checked, stale = c.checkTopics(ctx, owned), time.Now(), owned
 		}
-		if len(stale) > 0 {
-			c.refreshEnds(ctx, stale)
+		if suspect := c.checkEnds(ctx, stale, len(stale) == len(owned)); suspect {
+			well = false
 		}
+		c.checkJoin(ctx)
 		select {
 		case <-ctx.Done():
 			return
@@ -95,17 +102,55 @@ func (c *Consumer) checkTopics(ctx context.Context, owned []string) (well bool) 
 	return well && err == nil
 }
 
-func (c *Consumer) refreshEnds(ctx context.Context, topics []string) {
-	ctx, cancel := context.WithTimeout(ctx, group.RequestTimeout)
-	defer cancel()
-	ends, _ := c.member.Ends(ctx, topics...) // checkTopics reports brokers that do not answer
+// checkEnds looks up where the logs of topics end, and reports whether one of
+// their partitions cannot be fetched. all says that no owned topic is left out.
+func (c *Consumer) checkEnds(stopping context.Context, topics []string, all bool) (failing bool) {
+	var ends kadm.ListedOffsets
+	var listErr, first error
+	if len(topics) > 0 {
+		ctx, cancel := context.WithTimeout(stopping, group.RequestTimeout)
+		defer cancel()
+		ends, listErr = c.member.Ends(ctx, topics...)
+	}
+	count := 0
 	c.update(func(e *engine.Engine, _ time.Duration) {
-		for topic, partitions := range ends {
-			for partition, end := range partitions {
-				if end.Err == nil {
-					e.SetEnd(engine.TopicPartition{Topic: topic, Partition: partition}, end.Offset)
-				}
+		for _, tp := range e.Owned() {
+			end, listed := ends.Lookup(tp.Topic, tp.Partition)
+			err := end.Err
+			if !listed && slices.Contains(topics, tp.Topic) {
+				err = listErr
+			} else if listed && err == nil && e.SetEnd(tp, end.Offset) {
+				err = errUnfetched
+			}
+			if err != nil {
+				count++
+				first = cmp.Or(first, fmt.Errorf("%s: %w", tp, err))
 			}
 		}
 	})
+	switch {
+	case stopping.Err() != nil:
+	case count > 0:
+		c.problems.Set(subjectFetch, fmt.Errorf("%d partitions cannot be read, such as %w", count, first))
+	case all:
+		c.problems.Set(subjectFetch, nil)
+	}
+	return count > 0
+}
+
+var errUnfetched = errors.New("it has records, but no fetch brings them; check its leader")
+
+// checkJoin reports a member that waits long for its partitions.
+func (c *Consumer) checkJoin(ctx context.Context) {
+	var since time.Time
+	c.update(func(*engine.Engine, time.Duration) { since = c.outSince })
+	if since.IsZero() || time.Since(since) < joinPatience {
+		c.problems.Set(subjectJoin, nil)
+		return
+	}
+	err := cmp.Or(c.member.FindCoordinator(ctx),
+		errors.New("it may wait for a topic, for another member's drain, or for an open transaction's offsets"))
+	if ctx.Err() == nil {
+		c.problems.Set(subjectJoin, fmt.Errorf("the member does not have its partitions yet: %w", err))
+	}
 }

@@ -2,7 +2,6 @@ package parallel
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/sluice/sluice/internal/attempt"
@@ -11,8 +10,6 @@ import (
 
 // contextSlab is how many call contexts are allocated at a time.
 const contextSlab = 32
-
-var errGoexit = errors.New("the handler called runtime.Goexit")
 
 // pool is the workers. They are started as work needs them.
 //
@@ -28,8 +25,9 @@ type pool struct {
 }
 
 type worker struct {
-	call engine.Call
-	wake chan struct{}
+	call   engine.Call
+	result engine.Result
+	wake   chan struct{}
 	// ctx serves call after call until it is cancelled. Guarded by Consumer.mu.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -61,9 +59,8 @@ func (c *Consumer) work(w *worker) {
 	inCall := false
 	defer func() {
 		if inCall { // the handler ended the goroutine, as testing.T.Fatal does
-			failure := &engine.Failure{Err: errGoexit, Text: errGoexit.Error(), Wait: defaultBackoff(w.call.Round, nil)}
 			c.mu.Lock()
-			c.engine.Return(c.now(), &w.call, engine.Result{Failure: failure})
+			c.engine.Return(c.now(), &w.call, w.result)
 			c.retire(w)
 		}
 	}()
@@ -74,11 +71,12 @@ func (c *Consumer) work(w *worker) {
 			parent, call := c.contextsFor(w)
 			c.unlock()
 			inCall = true
-			result := c.handle(parent, call, &w.call, now)
+			c.handle(parent, call, w, now)
 			inCall = false
 			c.mu.Lock()
 			now = c.now()
-			c.engine.Return(now, &w.call, result)
+			c.engine.Return(now, &w.call, w.result)
+			w.result = engine.Result{}
 		}
 		if c.dismissed || len(c.workers) > c.engine.Concurrency() {
 			c.retire(w)

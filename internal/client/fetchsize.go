@@ -2,7 +2,7 @@ package client
 
 import (
 	"cmp"
-	"sync/atomic"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -10,54 +10,56 @@ import (
 const (
 	// recordOverhead is what a fetched record takes in memory beside its bytes.
 	recordOverhead = 280
-	// firstGrowth is assumed until a fetch has shown the true one.
-	firstGrowth = 16
+	// freeGrowth is the growth that the full fetch sizes allow for.
+	freeGrowth = 4
+	// memory is the weight that earlier batches keep with each new one.
+	memory = 0.9
 )
 
 // FetchSizer fits fetch sizes to the buffer. Kafka's limits count compressed
 // bytes, so it follows how much fetched data grows in memory.
+//
+// Sizes are no smaller than they must be. A response that has room for only
+// some partitions puts them out of step, and then prefetches are thrown away.
 type FetchSizer struct {
-	buffer         int64
-	user           Settings
-	wire, inMemory atomic.Int64 // since the last Adjust
-	growth         float64
+	buffer int64
+	user   Settings
+	client *kgo.Client
+
+	mu             sync.Mutex // guards the two sums; takes no other lock
+	wire, inMemory float64
 }
 
 // NewFetchSizer returns a sizer for a buffer of that many bytes. Sizes that the
 // user set stay as they are.
 func NewFetchSizer(buffer int64, user Settings) *FetchSizer {
-	return &FetchSizer{buffer: buffer, user: user, growth: firstGrowth}
+	return &FetchSizer{buffer: buffer, user: user}
 }
 
-// Options sets the first sizes, and the hook that measures.
+// Options sets the first sizes, and the hooks that adjust them.
 func (s *FetchSizer) Options() []kgo.Opt {
-	total, partition := s.sizes()
+	total, partition := s.sizes(1)
 	return []kgo.Opt{kgo.FetchMaxBytes(total), kgo.FetchMaxPartitionBytes(partition), kgo.WithHooks(s)}
 }
 
+// OnNewClient implements kgo.HookNewClient.
+func (s *FetchSizer) OnNewClient(cl *kgo.Client) { s.client = cl }
+
 // OnFetchBatchRead implements kgo.HookFetchBatchRead.
 func (s *FetchSizer) OnFetchBatchRead(_ kgo.BrokerMetadata, _ string, _ int32, m kgo.FetchBatchMetrics) {
-	s.wire.Add(int64(m.CompressedBytes))
-	s.inMemory.Add(int64(m.UncompressedBytes + m.NumRecords*recordOverhead))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wire = s.wire*memory + float64(m.CompressedBytes)
+	s.inMemory = s.inMemory*memory + float64(m.UncompressedBytes+m.NumRecords*recordOverhead)
+	s.client.UpdateFetchMaxBytes(s.sizes(s.inMemory / max(1, s.wire)))
 }
 
-// Adjust sizes the client's next fetches. One goroutine calls it.
-func (s *FetchSizer) Adjust(cl *kgo.Client) {
-	if s.wire.Load() == 0 {
-		return
-	}
-	seen := float64(s.inMemory.Swap(0)) / float64(s.wire.Swap(0))
-	s.growth = max(1, seen, s.growth/2) // smaller at once, larger step by step
-	cl.UpdateFetchMaxBytes(s.sizes())
-}
-
-// sizes lets one response fill a quarter of the buffer, and one partition's
-// part of it a sixteenth.
-func (s *FetchSizer) sizes() (total, partition int32) {
-	fit := func(fraction, most float64) int32 {
-		return int32(max(1<<10, min(float64(s.buffer)*fraction/s.growth, most)))
-	}
-	partition = cmp.Or(s.user.FetchMaxPartitionBytes, fit(1.0/16, 1<<20))
-	total = cmp.Or(s.user.FetchMaxBytes, max(fit(1.0/4, 16<<20), partition))
+// sizes lets a response take a quarter of the buffer on the wire, and at most
+// all of it in memory. One partition gets a quarter of a response.
+func (s *FetchSizer) sizes(growth float64) (total, partition int32) {
+	response := float64(s.buffer) / max(growth, freeGrowth)
+	fit := func(size, most float64) int32 { return int32(max(1<<10, min(size, most))) }
+	partition = cmp.Or(s.user.FetchMaxPartitionBytes, fit(response/4, 1<<20))
+	total = cmp.Or(s.user.FetchMaxBytes, max(fit(response, 50<<20), partition))
 	return total, min(partition, total)
 }

@@ -20,7 +20,7 @@ type batch struct {
 func (b *batch) full() bool { return len(b.nodes) >= b.limit }
 
 func (b *batch) admits(n *node) bool {
-	return !b.full() && (n.State.batchLimit == 0 || len(b.nodes) < n.State.batchLimit)
+	return n.Record.Kafka != nil && n.Record.Invalid == nil && !b.full() && (n.State.batchLimit == 0 || len(b.nodes) < n.State.batchLimit)
 }
 
 // dueBatch returns the oldest batch that is full or has waited long enough.
@@ -83,7 +83,7 @@ func (e *Engine) fill(p *partition) {
 
 func (e *Engine) joinBehind(b *batch, ahead *node) {
 	n, p := ahead.Behind(), ahead.State.p
-	if n == nil || n.Held() || n.Record.Kafka == nil || n.Record.Invalid != nil || n.Record.Due > e.now || !b.admits(n) {
+	if n == nil || n.Held() || n.Record.Due > e.now || !b.admits(n) {
 		return
 	}
 	if n.State.p = p; e.claim(n) {

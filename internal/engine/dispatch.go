@@ -122,6 +122,8 @@ func (e *Engine) next(p *partition) *node {
 		case !e.claim(n):
 			p.queue.Release(n)
 			p.crowded = true
+		case p.counts[WaitWorker] > 0:
+			return n // to the batch; one that needs no handler ends it, and comes after it
 		case n.Record.Kafka == nil:
 			e.succeed([]*node{n}, nil)
 		case n.Record.Invalid != nil:

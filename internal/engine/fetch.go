@@ -139,8 +139,17 @@ func (e *Engine) Topics() (owned, stale []string) {
 }
 
 // SetEnd notes where a partition's log ends, for lag while nothing is fetched.
-func (e *Engine) SetEnd(tp TopicPartition, end int64) {
-	if p := e.partitions[tp]; p != nil {
-		p.end = max(end, p.offsets.Position())
+// It reports whether records were there at the last call too, and were wanted,
+// and no fetch has brought them.
+func (e *Engine) SetEnd(tp TopicPartition, end int64) (unfetched bool) {
+	p := e.partitions[tp]
+	if p == nil {
+		return false
 	}
+	position, before := p.offsets.Position(), p.expected
+	p.end, p.expected = max(end, position), 0
+	if end > position && p.active() && !p.full && !e.waiting {
+		p.expected = position + 1
+	}
+	return before != 0 && before == p.expected
 }

@@ -2,10 +2,6 @@ package engine
 
 import "time"
 
-// quietLimit is how long the engine goes without a poll, since the client
-// reports errors only through polls.
-const quietLimit = time.Second
-
 type flowState struct {
 	records int   // unfinished, over all partitions
 	bytes   int64 // of those
@@ -15,7 +11,6 @@ type flowState struct {
 	shareRecords, shareBytes int64 // of each active partition
 	resume                   []TopicPartition
 	waiting                  bool // the last Flow said not to poll
-	polledAt                 time.Duration
 }
 
 type partitionFlow struct {
@@ -23,6 +18,9 @@ type partitionFlow struct {
 	full        bool
 	fetchPaused bool
 	appetite    appetite // as of the last Flow
+	// expected is the position at which the last SetEnd saw records that a poll
+	// should bring, plus one; or 0.
+	expected int64
 }
 
 // appetite is how much a partition needs records.
@@ -30,16 +28,15 @@ type appetite uint8
 
 const (
 	sated   appetite = iota
-	willing          // below its low watermark
-	hungry           // below half its share, or with room to borrow and little to run
+	willing          // below its low watermark, or with room to borrow and little to run
+	hungry           // below half its share, or willing and about to leave workers idle
 )
 
-// Flow tells the poller what to do: resume, then pause, then poll or wait.
+// Flow tells the poller what to do: resume, then pause, then poll or wait for
+// SignalFlow.
 type Flow struct {
 	Resume, Pause []TopicPartition
 	Poll          bool
-	// Until, if Poll is false, is when to ask again without a signal.
-	Until time.Duration
 }
 
 // below reports whether p holds less than tenths/10 of its share.
@@ -53,13 +50,16 @@ func (p *partition) mayBorrow() bool {
 }
 
 func (e *Engine) appetiteOf(p *partition) appetite {
+	candidates, calls := p.queue.Candidates(), e.cfg.Concurrency*max(1, e.cfg.BatchSize)
+	hasRoom := e.below(p, 9) || !p.full && e.below(p, 10)
+	borrows := !e.noRoom && candidates < calls && p.mayBorrow()
 	switch {
-	case e.below(p, 5), !e.noRoom && p.queue.Candidates() < e.cfg.Concurrency*max(1, e.cfg.BatchSize) && p.mayBorrow():
+	case !hasRoom && !borrows:
+		return sated
+	case e.below(p, 5), candidates*len(e.owned) < calls && p.mayBorrow():
 		return hungry
-	case e.below(p, 9), !p.full && e.below(p, 10):
-		return willing
 	}
-	return sated
+	return willing
 }
 
 // Flow decides on the next poll.
@@ -95,19 +95,15 @@ func (e *Engine) Flow(now time.Duration) Flow {
 		}
 	}
 
-	if !e.waiting {
-		e.polledAt = now
-	}
-	f.Until = e.polledAt + quietLimit
-	f.Poll = len(toPause) == 0 || most == hungry || now >= f.Until
+	f.Poll = len(toPause) == 0 || most == hungry
 	e.waiting = !f.Poll
 	e.signals &^= SignalFlow
 	if !f.Poll {
 		return f
 	}
 	for _, p := range toPause {
-		// One that is nearly due may take its prefetch while others leave room.
-		if most == hungry && !e.noRoom && e.below(p, 20) && p.mayBorrow() {
+		// One that is nearly due may take its prefetch.
+		if e.below(p, 10) || e.totalBelow(10) && e.below(p, 20) && p.mayBorrow() {
 			continue
 		}
 		p.fetchPaused = true

@@ -53,6 +53,9 @@ func (e *Engine) send(nodes []*node, s *Send) {
 	case e.admit(s):
 	case len(nodes) == 1:
 		s.partitions[0].unfit = append(s.partitions[0].unfit, s)
+		if p := s.partitions[0]; !p.active() {
+			e.stepTenure(p) // it may have been the last thing under way
+		}
 	default:
 		// A batch may hold both the lowest record and one too far ahead, and so
 		// never fit. Single records always do in the end.

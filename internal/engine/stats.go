@@ -47,7 +47,7 @@ type Oldest struct {
 	Offset int64
 	Status Status
 	Age    time.Duration
-	// SinceStart is the time since its latest call began, if there was one.
+	// SinceStart is the time since its call began, while that or its output is under way.
 	SinceStart time.Duration
 	Attempts   int
 	LastError  string
@@ -104,8 +104,8 @@ func (p *partition) oldest(now time.Duration, runnable Status) *Oldest {
 		if n.State.status != queued {
 			o.Status = n.State.status
 		}
-		if n.State.startedAt > 0 {
-			o.SinceStart = now - n.State.startedAt
+		if o.Status == Running || o.Status == WaitOutput {
+			o.SinceStart = now - max(n.State.startedAt, runnableSince(n))
 		}
 		if n.State.failure != nil {
 			o.LastError = n.State.failure.Text

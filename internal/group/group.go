@@ -89,6 +89,16 @@ func (m *Member) LearnSessionTimeout(ctx context.Context) {
 	}
 }
 
+// FindCoordinator returns why the group has no coordinator, or nil.
+func (m *Member) FindCoordinator(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if err := m.admin.FindGroupCoordinators(ctx, m.Group)[m.Group].Err; err != nil {
+		return fmt.Errorf("finding the group's coordinator: %w", err)
+	}
+	return nil
+}
+
 // Topic is what the brokers say of a topic now.
 type Topic struct {
 	ID  [16]byte
