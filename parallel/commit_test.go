@@ -170,6 +170,7 @@ func TestANewGroupCommitsItsStartOffsetAndRunsFromThere(t *testing.T) {
 		"time":               {kgo.ConsumeStartOffset(from.AfterMilli(minute(6).UnixMilli())), 6},
 		"future time":        {kgo.ConsumeStartOffset(from.AfterMilli(minute(600).UnixMilli())), 10},
 		"lookback":           {kgo.ConsumeStartOffset(kgo.LookbackOffset(150 * time.Second)), 7},
+		"rewind alone":       {kgo.ConsumeResetOffset(kgo.RewindOffset(150 * time.Second)), 2},
 		"reset offset alone": {kgo.ConsumeResetOffset(from.AtEnd()), 10},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -226,4 +227,15 @@ func TestNothingRunsUntilAPartitionsStartOffsetIsCommitted(t *testing.T) {
 	p.wantRan(1)
 	refusal.Remove()
 	k.awaitCommit(1, 5)
+}
+
+func TestLagReachesZeroWhenEveryUnreadRecordIsDeleted(t *testing.T) {
+	t.Parallel()
+	k := newCluster(t, 1)
+	k.produce(keyed(0, 30, 10)...)
+	k.plantCommit(10, "")
+	must(t, k.DeleteRecords(topic, 0, 30))
+	m := k.start(smallestConfig())
+	k.awaitCommit(0, 30)
+	m.awaitLogLine("deleted", "from=10", "to=30")
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/parallel"
@@ -247,4 +248,13 @@ func (k *cluster) recreateTopic(records int) {
 	k.client = k.newClient() // the old one knows the old topic's id
 	k.admin = kadm.NewClient(k.client)
 	k.produce(keyed(0, records, records)...)
+}
+
+func TestTheCompletedSetWorksOnBrokersWithoutTopicIDs(t *testing.T) {
+	t.Parallel()
+	k := newCluster(t, 1, kfake.MaxVersions(kversion.V2_5_0()))
+	k.produce(keyed(0, 10, 10)...)
+	k.leaveHoles(8, 2, 5)
+	k.leaveHoles(2)
+	k.wantCommit(0, 10)
 }

@@ -61,8 +61,10 @@ func TestEveryTopicIsConsumedWithLanesOfItsOwn(t *testing.T) {
 		topics []string
 		opts   []kgo.Opt
 	}{
-		"by name":    {topics: []string{topic, "orders-eu"}},
-		"by pattern": {[]string{"^orders"}, []kgo.Opt{kgo.ConsumeRegex()}},
+		"by name":                  {topics: []string{topic, "orders-eu"}},
+		"named twice":              {topics: []string{topic, "orders-eu", topic}},
+		"by pattern under KIP-848": {[]string{"^orders.*"}, []kgo.Opt{kgo.ConsumeRegex(), serverSideGroup.option}},
+		"by pattern":               {[]string{"^orders"}, []kgo.Opt{kgo.ConsumeRegex()}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -74,7 +76,7 @@ func TestEveryTopicIsConsumedWithLanesOfItsOwn(t *testing.T) {
 			first, second := p.await(0, 0), p.await(0, 0)
 			first.finish()
 			second.finish()
-			must(t, m.stop())
+			m.awaitRecovery(2)
 			if commits := k.GroupInfo(group).Commits; commits[topic][0].Offset != 1 || commits["orders-eu"][0].Offset != 1 {
 				t.Errorf("the commits are %+v, want 1 on both topics", commits)
 			}
@@ -168,4 +170,26 @@ func TestKeysAndValuesStayOutOfTheLog(t *testing.T) {
 	if strings.Contains(m.logs.String(), "secret") {
 		t.Error("the log has the record's key or value")
 	}
+}
+
+func TestUserCodeMayCallItsConsumer(t *testing.T) {
+	t.Parallel()
+	k := newCluster(t, 1)
+	k.produce(keyed(0, 3, 3)...)
+	var m *member
+	m = k.prepare(parallel.Config{
+		KeyFunc:    func(*kgo.Record) []byte { return []byte(m.Stats().State) },
+		Backoff:    func(int, error) time.Duration { return time.Duration(m.Stats().FailedAttempts) },
+		OnAssigned: func(context.Context, parallel.Partitions) error { return m.SetConcurrency(2) },
+		OnRevoked:  func(context.Context, parallel.Partitions, bool) { m.Pause() },
+		Handler: func(ctx context.Context, _ *kgo.Record) error {
+			if parallel.Attempt(ctx) == 1 {
+				return errors.New("once more")
+			}
+			return m.Health()
+		},
+	})
+	m.run()
+	k.awaitCommit(0, 3)
+	must(t, m.stop())
 }

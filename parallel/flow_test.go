@@ -76,7 +76,7 @@ func TestFetchingStopsAtTheHighWatermarkAndResumesAtTheLow(t *testing.T) {
 			m.awaitBackpressure(0)
 			p.await(0, 0).finish()
 			fifth := p.await(0, 5)
-			k.awaitQuietFetches(m, 95)
+			time.Sleep(300 * time.Millisecond) // for a poll that must not come
 			if s := m.Stats(); s.BufferedRecords != 95 || s.BufferedBytes != 95*1000 {
 				t.Errorf("between the watermarks %d records of %d bytes are buffered, want 95 of 1,000 each", s.BufferedRecords, s.BufferedBytes)
 			}

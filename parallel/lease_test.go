@@ -1,10 +1,14 @@
 package parallel_test
 
 import (
+	"context"
+	"errors"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/parallel"
@@ -70,4 +74,29 @@ func TestAnIdleMemberKeepsItsLeaseWhateverItsCommitInterval(t *testing.T) {
 	time.Sleep(leaseSession)
 	k.produce(keyed(0, 5, 5)...)
 	m.awaitFinishedCount(5)
+}
+
+func TestKeptPartitionsWorkThroughAJoinThatOutlastsTheSession(t *testing.T) {
+	t.Parallel()
+	m, _ := newCluster(t, 6).holdInJoin(kgo.SessionTimeout(leaseSession))
+	time.Sleep(leaseSession)
+	m.Resume()
+	m.awaitFinishedCount(10)
+}
+
+func TestOnePartitionsRefusedCommitsDoNotCostTheOthersTheLease(t *testing.T) {
+	t.Parallel()
+	k := newCluster(t, 2)
+	defer k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Partitions: []int32{1}, Count: -1}).Remove()
+	k.fill(1, 1, 1)
+	m := k.start(parallel.Config{
+		Backoff: func(int, error) time.Duration { return leaseSession },
+		Handler: func(ctx context.Context, _ *kgo.Record) error {
+			if parallel.Attempt(ctx) == 1 {
+				return errors.New("once more")
+			}
+			return nil
+		},
+	}, kgo.SessionTimeout(leaseSession))
+	m.awaitFinishedCount(1)
 }

@@ -79,10 +79,11 @@ func (m *member) awaitDraining() int32 {
 	return s.Partitions[slices.IndexFunc(s.Partitions, isDraining)].Partition
 }
 
-// expel takes the group's only member out, as its session's end would.
-func (k *cluster) expel(protocol groupProtocol) {
+func (k *cluster) onlyMemberID() string { return k.GroupInfo(group).Members[0].MemberID }
+
+// expel takes a member out of the group, as its session's end would.
+func (k *cluster) expel(protocol groupProtocol, id string) {
 	k.t.Helper()
-	id := k.GroupInfo(group).Members[0].MemberID
 	if protocol.name == serverSideGroup.name {
 		req := kmsg.NewPtrConsumerGroupHeartbeatRequest()
 		req.Group, req.MemberID, req.MemberEpoch = group, id, -1
@@ -104,4 +105,25 @@ func (k *cluster) fill(partitions int32, n, keys int) {
 	for partition := range partitions {
 		k.produce(keyed(partition, n, keys)...)
 	}
+}
+
+// holdInJoin returns a paused cooperative member whose join waits for another
+// member's endless drain, and the two of the six partitions that it has kept.
+// Each has five records.
+func (k *cluster) holdInJoin(opts ...kgo.Opt) (m *member, kept []int32) {
+	k.t.Helper()
+	m = k.startPaused(parallel.Config{DrainTimeout: shortDrain, CommitInterval: time.Hour, Handler: doNothing}, opts...)
+	m.awaitOwned(6)
+	slow := newPuppet(k.t, holdAll)
+	drainer := k.start(parallel.Config{DrainTimeout: time.Hour, Handler: slow.handle})
+	owned := drainer.awaitOwned(3)
+	k.fill(6, 5, 1)
+	for _, partition := range owned {
+		slow.await(partition, 0)
+	}
+	k.startPaused(smallestConfig())
+	drainer.awaitDraining()
+	kept = m.awaitOwned(2)
+	eventually(k.t, "the join to wait", func() bool { return k.GroupInfo(group).State == "PreparingRebalance" })
+	return m, kept
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/history"
@@ -32,7 +33,7 @@ type traffic struct {
 }
 
 func startTraffic(t *testing.T, opts ...kgo.Opt) *traffic {
-	tr := &traffic{k: newCluster(t, trafficPartitions), rec: history.NewRecorder(history.ByKey), opts: opts}
+	tr := &traffic{k: newCluster(t, trafficPartitions, kfake.NumBrokers(2)), rec: history.NewRecorder(history.ByKey), opts: opts}
 	tr.stuck.Store(true)
 	quit, done := make(chan struct{}), make(chan struct{})
 	tr.stop = sync.OnceFunc(func() {
@@ -139,5 +140,18 @@ func TestConstantCommitsSurviveAMemberThatComesAndGoes(t *testing.T) {
 			must(t, visitor.stop())
 		}
 		tr.judge(stayer)
+	})
+}
+
+func TestAMovingCoordinatorRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	forEachProtocol(t, func(t *testing.T, protocol groupProtocol) {
+		tr := startTraffic(t, protocol.option)
+		m := tr.join(time.Millisecond)
+		for range 4 {
+			m.awaitFinishedCount(m.Stats().Finished + 50)
+			tr.k.RehashCoordinators()
+		}
+		tr.judge(m)
 	})
 }

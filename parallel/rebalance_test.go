@@ -1,7 +1,6 @@
 package parallel_test
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -42,45 +40,29 @@ func TestARevokeWaitsForRunningRecordsAndLeavesQueuedOnesToTheNextOwner(t *testi
 func TestAFullPartitionThatIsRevokedAndComesBackIsFetchedAgain(t *testing.T) {
 	t.Parallel()
 	forEachProtocol(t, func(t *testing.T, protocol groupProtocol) {
-		k, p := newCluster(t, 2), newPuppet(t, holdNone)
-		for range 10 {
-			k.fill(2, 20, 20)
-		}
-		a := k.startPaused(parallel.Config{MaxBufferedRecords: 40, Handler: p.handle}, protocol.option, kgo.FetchMaxPartitionBytes(1))
-		k.awaitQuietFetches(a, 40)
+		k, p := newCluster(t, 4), newPuppet(t, holdNone)
+		oneBatch := k.backlog(20, slices.Concat(keyed(0, 200, 20), keyed(1, 200, 20), keyed(2, 200, 20)))
+		a := k.startPaused(parallel.Config{MaxBufferedRecords: 40, Handler: p.handle}, protocol.option, oneBatch)
+		a.awaitStats("three full partitions", func(s parallel.Stats) bool { return s.BufferedRecords >= 60 })
+		// To poll for the fourth, the member has to pause them in the client.
+		k.produce(keyed(3, 1, 1)...)
+		eventually(t, "the fourth partition's record", func() bool { return a.partition(3).BufferedRecords == 1 })
 
 		b := k.startPaused(smallestConfig(), protocol.option)
-		b.awaitOwned(1)
-		kept := a.awaitOwned(1)[0]
-		a.awaitStats("only the kept partition's records to count", func(s parallel.Stats) bool {
-			return len(s.Partitions) == 1 && s.BufferedRecords == s.Partitions[0].BufferedRecords
+		b.awaitOwned(2)
+		a.awaitStats("only the kept partitions' records to count", func(s parallel.Stats) bool {
+			return len(s.Partitions) == 2 && s.BufferedRecords == s.Partitions[0].BufferedRecords+s.Partitions[1].BufferedRecords
 		})
 		must(t, b.stop())
-		a.awaitOwned(2)
+		a.awaitOwned(4)
 		a.Resume()
-		for _, partition := range []int32{kept, 1 - kept} {
-			k.awaitCommit(partition, 200)
-			p.wantRan(partition, offsetsIn(0, 200)...)
+		for partition, end := range []int64{200, 200, 200, 1} {
+			k.awaitCommit(int32(partition), end)
+			p.wantRan(int32(partition), offsetsIn(0, end)...)
 		}
 		if s := a.Stats(); s.BufferedRecords != 0 || s.BufferedBytes != 0 {
 			t.Errorf("%d records of %d bytes still count as buffered, want none", s.BufferedRecords, s.BufferedBytes)
 		}
-	})
-}
-
-// awaitQuietFetches waits until m holds that many records, and for longer than
-// the second after which a full member pauses its fetches in the client.
-func (k *cluster) awaitQuietFetches(m *member, records int) {
-	k.t.Helper()
-	m.awaitStats("a full buffer", func(s parallel.Stats) bool { return s.BufferedRecords >= records })
-	fetches := k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Count: -1, Observe: true})
-	defer fetches.Remove()
-	hits, since := 0, time.Now()
-	eventually(k.t, "fetches to cease", func() bool {
-		if n := fetches.Hits(); n != hits {
-			hits, since = n, time.Now()
-		}
-		return time.Since(since) > 1300*time.Millisecond
 	})
 }
 
@@ -171,48 +153,6 @@ func TestARevokeWhoseCommitIsAlwaysRefusedEndsAndItsRecordsReplay(t *testing.T) 
 	k.awaitCommit(moved, 1)
 	k.awaitCommit(1-moved, 1)
 	must(t, a.stop())
-}
-
-func TestAnExpelledMemberCancelsAtOnceAndCommitsNothingMore(t *testing.T) {
-	t.Parallel()
-	forEachProtocol(t, func(t *testing.T, protocol groupProtocol) {
-		k, p := newCluster(t, 1), newPuppet(t, holdOffsets(2))
-		p.deaf = true
-		k.produce(keyed(0, 10, 1)...)
-		reported, rejoin := make(chan bool, 2), make(chan struct{})
-		m := k.start(parallel.Config{DrainTimeout: time.Hour, Handler: p.handle, OnRevoked: func(_ context.Context, _ parallel.Partitions, lost bool) {
-			reported <- lost
-			select {
-			case <-rejoin:
-			case <-t.Context().Done():
-			}
-		}}, protocol.option)
-		running := p.await(0, 2)
-		k.awaitCommit(0, 2)
-		ahead := k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Count: -1, Observe: true, When: func(req kmsg.Request) bool {
-			return req.(*kmsg.OffsetCommitRequest).Topics[0].Partitions[0].Offset > 2
-		}})
-
-		k.expel(protocol)
-		running.awaitCancel(t, parallel.ErrLost)
-		if !receive(t, "OnRevoked", reported) {
-			t.Error("OnRevoked was told that the partition is not lost")
-		}
-		running.finish()
-		if s := m.awaitStats("the call to end", func(s parallel.Stats) bool { return s.Running == 0 }); s.BufferedRecords != 0 || s.Finished != 2 {
-			t.Errorf("stats are %+v, want nothing buffered and 2 finished", s)
-		}
-
-		close(rejoin)
-		again := p.await(0, 2)
-		p.wantRan(0, 0, 1, 2, 2)
-		if ahead.Hits() > 0 {
-			t.Error("the member tried to commit work that it finished after the loss")
-		}
-		again.finish()
-		k.awaitCommit(0, 10)
-		must(t, m.stop())
-	})
 }
 
 func TestKeptPartitionsWorkWhileAnotherDrains(t *testing.T) {

@@ -155,27 +155,15 @@ func TestRunNamesAHandlerThatNeverReturnsAndAnotherMemberRunsItsRecord(t *testin
 
 func TestAStopCommitsWhileTheJoinWaitsForAnotherMembersDrain(t *testing.T) {
 	t.Parallel()
-	k, slow := newCluster(t, 6), newPuppet(t, holdAll)
-	a := k.startPaused(parallel.Config{DrainTimeout: shortDrain, CommitInterval: time.Hour, Handler: doNothing})
-	a.awaitOwned(6)
-	b := k.start(parallel.Config{DrainTimeout: time.Hour, Handler: slow.handle})
-	owned := b.awaitOwned(3)
-	k.fill(6, 5, 1)
-	for _, partition := range owned {
-		slow.await(partition, 0)
-	}
-	k.startPaused(smallestConfig())
-	b.awaitDraining()
-	kept := a.awaitOwned(2)
-	eventually(t, "the join to wait", func() bool { return k.GroupInfo(group).State == "PreparingRebalance" })
-
-	a.Resume()
-	a.awaitFinishedCount(10)
-	must(t, a.stopInTime())
+	k := newCluster(t, 6)
+	m, kept := k.holdInJoin()
+	m.Resume()
+	m.awaitFinishedCount(10)
+	must(t, m.stopInTime())
 	for _, partition := range kept {
 		k.wantCommit(partition, 5)
 	}
-	b.awaitDraining()
+	k.wantMembers(2) // or its partitions would stand still for a session timeout
 }
 
 func TestRunReturnsInTimeAndWrapsAFailedLastCommit(t *testing.T) {
