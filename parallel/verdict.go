@@ -91,7 +91,10 @@ func batchErrors(err error) (named BatchErrors, direct bool) {
 }
 
 func (v verdict) failure(err error, attempt int) *engine.Failure {
-	f := &engine.Failure{Err: err, Text: output.ErrorText(err), Permanent: IsPermanent(err), Trace: v.trace}
+	f := &engine.Failure{Err: err, Text: output.ErrorText(err), Permanent: IsPermanent(err)}
+	if v.cfg.Handler != nil { // a batch's span is in no record's trace
+		f.Trace = v.trace
+	}
 	switch delay, asked := RetryDelay(err); {
 	case f.Permanent:
 	case asked:

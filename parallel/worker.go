@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/sluice/sluice/internal/attempt"
 	"github.com/sluice/sluice/internal/engine"
 )
@@ -91,7 +93,8 @@ func (c *Consumer) work(w *worker) {
 // the handler's on. mu is held.
 func (c *Consumer) contextsFor(w *worker) (context.Context, *attempt.Context) {
 	if w.ctx == nil {
-		w.ctx, w.cancel = context.WithCancelCause(c.values)
+		// A span around Run is no record's parent.
+		w.ctx, w.cancel = context.WithCancelCause(trace.ContextWithSpanContext(c.values, trace.SpanContext{}))
 	}
 	if len(c.contexts) == 0 {
 		c.contexts = make([]attempt.Context, contextSlab)

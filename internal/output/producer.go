@@ -93,9 +93,10 @@ func (p *producer) newJob(s *engine.Send) *job {
 }
 
 // sendable is a copy of r for the client and its hooks to write to.
-func sendable(r *kgo.Record) *kgo.Record {
+// A tracing hook takes its parent from the record's context.
+func (p *producer) sendable(ctx context.Context, r *kgo.Record) *kgo.Record {
 	c := *r
-	c.Headers = slices.Clone(r.Headers)
+	c.Headers, c.Context = slices.Clone(r.Headers), p.Telemetry.Extract(ctx, r)
 	return &c
 }
 
@@ -104,7 +105,7 @@ func (p *producer) start(ctx context.Context, j *job) {
 	p.inFlight++
 	j.results, j.waiting = make([]result, len(j.records)), len(j.records)
 	for i, r := range j.records {
-		p.Client.Produce(ctx, sendable(r), func(sent *kgo.Record, err error) {
+		p.Client.Produce(ctx, p.sendable(ctx, r), func(sent *kgo.Record, err error) {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			j.results[i] = result{sent.Partition, err}
@@ -136,7 +137,7 @@ func (p *producer) sendAlone(ctx context.Context, j *job) {
 	var err error
 	for i, r := range j.records {
 		if err == nil {
-			err = p.Client.ProduceSync(ctx, sendable(r)).FirstErr()
+			err = p.Client.ProduceSync(ctx, p.sendable(ctx, r)).FirstErr()
 		}
 		j.results[i].err = err
 	}

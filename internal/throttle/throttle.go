@@ -15,6 +15,8 @@ const (
 	slack = 4 * time.Millisecond
 	// recheck bounds the wait before a changed limit is noticed.
 	recheck = 100 * time.Millisecond
+	// maxInterval keeps a tiny rate from overflowing a Duration.
+	maxInterval = 365 * 24 * time.Hour
 )
 
 // Throttle hands out a limiter's tokens.
@@ -24,6 +26,9 @@ type Throttle struct {
 	// in the line when the limiter is shared.
 	reserved []token
 	limit    rate.Limit // under which they were reserved
+	// refilledAt is when a bucket that paid for each token as it was spent would be
+	// full again. It keeps a token that is spent late apart from the next one.
+	refilledAt time.Time
 }
 
 type token struct {
@@ -43,10 +48,18 @@ func (t *Throttle) Take(now time.Time) (ok bool, wait time.Duration) {
 	if len(t.reserved) == 0 {
 		return false, recheck
 	}
-	if wait = t.reserved[0].at.Sub(now); wait > 0 {
+	interval := time.Duration(min(float64(time.Second)/float64(t.limit), float64(maxInterval)))
+	allowance := time.Duration(min(float64(interval)*float64(t.limiter.Burst()-1), float64(maxInterval))) + slack
+	if wait = max(t.reserved[0].at.Sub(now), t.refilledAt.Add(-allowance).Sub(now)); wait > 0 {
 		return false, min(wait, recheck)
 	}
 	t.reserved = t.reserved[1:]
+	if t.refilledAt.Before(now) {
+		t.refilledAt = now
+	}
+	if t.limit > 0 {
+		t.refilledAt = t.refilledAt.Add(interval)
+	}
 	return true, 0
 }
 
@@ -57,7 +70,7 @@ func (t *Throttle) discardStale(now time.Time) {
 		for i := len(t.reserved) - 1; i >= 0; i-- {
 			t.reserved[i].reservation.CancelAt(now)
 		}
-		t.reserved, t.limit = nil, limit
+		t.reserved, t.limit, t.refilledAt = nil, limit, now
 	}
 	for len(t.reserved) > 0 {
 		late := now.Sub(t.reserved[0].at)

@@ -33,9 +33,20 @@ func Run(ctx context.Context, handler parallel.Handler, r *kgo.Record, n int) Re
 	return call(ctx, n, func(ctx context.Context) error { return handler(ctx, r) })
 }
 
-// RunBatch is Run for a batch handler.
+// RunBatch is Run for a batch handler. A BatchErrors that names no failure is
+// success, as it is to sluice.
 func RunBatch(ctx context.Context, handler parallel.BatchHandler, batch []*kgo.Record, n int) Result {
-	return call(ctx, n, func(ctx context.Context) error { return handler(ctx, batch) })
+	return call(ctx, n, func(ctx context.Context) error {
+		err := handler(ctx, batch)
+		named, direct := err.(parallel.BatchErrors) //nolint:errorlint // a wrapped one is a failure
+		for _, cause := range named {
+			direct = direct && cause == nil
+		}
+		if direct {
+			return nil
+		}
+		return err
+	})
 }
 
 func call(parent context.Context, n int, handler func(context.Context) error) Result {
