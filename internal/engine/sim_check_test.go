@@ -1,0 +1,299 @@
+package engine_test
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/rebalance"
+)
+
+// lastCommitRetry is the longest that a refused commit waits.
+const lastCommitRetry = 500 * ms
+
+func (w *world) tight() bool { return min(w.MaxMetadataBytes, w.brokerLimit) < roomyMetadata }
+
+// checkStored checks the stored commit as a new owner would read it now.
+func (w *world) checkStored(l *partitionLog) {
+	r := w.resume(l)
+	if r.distrusted && !l.truncated {
+		w.t.Fatalf("promise 4: the set of %s is not trusted, though the log is whole", l.tp)
+	}
+	for _, rec := range l.records {
+		switch skipped := r.skips(rec.offset); {
+		case rec.control:
+		case skipped && !rec.done:
+			w.t.Fatalf("promise 1: the commit %v skips the unfinished %s", relative{w.decode(l.stored), l}, rec)
+		case !w.Transactional:
+		case skipped && rec.emits && rec.written == 0:
+			w.t.Fatalf("exactly once: %s is committed without its output", rec)
+		case !skipped && rec.written > 0 && !r.distrusted:
+			w.t.Fatalf("exactly once: the output of %s is committed, and the record is not", rec)
+		}
+	}
+}
+
+// write adds a job of a committed transaction to what readers see.
+func (w *world) write(j *job) {
+	for _, it := range j.items {
+		if it.done = true; !it.emits && j.send.Dead == nil {
+			continue
+		}
+		if it.written++; it.written > 1 {
+			w.t.Fatalf("exactly once: the output of %s is written twice", it)
+		}
+		if !slices.Contains(it.log.records, it.record) {
+			continue
+		}
+		for _, later := range it.log.records {
+			if later.written > 0 && it.before(later) {
+				w.t.Fatalf("promise 2: the output of %s follows that of %s", it, later)
+			}
+		}
+	}
+}
+
+// checkPlanned checks a commit against its tenure, whether or not it will arrive.
+func (m *member) checkPlanned(t *tenure, c *engine.Commit) {
+	s := m.w.decode(c)
+	m.logf("commits %s at %v", c.TopicPartition, relative{s, t.log})
+	if len(c.Metadata) > m.w.MaxMetadataBytes {
+		m.failf("the metadata has %d bytes", len(c.Metadata))
+	}
+	var left []*item
+	for _, it := range t.items {
+		covered := covers(s, it.offset)
+		if covered && it.state == unfit && !it.emits && m.w.Transactional {
+			it.state, it.done = finished, true
+		}
+		// A transaction covers what it holds the output of.
+		safe := it.state == finished || it.state == sending && m.w.Transactional
+		switch {
+		case covered && !safe:
+			m.failf("promise 1: the commit covers %s, which is %s", it, it.state)
+		case covered && slices.ContainsFunc(left, func(earlier *item) bool { return earlier.before(it.record) }):
+			m.failf("promise 2: the commit covers %s, and not all of its lane before it", it)
+		case !covered && safe && !it.tooLate && (m.w.Transactional || !m.w.tight()):
+			m.failf("promise 4: the commit leaves out %s, which is %s", it, it.state)
+		case !covered:
+			left = append(left, it)
+		}
+	}
+}
+
+func (m *member) checkStart(c *call) {
+	w := m.w
+	switch {
+	case m.expelled:
+		m.failf("lease: %v starts after the member was expelled", c.items)
+	case len(m.calls) >= m.concurrency, len(c.items) > max(1, w.BatchSize):
+		m.failf("%v starts beside %d calls, above a limit", c.items, len(m.calls))
+	case w.tokenGap > 0 && m.tokens != 1:
+		m.failf("%v starts on %d tokens", c.items, m.tokens)
+	case m.outputFull():
+		m.failf("%v starts although output fills the buffer", c.items)
+	}
+	for i, it := range c.items {
+		switch t := it.tenure; {
+		case it.state != waiting:
+			m.failf("promise 4: %s starts, and is %s", it, it.state)
+		case it.blocker(c.items[:i]) != nil:
+			m.failf("promise 2: %s starts before %s is finished", it, it.blocker(c.items[:i]))
+		case m.laneBusy(it):
+			m.failf("promise 2: %s starts beside a call in its lane", it)
+		case w.now < it.notBefore:
+			m.failf("%s starts before %v", it, it.notBefore)
+		case m.barred(t):
+			m.failf("%s starts while its partition is draining, paused or without its first commit", it)
+		case c.Attempts[i] != it.attempts+1:
+			m.failf("%s starts as attempt %d, want %d", it, c.Attempts[i], it.attempts+1)
+		case it.log.tp.Topic != c.items[0].log.tp.Topic:
+			m.failf("the batch %v has two topics", c.items)
+		}
+	}
+}
+
+func (m *member) barred(t *tenure) bool {
+	return t.draining || m.allPaused || m.userPaused[t.log.id] || t.savedRewinds < t.rewinds
+}
+
+// laneBusy counts abandoned calls too.
+func (m *member) laneBusy(it *item) bool {
+	return slices.ContainsFunc(m.calls, func(c *call) bool {
+		return slices.ContainsFunc(c.items, func(other *item) bool { return other.log == it.log && other.lane == it.lane })
+	})
+}
+
+func (m *member) outputBytes() (sum int64) {
+	for _, j := range m.jobs {
+		sum += j.bytes(m.w.Transactional)
+	}
+	return sum
+}
+
+func (m *member) outputFull() bool { return m.outputBytes() > m.w.MaxBufferedBytes/2 }
+
+// checkRelease checks that a drain ended for a reason, and left nothing to repeat.
+func (m *member) checkRelease(t *tenure) {
+	w := m.w
+	switch {
+	case m.losing:
+		return
+	case !t.draining:
+		m.failf("%s is released without a revoke", t.log.tp)
+	case t.uncommitted && !t.shutOut && w.now < t.cancelAt+rebalance.Grace+rebalance.CommitTime:
+		m.failf("promise 4: the last commit of %s is given up early", t.log.tp)
+	}
+	m.checkDrained(t)
+	mayBeCut := w.tight() && !w.Transactional && (t.reopened || m.lowered || t.timedOut(w.now))
+	if t.uncommitted || m.expelled || mayBeCut {
+		return
+	}
+	stored := w.decode(t.log.stored)
+	for _, it := range t.items {
+		if it.state == finished && !it.tooLate && !covers(stored, it.offset) {
+			m.failf("promise 4: %s would repeat after a clean hand-over at %v", it, relative{stored, t.log})
+		}
+	}
+}
+
+// checkDrained runs when a draining partition holds no record any more.
+func (m *member) checkDrained(t *tenure) {
+	t.drop(func(it *item) bool {
+		if (it.state == running || it.state == sending) && !t.timedOut(m.w.now) {
+			m.failf("promise 4: the drain does not wait for %s, which is %s", it, it.state)
+		}
+		return true
+	})
+}
+
+// checkPoll checks that a poll cannot add to a partition that fills the buffer.
+func (m *member) checkPoll() {
+	for _, p := range m.engine.Stats(m.w.now).Partitions {
+		if !p.Draining && !m.fetchPaused[p.Partition] && (p.Records >= m.w.MaxBufferedRecords || p.Bytes >= m.w.MaxBufferedBytes) {
+			m.failf("promise 5: %s is polled with %d records and %d bytes", p.TopicPartition, p.Records, p.Bytes)
+		}
+	}
+}
+
+// check runs after each call of the engine, and whenever time has passed.
+func (m *member) check() {
+	s := m.engine.Stats(m.w.now)
+	m.checkSums(&s)
+	for i := range s.Partitions {
+		p := &s.Partitions[i]
+		if t := m.tenures[p.Partition]; t.draining {
+			m.checkDrain(t, p)
+		} else {
+			m.checkBuffer(t, p)
+			m.checkIdle(t, p, s.LeaseExpired)
+		}
+	}
+	if m.request == nil && m.commitAt > m.w.now && m.engine.CommitAt() < m.commitAt {
+		m.failf("the committer sleeps until %v, and is needed at %v", m.commitAt, m.engine.CommitAt())
+	}
+}
+
+func describe(p *engine.PartitionStats) string {
+	return fmt.Sprintf("%d records of %d bytes, by status %v, pause %q, oldest %+v", p.Records, p.Bytes, p.Counts, p.Pause, p.Oldest)
+}
+
+func (m *member) checkSums(s *engine.Stats) {
+	var counts [engine.Statuses]int
+	records, bytes := 0, m.outputBytes()
+	for i := range s.Partitions {
+		p, sum := &s.Partitions[i], 0
+		for status, n := range p.Counts {
+			if n < 0 {
+				m.failf("Stats counts %d records as %q", n, engine.Status(status))
+			}
+			counts[status] += n
+			sum += n
+		}
+		if sum != p.Records || (p.Oldest == nil) != (p.Records == 0) {
+			m.failf("the Stats of a partition do not add up: %s", describe(p))
+		}
+		records, bytes = records+p.Records, bytes+p.Bytes
+	}
+	if s.Counts != counts || s.Records != records || s.Bytes != bytes || s.Running != len(m.calls) {
+		m.failf("Stats is %+v, want %d records, %d bytes and %d calls", *s, records, bytes, len(m.calls))
+	}
+}
+
+func (m *member) checkDrain(t *tenure, p *engine.PartitionStats) {
+	now := m.w.now
+	if p.Records == 0 {
+		m.checkDrained(t)
+	}
+	busy := slices.ContainsFunc(t.items, func(it *item) bool { return !it.dropped && (it.state == running || it.state == sending) })
+	if !busy && m.request == nil && m.engine.CommitAt() > now+lastCommitRetry {
+		m.failf("the drain of %s waits for nothing", t.log.tp)
+	}
+	if m.advanceAt <= now {
+		return
+	}
+	if now >= t.cancelAt+rebalance.Grace+rebalance.CommitTime {
+		m.failf("promise 7: %s is still not released", t.log.tp)
+	}
+	for _, c := range m.calls {
+		if !c.cancelled && slices.ContainsFunc(c.items, func(it *item) bool { return it.tenure == t && m.overdue(it) && !it.dropped }) {
+			m.failf("%v is not cancelled after the drain timeout", c.items)
+		}
+	}
+}
+
+// checkBuffer compares an active partition's records with the model's, and
+// checks that it is fetched when it runs low.
+func (m *member) checkBuffer(t *tenure, p *engine.PartitionStats) {
+	var records, calls int
+	var bytes int64
+	for _, it := range t.items {
+		if it.open() {
+			records, bytes = records+1, bytes+int64(it.size)
+		}
+		if it.state == running {
+			calls++
+		}
+	}
+	// Offsets without a record count as one while the set has no room for them.
+	if p.Bytes != bytes || p.Counts[engine.Running] != calls || p.Records < records || p.Records > records && !m.w.tight() {
+		m.failf("Stats is %s, want %d records, %d running and %d bytes", describe(p), records, calls, bytes)
+	}
+	shares := int64(2 * m.w.partitions)
+	low := p.Records == 0 || shares*int64(p.Records+1) < int64(m.w.MaxBufferedRecords) && shares*(p.Bytes+1) < m.w.MaxBufferedBytes
+	if low && m.pollAt > m.w.now && (!m.polling || m.fetchPaused[t.log.id]) {
+		m.failf("promise 3: %s has %d records and is not fetched", t.log.tp, p.Records)
+	}
+}
+
+// checkIdle is promise 3: no worker sleeps beside a runnable record.
+func (m *member) checkIdle(t *tenure, p *engine.PartitionStats, leaseExpired bool) {
+	w := m.w
+	if p.Pause == engine.PausedByMetadata && !w.tight() {
+		m.failf("promise 3: %s waits for metadata that has room", t.log.tp)
+	}
+	stopped := m.barred(t) || leaseExpired || len(m.calls) >= m.concurrency || w.now < m.tokenAt || m.outputFull()
+	lowest := true
+	for _, it := range t.items {
+		if it.state == finished {
+			continue
+		}
+		// The lowest record always has room, unless a transaction has yet to take one below it.
+		crowded := p.Pause == engine.PausedByMetadata && (!lowest || p.Counts[engine.WaitOutput] > 0)
+		// A barrier also waits for offsets without a record that had no room.
+		crowded = crowded || it.barrier && w.tight() && p.Oldest.Offset < it.offset
+		lowest = false
+		switch {
+		case stopped || crowded || it.state != waiting || w.now < it.notBefore || it.blocker(nil) != nil || m.laneBusy(it):
+			it.idle = false
+			continue
+		case m.recruited || m.advanceAt <= w.now:
+			continue
+		case !it.idle:
+			it.idle, it.idleSince = true, w.now
+		}
+		if w.now >= it.idleSince+w.BatchWait {
+			m.failf("promise 3: %s has been runnable since %v, and a worker is idle: %s", it, it.idleSince, describe(p))
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package engine_test
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/rebalance"
+)
+
+// state is where an item stands, judged only by what went in and out of the engine.
+type state string
+
+const (
+	waiting  state = "waiting"
+	running  state = "running"
+	sending  state = "sending"  // its output or dead letter is not acknowledged
+	unfit    state = "unfit"    // it succeeded, and waits for room in a transaction
+	doomed   state = "doomed"   // it failed for good, and no dead letter is sent yet
+	held     state = "held"     // its dead letter is refused
+	finished state = "finished" // in a transaction, not yet committed
+)
+
+// item is a record within one tenure.
+type item struct {
+	*record
+	tenure    *tenure
+	state     state
+	dropped   bool // no result for it counts any more
+	tooLate   bool // its result came after the drain's grace, and need not count
+	attempts  int
+	notBefore time.Duration
+	// idleSince is since when it has been runnable, if idle is set.
+	idle      bool
+	idleSince time.Duration
+}
+
+func (it *item) open() bool { return it.state != finished && !it.dropped }
+
+func (it *item) finish() {
+	if !it.dropped {
+		it.state, it.done = finished, true
+	}
+}
+
+// setBack notes that an item which was to finish does not. It may leave a hole
+// that the completed set was given no room for.
+func (it *item) setBack(to state) {
+	it.state = to
+	t := it.tenure
+	t.reopened = t.reopened || it.offset < t.highest
+}
+
+// tenure is the model of one assignment of a partition.
+type tenure struct {
+	log       *partitionLog
+	inherited map[*record]bool
+	items     []*item // ascending
+	fetchedTo int64
+
+	// The client's cursor.
+	position int64
+	epoch    int32
+
+	// Nothing may start until a commit is accepted that knows of every rewind.
+	// An unsaved start counts as one.
+	rewinds, savedRewinds int
+	// highest is the highest offset that the completed set may have been asked
+	// to make room for: one that started, needs no call, or can be in a batch.
+	highest           int64
+	reopened, refused bool
+
+	draining             bool
+	cancelAt             time.Duration
+	uncommitted, shutOut bool
+}
+
+func newTenure(l *partitionLog, r resumption) *tenure {
+	t := &tenure{log: l, inherited: map[*record]bool{}, position: r.From.Next, epoch: r.From.Epoch}
+	if r.Unsaved {
+		t.rewinds++
+	}
+	for _, rec := range l.records {
+		if r.skips(rec.offset) {
+			t.inherited[rec], t.highest = true, rec.offset
+		} else if r.distrusted {
+			rec.written = 0 // with transactions an operator must reset the offset, and so asks for repeats
+		}
+	}
+	for _, done := range r.From.Finished {
+		t.highest = done.End
+	}
+	return t
+}
+
+// fetchFrom is where the client reads next: further back if the log was truncated.
+func (t *tenure) fetchFrom() int64 {
+	_, end := t.log.endOf(t.epoch)
+	return min(t.position, end)
+}
+
+func (t *tenure) fetched(r *record, as engine.Record, batches bool) {
+	if r.offset < t.fetchedTo {
+		gone := func(it *item) bool { return it.offset >= r.offset }
+		t.drop(gone)
+		t.items = slices.DeleteFunc(t.items, gone)
+	}
+	if batches || r.control || r.offset > t.fetchedTo && t.fetchedTo > 0 {
+		t.highest = max(t.highest, r.offset)
+	}
+	t.fetchedTo = r.offset + 1
+	it := &item{record: r, tenure: t, state: waiting, notBefore: as.Due}
+	switch {
+	case r.control:
+		return
+	case t.inherited[r]:
+		it.state = finished
+	case as.Invalid != nil:
+		it.state = doomed
+	}
+	t.items = append(t.items, it)
+}
+
+func (t *tenure) find(id int64) *item {
+	if t != nil {
+		if i := slices.IndexFunc(t.items, func(it *item) bool { return it.id == id }); i >= 0 {
+			return t.items[i]
+		}
+	}
+	return nil
+}
+
+func (t *tenure) drop(chosen func(*item) bool) {
+	for _, it := range t.items {
+		it.dropped = it.dropped || it.open() && chosen(it)
+	}
+}
+
+func (t *tenure) revoke(cancelAt time.Duration) {
+	if !t.draining {
+		t.draining, t.cancelAt = true, cancelAt
+		t.drop(func(it *item) bool { return it.state == waiting || it.state == held })
+	}
+}
+
+func (t *tenure) timedOut(now time.Duration) bool {
+	return t.draining && now >= t.cancelAt+rebalance.Grace
+}
+
+// holds reports whether a record has failed for good and stays.
+func (t *tenure) holds(deadLetters bool) bool {
+	return slices.ContainsFunc(t.items, func(it *item) bool { return it.state == held || it.state == doomed && !deadLetters })
+}
+
+// blocker returns an unfinished item that it must wait for, other than those in with.
+func (it *item) blocker(with []*item) *item {
+	for _, earlier := range it.tenure.items {
+		if earlier == it {
+			break
+		}
+		if earlier.state != finished && earlier.before(it.record) && !slices.Contains(with, earlier) {
+			return earlier
+		}
+	}
+	return nil
+}
+
+// relative prints a snapshot with offsets counted from the log's first.
+type relative struct {
+	commit.Snapshot
+	log *partitionLog
+}
+
+func (r relative) String() string {
+	text := fmt.Sprintf("%d (epoch %d)", r.Next-r.log.base, r.Epoch)
+	for _, done := range r.Finished {
+		text += fmt.Sprintf(" [%d,%d)", done.Start-r.log.base, done.End-r.log.base)
+	}
+	if len(r.Finished) > 0 {
+		text += fmt.Sprintf(" (epoch %d)", r.FinishedEpoch)
+	}
+	return text
+}

@@ -1,0 +1,240 @@
+package engine_test
+
+// The simulation runs a group of real engines against a model broker, in fake
+// time. A history is a list of numbers, each of which seeds one event, so rapid
+// shrinks a failure by leaving events out and then prints what is left.
+//
+//	sim_events_test.go  what can happen, and how often
+//	sim_broker_test.go  the logs and the coordinator
+//	sim_member_test.go  the driver, with sim_worker_test.go and sim_output_test.go
+//	sim_tenure_test.go  what should have become of each record
+//	sim_check_test.go   the promises
+//
+// For a longer search:
+//
+//	go test ./internal/engine -run Simulated -rapid.checks 5000
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/ordering"
+)
+
+const (
+	ms            = time.Millisecond
+	session       = 6 * time.Second
+	roomyMetadata = 4096
+
+	// Once faults stop, the group gets this long to finish, and this many
+	// actions at one instant before it counts as spinning.
+	settleTime  = 10 * time.Minute
+	spinActions = 20_000
+)
+
+func TestSimulatedGroupKeepsThePromises(t *testing.T) {
+	for _, mode := range []ordering.Mode{ordering.Key, ordering.Partition, ordering.Unordered} {
+		for variant := range 8 {
+			batches, transactional, tight := variant&1 != 0, variant&2 != 0, variant&4 != 0
+			t.Run(fmt.Sprintf("%s,batches=%t,transactional=%t,tight=%t", mode, batches, transactional, tight), func(t *testing.T) {
+				t.Parallel()
+				rapid.Check(t, func(t *rapid.T) {
+					w := newWorld(t, drawSettings(t, mode, batches, transactional, tight))
+					// Nested, since rapid's own lists are short.
+					history := rapid.SliceOfN(rapid.SliceOf(rapid.SliceOf(rapid.Uint64())), 1, -1).Draw(t, "history")
+					for _, seed := range slices.Concat(slices.Concat(history...)...) {
+						w.happen(seed)
+					}
+					w.finish()
+				})
+			})
+		}
+	}
+}
+
+// settings is what stays the same throughout a history.
+type settings struct {
+	engine.Config
+	salt                      uint64
+	members, partitions, keys int
+	backlog                   int
+	// huge offsets and epochs fill the metadata's header, which leaves the
+	// completed set no more room than the engine counts on.
+	huge        bool
+	brokerLimit int
+	tokenGap    time.Duration
+	// One in so many records or calls is like that; 0 for none.
+	gaps, emitting, delayed, slow, invalid, failing int
+}
+
+func pick[T any](t *rapid.T, label string, values ...T) T {
+	return rapid.SampledFrom(values).Draw(t, label)
+}
+
+func drawSettings(t *rapid.T, mode ordering.Mode, batches, transactional, tight bool) settings {
+	s := settings{
+		Config: engine.Config{
+			Ordering: mode, Transactional: transactional, MaxMetadataBytes: roomyMetadata,
+			Concurrency:        pick(t, "Concurrency", 4, 2, 12, 1),
+			MaxBufferedRecords: pick(t, "MaxBufferedRecords", 1000, 20, 6, 1),
+			MaxBufferedBytes:   pick[int64](t, "MaxBufferedBytes", 1<<20, 400, 60),
+			CommitInterval:     pick(t, "CommitInterval", time.Second, 100*ms, time.Minute),
+			DrainTimeout:       pick(t, "DrainTimeout", 2*time.Second, 50*ms, 10*time.Second),
+			MaxAttempts:        pick(t, "MaxAttempts", 0, 2, 1),
+			DeadLetters:        pick(t, "DeadLetters", true, false),
+		},
+		salt:        rapid.Uint64().Draw(t, "salt"),
+		members:     pick(t, "members", 1, 2, 3),
+		partitions:  pick(t, "partitions", 1, 2, 3),
+		keys:        pick(t, "keys", 3, 8, 1),
+		backlog:     pick(t, "backlog", 4, 12, 24),
+		brokerLimit: roomyMetadata,
+		tokenGap:    pick(t, "tokenGap", 0, 0, 30*ms),
+		gaps:        pick(t, "gaps", 0, 3, 8),
+		emitting:    pick(t, "emitting", 0, 1, 2),
+		delayed:     pick(t, "delayed", 0, 5),
+		slow:        pick(t, "slow", 0, 4, 10),
+		invalid:     pick(t, "invalid", 0, 0, 12),
+		failing:     pick(t, "failing", 0, 3, 8),
+	}
+	if batches {
+		s.BatchSize, s.BatchWait = pick(t, "BatchSize", 3, 8, 1), pick(t, "BatchWait", 20*ms, 700*ms)
+	}
+	if tight {
+		s.huge = pick(t, "huge", true, false)
+		// These leave the set 1, 3 and 6 bytes, no byte, and no header.
+		s.MaxMetadataBytes = pick(t, "MaxMetadataBytes", 53, 55, 59, 51, 16)
+		if !transactional && pick(t, "brokerIsStricter", false, false, true) {
+			s.brokerLimit, s.MaxMetadataBytes = s.MaxMetadataBytes, roomyMetadata
+		}
+	}
+	return s
+}
+
+// world is one history's cluster and group.
+type world struct {
+	settings
+	t    *rapid.T
+	seed rand.PCG
+	rand *rand.Rand
+	now  time.Duration
+	// calm is true once faults have stopped.
+	calm bool
+
+	logs       []*partitionLog
+	records    []*record // by id, deleted ones included
+	generation int
+	group      []*member
+	started    int // members so far
+	events     []event
+}
+
+func newWorld(t *rapid.T, s settings) *world {
+	w := &world{settings: s, t: t}
+	w.rand = rand.New(&w.seed)
+	w.seed.Seed(s.salt, 0)
+	w.events = w.chooseEvents()
+	for range s.members {
+		w.group = append(w.group, w.newMember())
+	}
+	for i := range s.partitions {
+		l := w.newLog(i)
+		w.logs = append(w.logs, l)
+		w.produce(l, s.backlog)
+	}
+	return w
+}
+
+func (w *world) oneIn(n int) bool { return n > 0 && w.rand.IntN(n) == 0 }
+
+func anyOf[T any](w *world, values ...T) T { return values[w.rand.IntN(len(values))] }
+
+// act carries out one of the duties that are due, and reports whether there was any.
+func (w *world) act() bool {
+	type task struct {
+		m  *member
+		do func(*member)
+	}
+	due := make([]task, 0, 32)
+	for _, m := range w.group {
+		for _, d := range duties {
+			if !m.frozen && d.due(m) {
+				due = append(due, task{m, d.do})
+			}
+		}
+	}
+	if len(due) == 0 {
+		return false
+	}
+	chosen := due[w.rand.IntN(len(due))]
+	chosen.do(chosen.m)
+	return true
+}
+
+// nextTimer is when a timer of some member next fires.
+func (w *world) nextTimer() time.Duration {
+	next := engine.Never
+	for _, m := range w.group {
+		for _, at := range []time.Duration{m.advanceAt, m.commitAt} {
+			if at > w.now {
+				next = min(next, at)
+			}
+		}
+	}
+	return next
+}
+
+func (w *world) sleepUntil(at time.Duration) {
+	w.now = at
+	w.t.Logf("-- %v", at)
+	for _, m := range w.group {
+		m.check()
+	}
+}
+
+// finish stops the faults, and expects every record to be committed. Records
+// that failed for good stay until their member restarts.
+func (w *world) finish() {
+	w.t.Logf("-- faults stop")
+	w.calm = true
+	w.seed.Seed(w.salt, 1)
+	for _, m := range w.group {
+		m.frozen = false
+		m.resumeAll()
+	}
+	w.settle(func(l *partitionLog) bool {
+		return l.caughtUp() || l.owner != nil && l.owner.tenures[l.id].holds(w.DeadLetters)
+	})
+	for _, m := range slices.Clone(w.group) {
+		m.stop()
+	}
+	w.settle((*partitionLog).caughtUp)
+	for _, l := range w.logs {
+		w.checkStored(l)
+	}
+}
+
+// settle acts on signals and timers alone, until nothing is due and each log is done.
+func (w *world) settle(done func(*partitionLog) bool) {
+	for deadline := w.now + settleTime; ; {
+		for actions := 0; w.act(); actions++ {
+			if actions > spinActions {
+				w.t.Fatalf("liveness: the group spins at %v", w.now)
+			}
+		}
+		behind := slices.IndexFunc(w.logs, func(l *partitionLog) bool { return !done(l) })
+		if behind < 0 && !slices.ContainsFunc(w.group, func(m *member) bool { return m.stopping }) {
+			return
+		}
+		if w.nextTimer() > deadline {
+			w.t.Fatalf("liveness: the group is stuck at %v; the first log that is behind is %d", w.now, behind)
+		}
+		w.sleepUntil(w.nextTimer())
+	}
+}

@@ -1,0 +1,215 @@
+package engine_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+type workers struct {
+	concurrency int
+	recruited   bool // a worker is on its way to Start
+	calls       []*call
+	losing      bool
+
+	tokens  int // taken, and not yet used for a call
+	tokenAt time.Duration
+}
+
+type call struct {
+	engine.Call
+	items     []*item
+	cancelled bool
+}
+
+func (m *member) takeToken(now time.Duration) (ok bool, wait time.Duration) {
+	if now < m.tokenAt {
+		return false, m.tokenAt - now
+	}
+	m.tokens, m.tokenAt = m.tokens+1, now+m.w.tokenGap
+	return true, 0
+}
+
+func (m *member) wakeWorker() {
+	m.recruited = false
+	m.start(new(call))
+}
+
+func (m *member) start(c *call) {
+	m.update(func(e *engine.Engine, now time.Duration) {
+		if !e.Start(now, &c.Call) {
+			m.logf("finds nothing to start")
+			if e.Runnable() || m.tokens > 0 {
+				m.failf("after a Start that failed, Runnable is %t and %d tokens are wasted", e.Runnable(), m.tokens)
+			}
+			return
+		}
+		c.items, c.cancelled = nil, false
+		for _, r := range c.Records {
+			it := m.tenures[r.Partition].find(r.ProducerID)
+			if it == nil {
+				m.failf("%s starts, and is not among the fetched records", m.w.records[r.ProducerID])
+			}
+			c.items = append(c.items, it)
+		}
+		m.logf("starts %v", c.items)
+		m.checkStart(c)
+		for _, it := range c.items {
+			it.state, it.idle, it.tenure.highest = running, false, max(it.tenure.highest, it.offset)
+		}
+		m.calls, m.tokens = append(m.calls, c), 0
+	})
+}
+
+func (m *member) cancel(order engine.Cancel) {
+	c := m.calls[slices.IndexFunc(m.calls, func(c *call) bool { return &c.Call == order.Call })]
+	m.logf("cancels %v", c.items)
+	c.cancelled = true
+	if m.losing && errors.Is(order.Cause, errLost) {
+		return
+	}
+	if !errors.Is(order.Cause, errRevoked) || !slices.ContainsFunc(c.items, m.overdue) {
+		m.failf("promise 4: %v is cancelled before its drain timed out, with the cause %v", c.items, order.Cause)
+	}
+}
+
+func (m *member) overdue(it *item) bool { return it.tenure.draining && m.w.now >= it.tenure.cancelAt }
+
+// isQuick reports whether c ends in the ordinary course of things. A slow one
+// needs an event of its own, and ignores its cancellation.
+func (m *member) isQuick(c *call) bool {
+	return m.w.calm || !slices.ContainsFunc(c.items, func(it *item) bool { return it.slow })
+}
+
+func (m *member) endQuickCall() {
+	m.endCall(anyOf(m.w, slices.DeleteFunc(slices.Clone(m.calls), func(c *call) bool { return !m.isQuick(c) })...))
+}
+
+func (m *member) endCall(c *call) {
+	m.calls = slices.DeleteFunc(m.calls, func(other *call) bool { return other == c })
+	result := m.w.handle(c)
+	m.logf("returns %v: %v", c.items, verdict(result))
+	good := m.judge(c, result)
+	m.update(func(e *engine.Engine, now time.Duration) {
+		before := e.Stats(now).Finished
+		e.Return(now, &c.Call, result)
+		m.succeeded(good, result.Output, e.Stats(now).Finished > before)
+	})
+	m.start(c)
+}
+
+// handle is the handler.
+func (w *world) handle(c *call) engine.Result {
+	var r engine.Result
+	for _, it := range c.items {
+		if it.emits {
+			r.Output = append(r.Output, &kgo.Record{Value: zeroes[:it.size]})
+		}
+	}
+	switch {
+	case w.calm || !w.oneIn(w.failing) && !(c.cancelled && w.oneIn(2)):
+	case w.BatchSize == 0 || w.oneIn(2):
+		return engine.Result{Failure: w.failure()}
+	default:
+		r.Each = map[int]*engine.Failure{}
+		for range 1 + w.rand.IntN(2) {
+			r.Each[w.rand.IntN(len(c.items))] = w.failure()
+		}
+	}
+	return r
+}
+
+func (w *world) failure() *engine.Failure {
+	if w.oneIn(5) {
+		return &engine.Failure{Permanent: true}
+	}
+	return &engine.Failure{Free: w.oneIn(4), Wait: anyOf(w, 0, 10*ms, 200*ms, 2500*ms)}
+}
+
+// judge applies the documented rules for failures to the model, and returns the
+// items that succeeded.
+func (m *member) judge(c *call, r engine.Result) (good []*item) {
+	var failed []*item
+	for i, it := range c.items {
+		it.tooLate = it.tenure.timedOut(m.w.now)
+		f := r.Each[i]
+		if len(c.items) == 1 && r.Failure != nil {
+			f = r.Failure
+		}
+		switch {
+		case it.dropped:
+		case slices.ContainsFunc(failed, func(f *item) bool { return f.log == it.log && f.lane == it.lane }):
+			it.setBack(waiting)
+		case f != nil:
+			failed = append(failed, it)
+			m.fail(it, f, c.cancelled)
+		case r.Failure != nil:
+			if it.setBack(waiting); !c.cancelled {
+				it.notBefore = m.w.now + r.Failure.Wait
+			}
+		default:
+			good = append(good, it)
+		}
+	}
+	if len(r.Output) == 0 || len(good) == len(c.items) {
+		return good
+	}
+	for _, it := range good {
+		it.setBack(waiting) // a batch that emitted succeeds or fails whole
+	}
+	return nil
+}
+
+func (m *member) fail(it *item, f *engine.Failure, cancelled bool) {
+	if it.setBack(waiting); cancelled {
+		return
+	}
+	if !f.Free {
+		it.attempts++
+	}
+	it.notBefore = m.w.now + f.Wait
+	if f.Permanent || !f.Free && it.attempts == m.w.MaxAttempts {
+		it.state = doomed
+	}
+}
+
+// succeeded follows a Return. A transaction with no room for the result keeps a
+// single record waiting, and runs those of a batch again.
+func (m *member) succeeded(good []*item, output []*kgo.Record, counted bool) {
+	for _, it := range good {
+		switch {
+		case len(output) == 0 && (counted || !m.w.Transactional):
+			it.finish()
+		case len(good) == 1, len(output) > 0 && !m.w.Transactional:
+			it.state = unfit // until its Send is seen
+		default:
+			it.setBack(waiting)
+		}
+	}
+	if len(output) > 0 && len(good) > 0 {
+		m.emitted = append(m.emitted, emission{output[0], good})
+	}
+}
+
+// verdict prints a result.
+type verdict engine.Result
+
+func (v verdict) String() string {
+	describe := func(f *engine.Failure) string {
+		return fmt.Sprintf("fails (permanent %t, free %t, wait %v)", f.Permanent, f.Free, f.Wait)
+	}
+	if v.Failure != nil {
+		return describe(v.Failure)
+	}
+	text := fmt.Sprintf("%d outputs", len(v.Output))
+	for _, i := range slices.Sorted(maps.Keys(v.Each)) {
+		text += fmt.Sprintf(", index %d %s", i, describe(v.Each[i]))
+	}
+	return text
+}
