@@ -80,9 +80,12 @@ func (r *Running) Wait() error {
 	return r.err
 }
 
-// Interrupt does what a signal would, and returns the program's result.
+// Signal does what a signal would.
+func (r *Running) Signal() { r.interrupt() }
+
+// Interrupt is Signal and then Wait.
 func (r *Running) Interrupt() error {
-	r.interrupt()
+	r.Signal()
 	return r.Wait()
 }
 
