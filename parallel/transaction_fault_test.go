@@ -1,0 +1,149 @@
+package parallel_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/parallel"
+)
+
+func TestARevokeWhoseTransactionCannotCommitDoublesNothing(t *testing.T) {
+	for name, batches := range map[string]bool{"records": false, "a batch of both partitions": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, 2)
+			inputs := append(keyed(0, 10, 10), keyed(1, 10, 10)...)
+			s.produce(inputs...)
+			fault := s.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.RebalanceInProgress, Count: -1})
+			cfg := exactlyOnce(emitReceipt)
+			cfg.DrainTimeout, cfg.BatchSize, cfg.BatchWait = 100*time.Millisecond, 20, time.Second
+			if batches {
+				cfg.Handler, cfg.BatchHandler = nil, eachInBatch(emitReceipt)
+			}
+			first := s.start(cfg)
+			s.awaitHits(fault, 1)
+			second := s.start(cfg)
+			eventually(t, "the hand-over", func() bool { return len(second.Stats().Partitions) > 0 })
+			fault.Remove()
+			s.awaitCommit(0, 10)
+			s.awaitCommit(1, 10)
+			s.wantOneReceiptEach(inputs)
+			must(t, first.stop())
+		})
+	}
+}
+
+func TestATransactionOutwaitsAnOutputTopicThatIsShortOfReplicas(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	inputs := keyed(0, 20, 4)
+	s.produce(inputs...)
+	fault := s.refuseWrites(outTopic, kerr.NotEnoughReplicas, -1)
+	m := s.start(exactlyOnce(emitReceipt), kgo.TransactionTimeout(9*time.Second))
+	m.awaitTrouble("output")
+	fault.Remove()
+	m.awaitCommitsOrEnd(s, 20)
+	must(t, m.stop())
+	s.wantOneReceiptEach(inputs)
+}
+
+func TestABrokerThatRefusesATransactionsSetEndsRunWithTheFix(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 1)
+	s.produce(spelled("abc")...)
+	s.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.OffsetMetadataTooLarge, Count: -1})
+	wantMentions(t, fmt.Sprint(s.start(exactlyOnce(receiptsExcept("a"))).wait()), "MaxMetadataBytes")
+	s.wantValues(outTopic)
+	wantIs(t, "commit", s.committed(0).At, 0)
+}
+
+func TestExactlyOnceHoldsWithEverythingGoingWrongAtOnce(t *testing.T) {
+	const partitions, each = 3, 120
+	faults := []kfake.Fault{
+		{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.TransactionAbortable},
+		{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.RequestTimedOut},
+		{Keys: []kmsg.Key{kmsg.AddOffsetsToTxn}, Err: kerr.ConcurrentTransactions},
+		{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.IllegalGeneration},
+		{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.TransactionAbortable},
+		{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.RequestTimedOut},
+		{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.RebalanceInProgress},
+	}
+	for seed := range uint64(2) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(seed, 0))
+			s := newSite(t, partitions)
+			var good []*kgo.Record
+			var bad []string
+			for p := range int32(partitions) {
+				records := keyed(p, each, each)
+				for i, r := range records {
+					// The first letter of a value is its fate: sent, late, oversized or rejected.
+					fate := "slor"[max(0, random.IntN(40)-36)]
+					r.Key, r.Value = fmt.Append(nil, random.IntN(12)), fmt.Appendf(nil, "%c %d %d", fate, p, i)
+					if fate == 's' || fate == 'l' {
+						good = append(good, r)
+					} else {
+						bad = append(bad, string(r.Value))
+					}
+				}
+				s.produce(records...)
+			}
+			cfg := exactlyOnce(func(ctx context.Context, r *kgo.Record) error {
+				receipt := receiptFor(r)
+				switch r.Value[0] {
+				case 'l':
+					time.Sleep(20 * time.Millisecond)
+				case 'o':
+					receipt.Value = oversized()
+				case 'r':
+					return parallel.Permanent(errDeclined)
+				}
+				return parallel.Emit(ctx, receipt)
+			})
+			cfg.DeadLetterTopic, cfg.MaxMetadataBytes, cfg.BatchSize, cfg.BatchWait = deadTopic, 72, 6, time.Millisecond
+			if seed%2 == 1 { // odd seeds use batches
+				cfg.Handler, cfg.BatchHandler = nil, eachInBatch(cfg.Handler)
+			}
+			opts := []kgo.Opt{
+				kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
+				kgo.Balancers([]kgo.GroupBalancer{kgo.CooperativeStickyBalancer(), kgo.RangeBalancer()}[random.IntN(2)]),
+			}
+
+			members := []*member{s.start(cfg, opts...)}
+			for step := range int64(12) {
+				eventually(t, "progress", func() bool {
+					var finished int64
+					for _, m := range members {
+						finished += m.Stats().Finished
+					}
+					return finished >= 25*step
+				})
+				s.Fault(faults[random.IntN(len(faults))])
+				if step%3 == 2 {
+					members = append(members, s.start(cfg, opts...))
+					if len(members) > 2 {
+						members[len(members)-3].cancel()
+					}
+				}
+			}
+			for p := range int32(partitions) {
+				s.awaitCommit(p, each)
+			}
+			for _, m := range slices.Backward(members) {
+				must(t, m.stop())
+			}
+			s.wantOneReceiptEach(good)
+			s.wantValues(deadTopic, bad...)
+		})
+	}
+}
