@@ -103,6 +103,9 @@ func (t *Tracker) Fetched(offset int64, epoch int32) (finished bool) {
 	return offset < t.inheritedEnd && t.finished.contains(offset)
 }
 
+// Skip moves the position up to offset, past offsets that hold no record.
+func (t *Tracker) Skip(offset int64) { t.position = max(t.position, offset) }
+
 // Claim notes that r is about to run, unless the completed set would then not
 // fit in limit bytes of metadata once all that is claimed has finished. The
 // lowest unfinished offset is never refused.

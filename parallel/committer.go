@@ -78,6 +78,14 @@ func (c *Consumer) commitOnce(ctx context.Context, transactor *output.Transactor
 	if err == nil {
 		c.trouble(subjectCommit, refused)
 	}
-	c.update(func(e *engine.Engine, now time.Duration) { e.Committed(now, plan, c.member.SessionTimeout()) })
+	c.update(func(e *engine.Engine, now time.Duration) {
+		e.Committed(now, plan, c.member.SessionTimeout())
+		// kgo reports a loss only after the revoke that is under way has returned.
+		if errors.Is(refused, kerr.UnknownMemberID) {
+			for _, tp := range e.LoseDraining(now, ErrLost) {
+				c.announced[tp] = true
+			}
+		}
+	})
 	return err
 }

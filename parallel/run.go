@@ -27,6 +27,8 @@ const (
 
 	// leaveTime bounds leaving the group when the drain was quick.
 	leaveTime = 2 * time.Second
+	// leavePatience is how long kgo gets to leave by itself.
+	leavePatience = 200 * time.Millisecond
 	// rebalanceMargin is what the rebalance timeout leaves for OnRevoked and the join.
 	rebalanceMargin = 10 * time.Second
 	// maxNamed is how many abandoned handlers Run's error names.
@@ -216,7 +218,17 @@ func (r *run) leave(ctx context.Context) {
 		if r.transactor != nil {
 			r.transactor.Close(ctx)
 		}
-		r.client.Close()
+		// kgo leaves only after a join that is under way, which may outlast the
+		// stop. The group would then wait a whole session for this member.
+		generation := r.member.Generation()
+		left := make(chan struct{})
+		late := time.AfterFunc(leavePatience, func() {
+			defer close(left)
+			r.member.Leave(ctx, generation)
+		})
+		if r.client.Close(); !late.Stop() {
+			<-left
+		}
 	})
 }
 

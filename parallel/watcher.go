@@ -105,17 +105,23 @@ func (c *Consumer) checkTopics(ctx context.Context, owned []string) (well bool) 
 // checkEnds looks up where the logs of topics end, and reports whether one of
 // their partitions cannot be fetched. all says that no owned topic is left out.
 func (c *Consumer) checkEnds(stopping context.Context, topics []string, all bool) (failing bool) {
-	var ends kadm.ListedOffsets
+	var starts, ends kadm.ListedOffsets
 	var listErr, first error
 	if len(topics) > 0 {
 		ctx, cancel := context.WithTimeout(stopping, group.RequestTimeout)
 		defer cancel()
 		ends, listErr = c.member.Ends(ctx, topics...)
+		if all && listErr == nil {
+			starts, listErr = c.member.Starts(ctx, topics...)
+		}
 	}
 	count := 0
-	c.update(func(e *engine.Engine, _ time.Duration) {
+	c.update(func(e *engine.Engine, now time.Duration) {
 		for _, tp := range e.Owned() {
 			end, listed := ends.Lookup(tp.Topic, tp.Partition)
+			if start, ok := starts.Lookup(tp.Topic, tp.Partition); ok && start.Err == nil && start.Offset == end.Offset {
+				e.SetStart(now, tp, start.Offset)
+			}
 			err := end.Err
 			if !listed && slices.Contains(topics, tp.Topic) {
 				err = listErr

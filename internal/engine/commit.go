@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/commit"
@@ -26,6 +27,7 @@ type commitState struct {
 	metadataLimit int
 	intervalAt    time.Duration // the next regular commit
 	urgent        bool
+	renewals      int
 	retryAt       time.Duration // no commit before this
 	retryWait     time.Duration
 }
@@ -107,21 +109,20 @@ func (e *Engine) CommitAt() time.Duration {
 func (e *Engine) PlanCommit(now time.Duration) (Plan, error) {
 	e.now = now
 	plan := Plan{sentAt: now}
-	for i := 0; i < len(e.owned); i++ {
-		if p := e.owned[i]; len(p.unfit) > 0 {
+	for _, p := range slices.Clone(e.owned) {
+		if len(p.unfit) > 0 {
 			e.admitUnfit(p)
 			p.unfitTried = p.version
 		}
 	}
-	for _, p := range append([]*partition(nil), e.draining...) {
+	for _, p := range slices.Clone(e.draining) {
 		e.stepTenure(p)
 	}
 	e.intervalAt, e.urgent = e.after(e.cfg.CommitInterval), false
 
-	for i, p := range e.owned {
-		// With nothing new, one partition is enough to renew the lease.
-		renews := i == len(e.owned)-1 && len(plan.Commits) == 0 && now >= e.lease.RenewAt()
-		if !p.dirty() && !renews {
+	renewer := e.renewer()
+	for _, p := range e.owned {
+		if !p.dirty() && p != renewer {
 			continue
 		}
 		s := p.offsets.Snapshot()
@@ -139,6 +140,21 @@ func (e *Engine) PlanCommit(now time.Duration) (Plan, error) {
 		})
 	}
 	return plan, nil
+}
+
+// renewer returns a partition to commit for the lease's sake, if that is due. One
+// accepted partition is enough, so it avoids those whose last commit failed.
+func (e *Engine) renewer() *partition {
+	if len(e.owned) == 0 || e.now < e.lease.RenewAt() {
+		return nil
+	}
+	e.renewals++
+	for i := range e.owned {
+		if p := e.owned[(i+e.renewals)%len(e.owned)]; p.commitErr == nil {
+			return p
+		}
+	}
+	return e.owned[e.renewals%len(e.owned)]
 }
 
 // Scope is what this engine's completed sets for a topic are valid for.

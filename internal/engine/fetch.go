@@ -138,6 +138,24 @@ func (e *Engine) Topics() (owned, stale []string) {
 	return slices.Compact(owned), slices.Compact(stale)
 }
 
+// SetStart notes where a partition's log starts. If records were deleted unread
+// and none follows them, no fetch would show it.
+func (e *Engine) SetStart(now time.Duration, tp TopicPartition, start int64) {
+	e.now = now
+	p := e.partitions[tp]
+	if p == nil || !e.awaitsFetch(p) || start <= p.offsets.Position() {
+		return
+	}
+	deleted := commit.Range{Start: p.offsets.Position(), End: start}
+	e.notify(Notice{Kind: Jumped, TopicPartition: tp, Offset: start, From: deleted.Start})
+	p.offsets.Skip(start)
+	e.skip(p, deleted)
+	p.version++
+	e.offerTurn(p)
+}
+
+func (e *Engine) awaitsFetch(p *partition) bool { return p.active() && !p.full && !e.waiting }
+
 // SetEnd notes where a partition's log ends, for lag while nothing is fetched.
 // It reports whether records were there at the last call too, and were wanted,
 // and no fetch has brought them.
@@ -148,7 +166,7 @@ func (e *Engine) SetEnd(tp TopicPartition, end int64) (unfetched bool) {
 	}
 	position, before := p.offsets.Position(), p.expected
 	p.end, p.expected = max(end, position), 0
-	if end > position && p.active() && !p.full && !e.waiting {
+	if end > position && e.awaitsFetch(p) {
 		p.expected = position + 1
 	}
 	return before != 0 && before == p.expected

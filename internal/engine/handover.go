@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -50,9 +51,11 @@ func (e *Engine) Position(tp TopicPartition) (offset int64, active bool) {
 }
 
 // Owned lists the partitions that are not released.
-func (e *Engine) Owned() []TopicPartition {
-	tps := make([]TopicPartition, len(e.owned))
-	for i, p := range e.owned {
+func (e *Engine) Owned() []TopicPartition { return names(e.owned) }
+
+func names(partitions []*partition) []TopicPartition {
+	tps := make([]TopicPartition, len(partitions))
+	for i, p := range partitions {
 		tps[i] = p.TopicPartition
 	}
 	return tps
@@ -80,17 +83,26 @@ func (e *Engine) Revoke(now time.Duration, tps []TopicPartition, cause error) {
 }
 
 // Lose releases everything at once, without a commit.
-func (e *Engine) Lose(now time.Duration, cause error) {
+func (e *Engine) Lose(now time.Duration, cause error) { e.lose(now, slices.Clone(e.owned), cause) }
+
+// LoseDraining is Lose for the draining partitions, which it returns.
+func (e *Engine) LoseDraining(now time.Duration, cause error) []TopicPartition {
+	tps := names(e.draining)
+	e.lose(now, slices.Clone(e.draining), cause)
+	return tps
+}
+
+func (e *Engine) lose(now time.Duration, lost []*partition, cause error) {
 	e.now = now
 	e.lease.Expire()
-	e.cancelCalls(cause, func(*node) bool { return true })
-	for _, p := range slices.Clone(e.owned) {
+	for _, p := range lost {
 		e.leaveBatches(p)
 		e.leaveFlow(p)
 		e.dropFrom(p, 0, func(*node) bool { return true })
-		p.commitErr = cause
+		p.commitErr = cmp.Or(p.commitErr, cause)
 		e.release(p)
 	}
+	e.cancelCalls(cause, func(n *node) bool { return n.State.p.tenure.Phase() == rebalance.Released })
 }
 
 // stepDue ends the phases whose time is up. It comes before the records of a

@@ -30,6 +30,17 @@ func (m *Member) Generation() Generation {
 	return Generation{id, number}
 }
 
+// Leave takes the member out of its group, unless it is a static one. If that
+// fails, its session runs out instead.
+func (m *Member) Leave(ctx context.Context, g Generation) {
+	if m.InstanceID != nil || g.memberID == "" {
+		return
+	}
+	req := kmsg.NewPtrLeaveGroupRequest()
+	req.Group, req.MemberID, req.Members = m.Group, g.memberID, []kmsg.LeaveGroupRequestMember{{MemberID: g.memberID}}
+	_, _ = req.RequestWith(ctx, m.client)
+}
+
 // Commit sends commits and sets each one's Err. It is a raw request, since
 // kgo's own commits wait out a join, which lasts as long as the slowest drain
 // in the group.

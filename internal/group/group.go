@@ -153,6 +153,11 @@ func (m *Member) CheckID(topic string, id [16]byte) error {
 	return m.recreated[topic]
 }
 
+// Starts returns the first offset of each partition whose leader answered.
+func (m *Member) Starts(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
+	return m.admin.ListStartOffsets(ctx, topics...)
+}
+
 // Ends returns the offset after the last readable record of each partition
 // whose leader answered.
 func (m *Member) Ends(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {

@@ -89,7 +89,7 @@ func (f *startFinder) list(ctx context.Context, tp engine.TopicPartition, timest
 		case logEnd:
 			l.offsets, l.err = f.member.Ends(ctx, tp.Topic)
 		case logStart:
-			l.offsets, l.err = admin.ListStartOffsets(ctx, tp.Topic)
+			l.offsets, l.err = f.member.Starts(ctx, tp.Topic)
 		case newestRecord:
 			l.offsets, l.err = admin.ListMaxTimestampOffsets(ctx, tp.Topic)
 		default:

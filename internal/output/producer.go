@@ -41,8 +41,9 @@ type job struct {
 	records []*kgo.Record // never given to the client, which writes to them
 	span    trace.Span    // of a dead letter
 	// suspect: it was in a batch that the broker refused for some record's sake.
-	suspect bool
-	acked   bool
+	suspect         bool
+	later           []*kgo.Record // of a suspect, while its first record is in flight
+	acked, orphaned bool
 
 	results []result // of the latest try, by record
 	waiting int
@@ -77,7 +78,8 @@ func refusesRecord(err error) bool {
 // producer runs jobs on the client. One goroutine calls its methods.
 type producer struct {
 	Config
-	inFlight int
+	inFlight  int
+	recreated []string
 
 	mu   sync.Mutex // guards done, and the results of jobs in flight
 	done []*job
@@ -130,16 +132,21 @@ func (p *producer) collect() []*job {
 	return done
 }
 
-// sendAlone sends j's records one by one, up to the first error. With nothing
-// else in flight, a refusal is then that record's own.
-func (p *producer) sendAlone(ctx context.Context, j *job) {
-	j.results = make([]result, len(j.records))
-	var err error
-	for i, r := range j.records {
-		if err == nil {
-			err = p.Client.ProduceSync(ctx, p.sendable(ctx, r)).FirstErr()
+// noteRecreated remembers the topics that j failed on because they have a new id.
+func (p *producer) noteRecreated(j *job) {
+	for i, r := range j.results {
+		if topic := j.records[i].Topic; errors.Is(r.err, kerr.UnknownTopicID) && !slices.Contains(p.recreated, topic) {
+			p.recreated = append(p.recreated, topic)
 		}
-		j.results[i].err = err
+	}
+}
+
+// purgeRecreated makes the client look those topics up anew. It would keep the
+// old id for ever.
+func (p *producer) purgeRecreated() {
+	if len(p.recreated) > 0 {
+		p.Client.PurgeTopicsFromProducing(p.recreated...)
+		p.recreated = nil
 	}
 }
 
@@ -194,6 +201,7 @@ func (p *producer) dropOrphans(jobs []*job) (kept []*job, split bool) {
 		})
 	})
 	for _, j := range orphans {
+		j.orphaned = true
 		telemetry.End(j.span, telemetry.Cancelled, "the partition was released")
 	}
 	return kept, split

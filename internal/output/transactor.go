@@ -36,10 +36,11 @@ type Transactor struct {
 	// timeout is the transaction timeout, after which the broker aborts and fences.
 	timeout time.Duration
 
-	kept     []*job
-	sent     int // kept[:sent] is in the open transaction
-	open     bool
-	releases int // the engine's count, when orphans were last looked for
+	kept       []*job
+	sent       int       // kept[:sent] is in the open transaction
+	splitSince time.Time // since when a kept batch has had both owned and released partitions
+	open       bool
+	releases   int // the engine's count, when orphans were last looked for
 	// recovering lasts from an abort to the next commit. No lane is freed
 	// meanwhile, so that a stream of bad records cannot put the commit off for ever.
 	recovering bool
@@ -119,10 +120,16 @@ func (t *Transactor) Commit(ctx context.Context) (plan engine.Plan, err error) {
 func (t *Transactor) leaveOrphans() error {
 	before := len(t.kept)
 	var split bool
-	switch t.kept, split = t.dropOrphans(t.kept); {
-	case split:
+	if t.kept, split = t.dropOrphans(t.kept); !split {
+		t.splitSince = time.Time{}
+	} else if t.splitSince.IsZero() {
+		t.splitSince = time.Now()
+	}
+	switch {
+	// A batch's output cannot be parted. That mends if the other partitions are lost too.
+	case split && time.Since(t.splitSince) > t.member.SessionTimeout():
 		return &fault.Error{Err: fmt.Errorf("%w, in one batch with that of a kept one", errOrphans), Fix: fixRestart}
-	case len(t.kept) < before:
+	case split, len(t.kept) < before:
 		return errOrphans
 	}
 	return nil
@@ -164,6 +171,7 @@ func (t *Transactor) produce(ctx context.Context) error {
 		return nil
 	}
 	if !t.open {
+		t.purgeRecreated()
 		if err := t.Client.BeginTransaction(); err != nil {
 			return err
 		}
@@ -185,6 +193,7 @@ func (t *Transactor) produce(ctx context.Context) error {
 		case err == nil:
 			t.sent++
 		case !refusesRecord(err):
+			t.noteRecreated(j)
 			return err
 		case j.acked:
 			return &fault.Error{Err: fmt.Errorf("output that the broker took before an abort is now refused: %w", err), Fix: fixRestart}
@@ -194,6 +203,19 @@ func (t *Transactor) produce(ctx context.Context) error {
 		}
 	}
 	return refused
+}
+
+// sendAlone sends j's records one by one, up to the first error. With nothing
+// else in flight, a refusal is then that record's own.
+func (t *Transactor) sendAlone(ctx context.Context, j *job) {
+	j.results = make([]result, len(j.records))
+	var err error
+	for i, r := range j.records {
+		if err == nil {
+			err = t.Client.ProduceSync(ctx, t.sendable(ctx, r)).FirstErr()
+		}
+		j.results[i].err = err
+	}
 }
 
 // flush waits for every answer, but not so long that the broker would fence.
@@ -231,6 +253,7 @@ func (t *Transactor) settle(jobs []*job) (failed error) {
 	for _, j := range jobs {
 		err := j.err()
 		j.suspect = j.suspect || refusesRecord(err)
+		t.noteRecreated(j)
 		failed = cmp.Or(fault.FatalInTransaction(err), failed, err)
 	}
 	if failed == nil && !t.recovering {

@@ -2,6 +2,7 @@ package output
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,107 +15,150 @@ import (
 // problemSubject names failing writes on the board of problems.
 const problemSubject = "output"
 
-const resendAfter = 250 * time.Millisecond
+const (
+	resendAfter = 250 * time.Millisecond
+	// silentAfter is when a topic without an answer is a problem. The client
+	// retries some refusals for ever, and tells nobody.
+	silentAfter = 5 * time.Second
+)
 
 // Writer sends output outside transactions.
+//
+// A suspect goes out record by record, each with nothing else in flight to its
+// topic, so that a refusal is that record's own. Other topics go on meanwhile.
 type Writer struct {
 	producer
-	suspects []*job
-	failed   []*job
-	resendAt time.Time
-	troubled map[*job]bool // have failed, and are not through yet
+	waiting  []*job
+	failed   []*job // until the next resend
+	traffic  map[string]*traffic
+	troubled map[*job]error // have failed, and are not through yet
+}
+
+// traffic is a topic with records in flight.
+type traffic struct {
+	records int
+	alone   bool
+	since   time.Time // the first send, or the latest answer
 }
 
 // NewWriter returns a Writer with nothing to send.
 func NewWriter(cfg Config) *Writer {
-	return &Writer{producer: producer{Config: cfg}, troubled: map[*job]bool{}}
+	return &Writer{producer: producer{Config: cfg}, traffic: map[string]*traffic{}, troubled: map[*job]error{}}
 }
 
 // Run sends until ctx ends.
 func (w *Writer) Run(ctx context.Context) {
+	ticker := time.NewTicker(resendAfter)
+	defer ticker.Stop()
 	for {
-		var resend <-chan time.Time
-		if wait := w.step(ctx); wait > 0 {
-			resend = time.After(wait)
-		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.Wake:
-		case <-resend:
+		case <-ticker.C:
+			w.resend()
+			w.report()
 		}
+		w.settle(w.collect())
+		var sends []*engine.Send
+		w.Update(func(e *engine.Engine, _ time.Duration) { sends = e.TakeSends() })
+		for _, s := range sends {
+			w.waiting = append(w.waiting, w.newJob(s))
+		}
+		w.dispatch(ctx)
 	}
 }
 
-// step deals with new sends and with the client's answers. It returns the time
-// until the next resend, or 0.
-func (w *Writer) step(ctx context.Context) (wait time.Duration) {
-	w.settle(w.collect(), false)
-	if len(w.suspects) > 0 && w.inFlight > 0 {
-		return 0 // nothing new goes out until they can go alone
-	}
-	for len(w.suspects) > 0 {
-		j := w.suspects[0]
-		w.suspects = w.suspects[1:]
-		w.sendAlone(ctx, j)
-		w.settle([]*job{j}, true)
-	}
-	w.suspects = nil
-
-	if len(w.failed) > 0 && !time.Now().Before(w.resendAt) {
-		for _, j := range w.failed {
-			delete(w.troubled, j)
-		}
-		again, _ := w.dropOrphans(w.failed)
-		w.failed = nil
-		for _, j := range again {
-			w.troubled[j] = true
-			w.start(ctx, j)
+// dispatch starts every waiting job that may go now.
+func (w *Writer) dispatch(ctx context.Context) {
+	reserved := map[string]bool{}
+	for _, j := range w.waiting {
+		if j.suspect {
+			reserved[j.records[0].Topic] = true
 		}
 	}
-	var sends []*engine.Send
-	w.Update(func(e *engine.Engine, _ time.Duration) { sends = e.TakeSends() })
-	for _, s := range sends {
-		w.start(ctx, w.newJob(s))
+	closed := func(r *kgo.Record) bool {
+		return reserved[r.Topic] || w.traffic[r.Topic] != nil && w.traffic[r.Topic].alone
 	}
-	if len(w.troubled) == 0 {
-		w.Problems.Set(problemSubject, nil)
-	}
-	if len(w.failed) > 0 {
-		wait = max(time.Until(w.resendAt), time.Millisecond)
-	}
-	return wait
+	w.waiting = slices.DeleteFunc(w.waiting, func(j *job) bool {
+		switch {
+		case j.suspect && w.traffic[j.records[0].Topic] == nil:
+			j.records, j.later = j.records[:1:1], j.records[1:]
+		case j.suspect || slices.ContainsFunc(j.records, closed):
+			return false
+		}
+		for _, r := range j.records {
+			if w.traffic[r.Topic] == nil {
+				w.traffic[r.Topic] = &traffic{alone: j.suspect, since: time.Now()}
+			}
+			w.traffic[r.Topic].records++
+		}
+		w.start(ctx, j)
+		return true
+	})
 }
 
-func (w *Writer) settle(jobs []*job, wentAlone bool) {
+func (w *Writer) settle(jobs []*job) {
 	var acked []*job
+	now := time.Now()
 	for _, j := range jobs {
+		for _, r := range j.records {
+			t := w.traffic[r.Topic]
+			if t.records, t.since = t.records-1, now; t.records == 0 {
+				delete(w.traffic, r.Topic)
+			}
+		}
 		delete(w.troubled, j)
 		switch err := j.err(); {
-		case err == nil:
+		case err == nil && len(j.later) == 0:
 			acked = append(acked, j)
-		case refusesRecord(err) && wentAlone:
+		case refusesRecord(err) && j.suspect:
 			w.refuse(j)
-		case refusesRecord(err):
-			j.keepUnwritten()
-			w.suspects = append(w.suspects, j)
 		case fault.Fatal(err) != nil:
 			w.Fail(fault.Fatal(err))
 			w.refuse(j) // so that the drain does not wait for it
-		default:
-			w.Problems.Set(problemSubject, err)
-			if len(w.failed) == 0 {
-				w.resendAt = time.Now().Add(resendAfter)
-			}
+		case err == nil || refusesRecord(err):
+			j.suspect = true
 			j.keepUnwritten()
-			w.failed, w.troubled[j] = append(w.failed, j), true
+			w.waiting = append(w.waiting, j)
+		default:
+			w.noteRecreated(j)
+			j.keepUnwritten()
+			w.failed, w.troubled[j] = append(w.failed, j), err
 		}
 	}
 	w.acknowledge(acked, true)
 }
 
-// keepUnwritten leaves in j the records that failed, and those that overtook
-// one of them in its partition, so that the last copies are in order.
+// resend lets the failed jobs go again, unless their partitions are gone.
+func (w *Writer) resend() {
+	if len(w.failed)+len(w.waiting) == 0 {
+		return
+	}
+	w.purgeRecreated()
+	w.waiting, _ = w.dropOrphans(append(w.failed, w.waiting...))
+	w.failed = nil
+}
+
+func (w *Writer) report() {
+	var problem error
+	for j, err := range w.troubled {
+		if j.orphaned {
+			delete(w.troubled, j)
+		} else {
+			problem = err
+		}
+	}
+	for topic, t := range w.traffic {
+		if problem == nil && time.Since(t.since) > silentAfter {
+			problem = fmt.Errorf("topic %q acknowledges nothing: it may be missing, or short of a leader or of replicas", topic)
+		}
+	}
+	w.Problems.Set(problemSubject, problem)
+}
+
+// keepUnwritten leaves in j the records that failed or have not gone, and those
+// that overtook a failed one in its partition, so that the last copies are in order.
 func (j *job) keepUnwritten() {
 	var kept []*kgo.Record
 	var broken []engine.TopicPartition
@@ -128,5 +172,10 @@ func (j *job) keepUnwritten() {
 			kept = append(kept, r)
 		}
 	}
-	j.records, j.results = kept, nil
+	if kept == nil {
+		kept = j.later
+	} else {
+		kept = append(kept, j.later...)
+	}
+	j.records, j.later, j.results = kept, nil, nil
 }
