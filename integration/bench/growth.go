@@ -94,7 +94,8 @@ func behindRetries(ctx context.Context, l *lab, plan *workload.Plan, topic *work
 	job := l.job(topic, plan.Spec)
 	probe := workload.NewProbe(plan.Records)
 	cfg := job.Config(nil)
-	cfg.MaxBufferedRecords = waiting + 10_000 // the usual room, beside the retries
+	// The usual room beside the retries, below the low watermark.
+	cfg.MaxBufferedRecords = (waiting + 10_000) * 10 / 9
 	var failed, early atomic.Int64
 	var began atomic.Int64 // the CPU used until then
 	cfg.Handler = func(_ context.Context, r *kgo.Record) error {

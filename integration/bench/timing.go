@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -83,35 +84,43 @@ func delay(ctx context.Context, l *lab) error {
 	return nil
 }
 
-// limiter measures a Limiter of that rate in front of a backlog. Its burst is
-// 10 ms of the rate: a bucket that holds less than one late timer's worth
-// loses tokens, whoever draws from it.
+// limiter measures a Limiter of that rate in front of a backlog, with a burst of
+// one and with one of 10 ms of the rate.
 func limiter(perSecond int) benchmark {
 	return benchmark{"limiter-" + strconv.Itoa(perSecond), func(ctx context.Context, l *lab) error {
-		burst := max(1, perSecond/100)
-		calls := burst + max(2, 3*perSecond/l.shrink)
-		spec := workload.Spec{Partitions: 8, Records: 2 * calls, Keys: 10_000}
-		topic, err := l.cluster.NewBacklog(ctx, spec.Plan())
-		if err != nil {
-			return err
+		for _, burst := range slices.Compact([]int{1, max(1, perSecond/100)}) {
+			starts, err := limitedStarts(ctx, l, rate.NewLimiter(rate.Limit(perSecond), burst), burst+max(2, 2*perSecond/l.shrink))
+			if err != nil {
+				return err
+			}
+			steady := starts[burst-1:]
+			reached := float64(len(steady)-1) / (steady[len(steady)-1] - steady[0]).Seconds()
+			with := fmt.Sprintf("burst %d: ", burst)
+			l.check(with+"distance from the rate, %", 100*math.Abs(reached/float64(perSecond)-1), 2, workload.AtMost(2))
+			l.check(with+"calls in the worst second", float64(busiest(starts, time.Second)), 0, workload.AtMost(float64(perSecond+burst)))
 		}
-		job := l.job(topic, spec)
-		starts, base := newSamples(calls), time.Now()
-		cfg := job.Config(func([]byte) { starts.add(time.Since(base)) })
-		cfg.Limiter = rate.NewLimiter(rate.Limit(perSecond), burst)
-		err = l.profiles.during(func() error {
-			return watch(ctx, job, cfg, func(ctx context.Context, _ *parallel.Consumer) error { return starts.wait(ctx) })
-		})
-		if err != nil {
-			return err
-		}
-		slices.Sort(starts.values)
-		steady := starts.values[burst-1:]
-		reached := float64(len(steady)-1) / (steady[len(steady)-1] - steady[0]).Seconds()
-		l.check("distance from the rate, %", 100*math.Abs(reached/float64(perSecond)-1), 2, workload.AtMost(2))
-		l.check("calls in the worst second", float64(busiest(starts.values, time.Second)), 0, workload.AtMost(float64(perSecond+burst)))
 		return nil
 	}}
+}
+
+// limitedStarts returns, in order, when that many first handler calls began.
+func limitedStarts(ctx context.Context, l *lab, limit *rate.Limiter, calls int) ([]time.Duration, error) {
+	spec := workload.Spec{Partitions: 8, Records: 2 * calls, Keys: 10_000}
+	topic, err := l.cluster.NewBacklog(ctx, spec.Plan())
+	if err != nil {
+		return nil, err
+	}
+	job := l.job(topic, spec)
+	starts, base := newSamples(calls), time.Now()
+	cfg := job.Config(func([]byte) { starts.add(time.Since(base)) })
+	cfg.Limiter = limit
+	err = l.profiles.during(func() error {
+		return watch(ctx, job, cfg, func(ctx context.Context, _ *parallel.Consumer) error { return starts.wait(ctx) })
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slices.Sorted(slices.Values(starts.values)), nil
 }
 
 // busiest returns the most of the sorted times that lie within one window.

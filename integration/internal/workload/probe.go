@@ -11,11 +11,6 @@ const (
 	// the ends of a run to within microseconds, at next to no cost.
 	clockEvery = 64
 
-	// A run that has done under a tenth of its records when a fifth of its time
-	// limit is over would not nearly finish, so it is cut off there.
-	earlyCheck = 5
-	earlyShare = 10
-
 	watchInterval = 5 * time.Millisecond
 )
 
@@ -69,14 +64,12 @@ func (p *Probe) Handle(value []byte) {
 // now is in microseconds since base. It is never 0, which means "not timed".
 func (p *Probe) now() int32 { return max(1, int32(time.Since(p.base).Microseconds())) }
 
-// Wait returns once every record is handled, or cuts the run off: at limit
-// after the first handler, or sooner if it is far too slow to finish by then.
-// It does not cut while hold is true; hold may be nil.
+// Wait returns once every record is handled, or cuts the run off at limit after
+// the first handler. It does not cut while hold is true; hold may be nil.
 func (p *Probe) Wait(ctx context.Context, limit time.Duration, hold *atomic.Bool) error {
 	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
 	var began time.Time
-	checked := false
 	for next := 0; ; {
 		for next < len(p.calls) && p.calls[next].Load() > 0 {
 			next++
@@ -87,18 +80,9 @@ func (p *Probe) Wait(ctx context.Context, limit time.Duration, hold *atomic.Bool
 		if began.IsZero() && p.started.Load() {
 			began = time.Now()
 		}
-		if !began.IsZero() {
-			elapsed := time.Since(began)
-			if !checked && elapsed >= limit/earlyCheck {
-				checked = true
-				if p.handled() < len(p.calls)/earlyShare {
-					limit = elapsed
-				}
-			}
-			if elapsed >= limit && (hold == nil || !hold.Load()) {
-				p.cut.Store(p.now())
-				return nil
-			}
+		if !began.IsZero() && time.Since(began) >= limit && (hold == nil || !hold.Load()) {
+			p.cut.Store(p.now())
+			return nil
 		}
 		select {
 		case <-ctx.Done():
@@ -106,16 +90,6 @@ func (p *Probe) Wait(ctx context.Context, limit time.Duration, hold *atomic.Bool
 		case <-tick.C:
 		}
 	}
-}
-
-func (p *Probe) handled() int {
-	n := 0
-	for i := range p.calls {
-		if p.calls[i].Load() > 0 {
-			n++
-		}
-	}
-	return n
 }
 
 // Trace returns what the probe saw. No call of Handle may still be running.

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bytes"
+	"image/color"
+	"os"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/text"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgsvg"
+
+	"github.com/sluice/sluice/integration/internal/workload"
+)
+
+const (
+	chartColumns                      = 3
+	panelWidth, panelHeight vg.Length = 290, 125
+)
+
+var (
+	ownColor   = color.RGBA{R: 0x1f, G: 0x6f, B: 0xd0, A: 0xff}
+	otherColor = color.RGBA{R: 0xb4, G: 0xbc, B: 0xc6, A: 0xff}
+)
+
+func sans(size vg.Length) font.Font {
+	return font.Font{Typeface: "Liberation", Variant: "Sans", Size: size}
+}
+
+// saveChart draws a panel for each workload, each on a scale of its own.
+func saveChart(path string, all results) error {
+	specs := all.workloads()
+	tiles := draw.Tiles{
+		Cols: min(chartColumns, len(specs)), Rows: (len(specs) + chartColumns - 1) / chartColumns,
+		PadX: 14, PadY: 18, PadTop: 10, PadBottom: 10, PadLeft: 10, PadRight: 10,
+	}
+	svg := vgsvg.New(panelWidth*vg.Length(tiles.Cols), panelHeight*vg.Length(tiles.Rows))
+	canvas := draw.New(svg)
+	canvas.SetColor(color.White) // or the text would vanish on a dark page
+	canvas.Fill(canvas.Path())
+	for i, spec := range specs {
+		p, err := panel(all, spec)
+		if err != nil {
+			return err
+		}
+		p.Draw(tiles.At(canvas, i%chartColumns, i/chartColumns))
+	}
+	var content bytes.Buffer
+	if _, err := svg.WriteTo(&content); err != nil {
+		return err
+	}
+	return os.WriteFile(path, content.Bytes(), 0o644)
+}
+
+// panel has a bar for each contender's median, and a whisker over its runs.
+func panel(all results, spec workload.Spec) (*plot.Plot, error) {
+	shown, unit := figure(rate), "records/s"
+	if spec.Load > 0 {
+		shown, unit = wait, "p99 wait in ms, lower is better"
+	}
+	p := plot.New()
+	p.Title.Text = spec.Name + ", " + spec.About + ": " + unit
+	p.Title.TextStyle.Font, p.Title.Padding = sans(11), 6
+
+	var names []string
+	var labels plotter.XYLabels
+	var whiskers struct {
+		plotter.XYs
+		plotter.XErrors
+	}
+	var longest float64
+	for e, r := range all.on(spec) {
+		y, median, most := float64(len(names)), r.median(shown), r.most(shown)
+		bar, err := plotter.NewBarChart(plotter.Values{median}, 13)
+		if err != nil {
+			return nil, err
+		}
+		bar.Horizontal, bar.XMin, bar.LineStyle.Width, bar.Color = true, y, 0, otherColor
+		if e.name == sluice {
+			bar.Color = ownColor
+		}
+		p.Add(bar)
+		names, longest = append(names, e.title), max(longest, most)
+		whiskers.XYs = append(whiskers.XYs, plotter.XY{X: median, Y: y})
+		whiskers.XErrors = append(whiskers.XErrors, struct{ Low, High float64 }{median - r.least(shown), most - median})
+		labels.XYs = append(labels.XYs, plotter.XY{X: most, Y: y})
+		labels.Labels = append(labels.Labels, barLabel(spec, r, median))
+	}
+	ranges, err := plotter.NewXErrorBars(whiskers)
+	if err != nil {
+		return nil, err
+	}
+	ranges.CapWidth, ranges.Width = 4, 0.6
+	values, err := plotter.NewLabels(labels)
+	if err != nil {
+		return nil, err
+	}
+	values.Offset.X = 4
+	for i := range values.TextStyle {
+		values.TextStyle[i].Font, values.TextStyle[i].YAlign = sans(9), text.YCenter
+	}
+	p.Add(ranges, values)
+
+	p.NominalY(names...)
+	p.Y.Tick.Label.Font = sans(9)
+	p.Y.Scale = plot.InvertedScale{Normalizer: p.Y.Scale}
+	p.Y.Min, p.Y.Max = -0.5, float64(len(names))-0.5
+	p.HideX()
+	p.X.Min, p.X.Max = 0, longest*1.05
+	return p, nil
+}
+
+func barLabel(spec workload.Spec, r result, median float64) string {
+	switch {
+	case spec.Restarts > 0:
+		return number(median) + "; " + number(r.most(repeats)) + " repeats"
+	case spec.Load > 0 && r.wasCut():
+		return "over " + number(median)
+	}
+	return number(median)
+}

@@ -1,0 +1,89 @@
+import com.google.gson.Gson;
+import java.io.BufferedOutputStream;
+import java.io.BufferedReader;
+import java.io.DataOutputStream;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
+
+/** Answers each job on standard input with a trace, as contender.Drive does in Go. */
+public final class Driver {
+  private static final long SETTLE_MILLIS = 200;
+
+  private final Job job;
+  private final Probe probe;
+  private final Member[] members = new Member[2];
+  private volatile boolean over;
+  private volatile int restarts;
+
+  private Driver(Job job) {
+    this.job = job;
+    this.probe = new Probe(job.records());
+  }
+
+  public static void main(String[] args) {
+    var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    var out = new DataOutputStream(new BufferedOutputStream(System.out));
+    try {
+      for (String line; (line = in.readLine()) != null; ) {
+        System.gc(); // the garbage of the warm-up is not this job's
+        new Driver(new Gson().fromJson(line, Job.class)).run(out);
+      }
+    } catch (Exception e) {
+      e.printStackTrace();
+      System.exit(1);
+    }
+  }
+
+  private void run(DataOutputStream out) throws Exception {
+    long cpu = cpuNanos();
+    var group = new FutureTask<Void>(this::form);
+    new Thread(group).start();
+    if (job.restarts() == 0) {
+      group.get();
+    }
+    probe.await(job.limitNanos(), () -> !group.isDone());
+    cpu = cpuNanos() - cpu;
+    int restarted = restarts;
+    over = true;
+    group.get();
+    for (Member member : members) {
+      if (member != null) {
+        member.stop();
+      }
+    }
+    probe.writeTrace(out, restarted, cpu);
+  }
+
+  /** Starts one member, or two that it then replaces in turn. */
+  private Void form() throws InterruptedException {
+    if (job.restarts() == 0) {
+      members[0] = new Member(job, job.concurrency(), probe::handle);
+      return null;
+    }
+    for (int i = 0; i < members.length + job.restarts(); i++) {
+      if (members[i % 2] != null) {
+        Thread.sleep(SETTLE_MILLIS);
+        members[i % 2].stop();
+      }
+      var working = new CountDownLatch(1);
+      members[i % 2] = new Member(job, Math.max(1, job.concurrency() / 2), value -> {
+        working.countDown();
+        probe.handle(value);
+      });
+      while (!working.await(5, TimeUnit.MILLISECONDS)) {
+        if (over) {
+          return null;
+        }
+      }
+      restarts = Math.max(0, i - 1);
+    }
+    return null;
+  }
+
+  private static long cpuNanos() {
+    return ProcessHandle.current().info().totalCpuDuration().orElseThrow().toNanos();
+  }
+}

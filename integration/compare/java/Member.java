@@ -1,0 +1,47 @@
+import io.confluent.parallelconsumer.ParallelConsumerOptions;
+import io.confluent.parallelconsumer.ParallelConsumerOptions.CommitMode;
+import io.confluent.parallelconsumer.ParallelConsumerOptions.ProcessingOrder;
+import io.confluent.parallelconsumer.ParallelStreamProcessor;
+import java.time.Duration;
+import java.util.List;
+import java.util.Properties;
+import java.util.function.Consumer;
+import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import org.apache.kafka.common.serialization.StringDeserializer;
+
+/** Confluent Parallel Consumer as one member of a group. All of its tuning is here. */
+final class Member {
+  private final ParallelStreamProcessor<String, byte[]> processor;
+
+  Member(Job job, int concurrency, Consumer<byte[]> handle) {
+    var client = new Properties();
+    client.put("bootstrap.servers", String.join(",", job.brokers()));
+    client.put("group.id", job.group());
+    client.put("enable.auto.commit", "false");
+    client.put("auto.offset.reset", "earliest");
+    client.put("partition.assignment.strategy", CooperativeStickyAssignor.class.getName());
+    client.put("fetch.max.wait.ms", "100");
+    client.put("max.poll.records", Integer.getInteger("pc.poll", 5000));
+    if (job.heartbeatNanos() > 0) {
+      client.put("heartbeat.interval.ms", (int) Duration.ofNanos(job.heartbeatNanos()).toMillis());
+    }
+    processor = ParallelStreamProcessor.createEosStreamProcessor(
+        ParallelConsumerOptions.<String, byte[]>builder()
+            .consumer(new KafkaConsumer<>(client, new StringDeserializer(), new ByteArrayDeserializer()))
+            .ordering(ProcessingOrder.KEY)
+            .maxConcurrency(concurrency)
+            .messageBufferSize(Integer.getInteger("pc.buffer", Math.max(10_000, 10 * concurrency)))
+            .commitMode(CommitMode.PERIODIC_CONSUMER_ASYNCHRONOUS)
+            .commitInterval(Duration.ofMillis(Integer.getInteger("pc.commit", 1000)))
+            .build());
+    processor.subscribe(List.of(job.topic()));
+    processor.poll(context -> handle.accept(context.getSingleConsumerRecord().value()));
+  }
+
+  /** Waits for running handlers, commits and leaves the group. */
+  void stop() {
+    processor.closeDontDrainFirst();
+  }
+}
