@@ -72,7 +72,8 @@ type Consumer struct {
 // opts must have kgo.SeedBrokers, and may have any other option except those
 // that take over commits, rebalances or the topics. Defaults that differ from
 // kgo's are read_committed, a FetchMaxWait of 100 ms, fetch sizes fitted to
-// Config.MaxBufferedBytes, and no producer linger.
+// Config.MaxBufferedBytes, a MetadataMinAge of 100 ms, no producer linger, and a
+// TransactionTimeout of 15 s plus twice Config.CommitInterval.
 func New(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 	cfg = cfg.withDefaults()
 	options := slices.Concat(client.Defaults(cfg.CommitInterval), opts)

@@ -42,6 +42,9 @@ func Defaults(commitInterval time.Duration) []kgo.Opt {
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.FetchMaxWait(100 * time.Millisecond), // a resume does not interrupt a long poll
 		kgo.ProducerLinger(0),                    // a lane waits for its output
+		// kgo retries a refused produce or fetch only after a metadata refresh. The
+		// first write of a transaction is often refused, and 5 s would starve it.
+		kgo.MetadataMinAge(100 * time.Millisecond),
 		// A crashed member's open transaction holds readers up for this long.
 		kgo.TransactionTimeout(15*time.Second + 2*min(max(commitInterval, 0), 5*time.Minute)),
 	}
