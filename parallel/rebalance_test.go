@@ -23,6 +23,10 @@ func TestARevokeWaitsForRunningRecordsAndLeavesQueuedOnesToTheNextOwner(t *testi
 		running := []*puppetCall{first.await(0, 3), first.await(1, 3)}
 		b := k.startPaused(parallel.Config{Handler: second.handle}, protocol.option)
 		a.awaitDraining()
+		time.Sleep(500 * time.Millisecond) // for a hand-over that must not come
+		if owned := b.Stats().Partitions; len(owned) > 0 {
+			t.Errorf("partition %d moved while its handler ran", owned[0].Partition)
+		}
 		for _, call := range running {
 			must(t, call.ctx.Err())
 			call.finish()
@@ -186,7 +190,7 @@ func TestADrainThatOutlastsTheSessionAndRebalanceTimeoutsKeepsMembership(t *test
 		opts := k.withSession(protocol, timeout, kgo.RebalanceTimeout(timeout))
 		a := k.start(parallel.Config{DrainTimeout: time.Minute, Handler: p.handle}, opts...)
 		running := []*puppetCall{p.await(0, 0), p.await(1, 0)}
-		b := k.start(parallel.Config{Handler: p.handle}, protocol.option)
+		b := k.start(parallel.Config{Handler: p.handle}, opts...)
 		a.awaitDraining()
 		time.Sleep(timeout * 3 / 2)
 		for _, call := range running {
