@@ -64,7 +64,7 @@ func TestAFailureThatNamesNoRecordRetriesTheWholeBatchAtNoAttempt(t *testing.T) 
 				s.awaitCommit(0, 4)
 				wantSame(t, "batches", j.batches(), "[0 1 2 3]", "[0 1 2 3]")
 				wantSame(t, "attempts", j.attemptsAt(0), 1, 1)
-				wantSame(t, "wait", j.gapsAt(0), c.wait)
+				wantSame(t, "wait", j.gaps(), c.wait)
 			})
 		})
 	}
@@ -158,7 +158,7 @@ func TestAFailingBatchIsNarrowedDownToItsBadRecords(t *testing.T) {
 }
 
 func TestOneRecordThatAlwaysFailsDoesNotHoldTheOtherLanesOfItsBatch(t *testing.T) {
-	onFakeTime(t, 1, func(t *testing.T, s *site) {
+	onFakeTime(t, 1, func(_ *testing.T, s *site) {
 		s.produce(keyed(0, 100, 100)...)
 		m := s.start(parallel.Config{Backoff: briefBackoff, BatchHandler: func(_ context.Context, batch []*kgo.Record) error {
 			if indexOf(batch, 17) >= 0 {

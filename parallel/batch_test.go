@@ -99,7 +99,7 @@ func TestABatchSpansPartitionsButNotTopics(t *testing.T) {
 }
 
 func TestABatchLargerThanTheBufferStillGoesOut(t *testing.T) {
-	onFakeTime(t, 1, func(t *testing.T, s *site) {
+	onFakeTime(t, 1, func(_ *testing.T, s *site) {
 		m := s.start(parallel.Config{MaxBufferedRecords: 10, BatchSize: 1000, BatchHandler: handleNoBatch})
 		for range 10 {
 			s.produce(keyed(0, 20, 3)...)
@@ -109,7 +109,7 @@ func TestABatchLargerThanTheBufferStillGoesOut(t *testing.T) {
 }
 
 func TestAHandlerMayChangeTheSliceOfItsBatch(t *testing.T) {
-	onFakeTime(t, 1, func(t *testing.T, s *site) {
+	onFakeTime(t, 1, func(_ *testing.T, s *site) {
 		s.produce(spelled("abc")...)
 		s.start(parallel.Config{BatchHandler: func(_ context.Context, batch []*kgo.Record) error {
 			clear(batch)

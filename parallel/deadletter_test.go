@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -50,7 +51,7 @@ func TestTheStoredFormOfADeadLetter(t *testing.T) {
 		wantIs(t, "key", string(letter.Key), "\xff\x00")
 		wantIs(t, "value", string(letter.Value), "order")
 		wantIs(t, "has the old timestamp", letter.Timestamp.Before(began), false)
-		want := append(own, []kgo.RecordHeader{
+		want := slices.Concat(own, []kgo.RecordHeader{
 			{Key: "sluice-topic", Value: []byte("orders")},
 			{Key: "sluice-partition", Value: []byte("2")},
 			{Key: "sluice-offset", Value: []byte("11")},
@@ -58,7 +59,7 @@ func TestTheStoredFormOfADeadLetter(t *testing.T) {
 			{Key: "sluice-group", Value: []byte("mailer")},
 			{Key: "sluice-attempts", Value: []byte("3")},
 			{Key: "sluice-error", Value: []byte("card declined")},
-		}...)
+		})
 		if !reflect.DeepEqual(letter.Headers, want) {
 			t.Errorf("the headers are\n%q, want\n%q", letter.Headers, want)
 		}
@@ -126,7 +127,8 @@ func TestARecordIsFinishedOnlyOnceItsDeadLetterIsAcknowledged(t *testing.T) {
 				wantSame(t, "calls", j.offsets(), 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
 				s.wantValues(deadTopic, "3")
 				stats := m.Stats()
-				wantSame(t, "finished, dead letters, problems", []int64{stats.Finished, stats.DeadLetters, int64(len(stats.Problems))}, 11, 1, 0)
+				wantSame(t, "finished, dead letters", []int64{stats.Finished, stats.DeadLetters}, 11, 1)
+				m.awaitNoTrouble()
 			})
 		})
 	}
@@ -171,7 +173,7 @@ func TestAMissingDeadLetterTopicIsReportedAndWaitedOut(t *testing.T) {
 		s.awaitCommit(0, 2)
 		s.wantValues(deadTopic, "0")
 		wantSame(t, "calls", j.sortedOffsets(), 0, 1)
-		eventually(t, "the problem to go", func() bool { return len(m.Stats().Problems) == 0 })
+		m.awaitNoTrouble()
 	})
 }
 

@@ -147,7 +147,7 @@ func TestARetryIsNotDelayedAgain(t *testing.T) {
 		s.produce(&kgo.Record{Timestamp: time.Now().Add(time.Hour)})
 		s.start(parallel.Config{Delay: time.Second, Backoff: briefBackoff, Handler: j.handler(failUntil(2))})
 		s.awaitCommit(0, 1)
-		wantSame(t, "wait", j.gapsAt(0), time.Millisecond)
+		wantSame(t, "wait", j.gaps(), time.Millisecond)
 	})
 }
 

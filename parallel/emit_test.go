@@ -38,7 +38,7 @@ func eachInBatch(handler parallel.Handler) parallel.BatchHandler {
 }
 
 func TestOnlyTheOutputOfASuccessfulAttemptIsSent(t *testing.T) {
-	onFakeTime(t, 1, func(t *testing.T, s *site) {
+	onFakeTime(t, 1, func(_ *testing.T, s *site) {
 		s.produce(spelled("ab")...)
 		s.start(parallel.Config{DeadLetterTopic: deadTopic, Handler: func(ctx context.Context, r *kgo.Record) error {
 			attempt := parallel.Attempt(ctx)
@@ -121,7 +121,7 @@ func TestAnInputWaitsForItsOutputButItsWorkerDoesNot(t *testing.T) {
 				wantSame(t, "calls", j.offsets(), 0, 1, 2)
 				wantIs(t, "waiting", m.Stats().Waiting, parallel.Waiting{Output: 3, Lane: 3})
 				wantIs(t, "commit", s.committed(0).At, 0)
-				wantIs(t, "warned", len(m.linesWith("level=WARN")) > 0, true)
+				m.awaitTrouble(outTopic)
 
 				fault.Remove()
 				s.awaitCommit(0, 6)
@@ -200,34 +200,28 @@ func TestUnsendableOutputIsAPermanentFailureOfItsInputAlone(t *testing.T) {
 	}
 }
 
-func TestAMissingOutputTopicIsReportedAndWaitedOut(t *testing.T) {
+func TestOutputThatIsRefusedForAnothersSakeIsSentInFullAndInOrder(t *testing.T) {
 	withAndWithoutTransactions(t, func(t *testing.T, prefix string) {
 		t.Parallel()
 		s := newSite(t, 1)
-		var j journal
-		must(t, s.DeleteTopic(outTopic))
-		s.produce(spelled("ab")...)
-		m := s.start(parallel.Config{Handler: j.handler(emitReceipt), DeadLetterTopic: deadTopic, TransactionalIDPrefix: prefix})
-		m.awaitTrouble(outTopic)
-		s.addTopics(outTopic)
-		s.awaitCommit(0, 2)
-		s.wantValues(outTopic, "0", "1")
-		s.wantValues(deadTopic)
-		wantIs(t, "calls", j.count(), 2)
-		eventually(t, "the problem to go", func() bool { return len(m.Stats().Problems) == 0 })
-	})
-}
-
-func TestADeniedOutputTopicEndsRunAndBlamesNoRecord(t *testing.T) {
-	withAndWithoutTransactions(t, func(t *testing.T, prefix string) {
-		t.Parallel()
-		s := newSite(t, 1)
-		s.refuseWrites(outTopic, kerr.TopicAuthorizationFailed, -1)
-		s.produce(spelled("ab")...)
-		err := s.start(parallel.Config{Handler: emitReceipt, DeadLetterTopic: deadTopic, TransactionalIDPrefix: prefix}).wait()
-		wantMentions(t, fmt.Sprint(err), outTopic, "TOPIC_AUTHORIZATION_FAILED", "grant")
-		wantIs(t, "commit", s.committed(0).At, 0)
-		s.wantValues(deadTopic)
+		s.produce(spelled("abc")...)
+		s.start(parallel.Config{DeadLetterTopic: deadTopic, TransactionalIDPrefix: prefix, Handler: func(ctx context.Context, r *kgo.Record) error {
+			parts := spelled(string(slices.Repeat(r.Key, 3)))
+			if r.Offset == 1 {
+				parts[1].Value = oversized()
+			}
+			return parallel.Emit(ctx, parts...)
+		}}, kgo.DefaultProduceTopic(outTopic), kgo.ProducerLinger(20*time.Millisecond))
+		s.awaitCommit(0, 3)
+		s.wantValues(deadTopic, "1")
+		sent := map[string]string{}
+		for _, r := range s.contents(outTopic) {
+			sent[string(r.Key)] += string(r.Value)
+		}
+		wantSame(t, "parts of the good inputs", []string{sent["a"], sent["c"]}, "012", "012")
+		if prefix != "" {
+			wantIs(t, "parts of the failed input", sent["b"], "")
+		}
 	})
 }
 

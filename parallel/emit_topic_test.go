@@ -2,6 +2,7 @@ package parallel_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -63,5 +64,36 @@ func TestARecreatedOutputTopicIsWrittenToOrEndsRun(t *testing.T) {
 			s.awaitCommit(0, 3)
 		}
 		s.wantValues(outTopic, "0", "1")
+	})
+}
+
+func TestAMissingOutputTopicIsReportedAndWaitedOut(t *testing.T) {
+	withAndWithoutTransactions(t, func(t *testing.T, prefix string) {
+		t.Parallel()
+		s := newSite(t, 1)
+		var j journal
+		must(t, s.DeleteTopic(outTopic))
+		s.produce(spelled("ab")...)
+		m := s.start(parallel.Config{Handler: j.handler(emitReceipt), DeadLetterTopic: deadTopic, TransactionalIDPrefix: prefix})
+		m.awaitTrouble(outTopic)
+		s.addTopics(outTopic)
+		s.awaitCommit(0, 2)
+		s.wantValues(outTopic, "0", "1")
+		s.wantValues(deadTopic)
+		wantIs(t, "calls", j.count(), 2)
+		m.awaitNoTrouble()
+	})
+}
+
+func TestADeniedOutputTopicEndsRunAndBlamesNoRecord(t *testing.T) {
+	withAndWithoutTransactions(t, func(t *testing.T, prefix string) {
+		t.Parallel()
+		s := newSite(t, 1)
+		s.refuseWrites(outTopic, kerr.TopicAuthorizationFailed, -1)
+		s.produce(spelled("ab")...)
+		err := s.start(parallel.Config{Handler: emitReceipt, DeadLetterTopic: deadTopic, TransactionalIDPrefix: prefix}).wait()
+		wantMentions(t, fmt.Sprint(err), outTopic, "TOPIC_AUTHORIZATION_FAILED", "grant")
+		wantIs(t, "commit", s.committed(0).At, 0)
+		s.wantValues(deadTopic)
 	})
 }

@@ -70,9 +70,9 @@ func (j *journal) attemptsAt(offset int64) (attempts []int) {
 	return attempts
 }
 
-// gapsAt returns the times between the calls for offset.
-func (j *journal) gapsAt(offset int64) (gaps []time.Duration) {
-	calls := j.at(offset)
+// gaps returns the times between the calls for offset 0.
+func (j *journal) gaps() (gaps []time.Duration) {
+	calls := j.at(0)
 	for i := 1; i < len(calls); i++ {
 		gaps = append(gaps, calls[i].at.Sub(calls[i-1].at))
 	}

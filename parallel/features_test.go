@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -36,9 +35,9 @@ type site struct {
 	opts []kgo.Opt // for every client
 }
 
-func newSite(t *testing.T, partitions int32, opts ...kfake.Opt) *site {
+func newSite(t *testing.T, partitions int32) *site {
 	t.Helper()
-	s := &site{cluster: newCluster(t, partitions, opts...)}
+	s := &site{cluster: newCluster(t, partitions)}
 	s.addTopics(deadTopic, outTopic)
 	return s
 }
@@ -81,6 +80,19 @@ func (s *site) start(cfg parallel.Config, opts ...kgo.Opt) *member {
 	m := s.prepare(cfg, opts...)
 	m.run()
 	return m
+}
+
+// awaitCommit looks into the cluster, since fake time would multiply requests.
+func (s *site) awaitCommit(partition int32, want int64) {
+	s.t.Helper()
+	eventually(s.t, fmt.Sprintf("commit %d on partition %d", want, partition), func() bool {
+		info := s.GroupInfo(group)
+		if info == nil {
+			return false
+		}
+		commit, ok := info.Commits[topic][partition]
+		return ok && commit.Offset == want
+	})
 }
 
 // refuseWrites answers writes to a topic with err, count times or, if that is
@@ -170,81 +182,7 @@ func (m *member) awaitTrouble(text string) {
 	})
 }
 
-// spelled returns a record of partition 0 for each letter, which is its key.
-// Its value is its index.
-func spelled(keys string) []*kgo.Record {
-	records := keyed(0, len(keys), 1)
-	for i, r := range records {
-		r.Key = []byte{keys[i]}
-	}
-	return records
-}
-
-// oversized returns a value that no compression brings under sizeLimit.
-func oversized() []byte {
-	value := make([]byte, 2*sizeLimit)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(value) // it never fails
-	return value
-}
-
-func valuesOf(records []*kgo.Record) (values []string) {
-	for _, r := range records {
-		values = append(values, string(r.Value))
-	}
-	return values
-}
-
-// headerOf joins the values of every header with that key, so that a repeat shows.
-func headerOf(r *kgo.Record, key string) string {
-	var values []string
-	for _, h := range r.Headers {
-		if strings.EqualFold(h.Key, key) {
-			values = append(values, string(h.Value))
-		}
-	}
-	return strings.Join(values, "|")
-}
-
-func handleNothing(context.Context, *kgo.Record) error { return nil }
-
-func briefBackoff(int, error) time.Duration { return time.Millisecond }
-
-// failAt fails the records at those offsets with err.
-func failAt(err error, offsets ...int64) parallel.Handler {
-	return func(_ context.Context, r *kgo.Record) error {
-		if slices.Contains(offsets, r.Offset) {
-			return err
-		}
-		return nil
-	}
-}
-
-func wantSame[T comparable](t *testing.T, what string, got []T, want ...T) {
-	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func wantIs[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %+v, want %+v", what, got, want)
-	}
-}
-
-func wantWithin[T int | int64 | float64 | time.Duration](t *testing.T, what string, got, least, most T) {
-	t.Helper()
-	if got < least || got > most {
-		t.Errorf("%s: got %v, want %v to %v", what, got, least, most)
-	}
-}
-
-func wantMentions(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q does not mention %q", text, part)
-		}
-	}
+func (m *member) awaitNoTrouble() {
+	m.t.Helper()
+	eventually(m.t, "the problems to go", func() bool { return len(m.Stats().Problems) == 0 })
 }

@@ -53,7 +53,7 @@ func TestWhatARestartWouldNotMendIsHealthy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onFakeTime(t, 1, func(t *testing.T, s *site) {
 				s.produce(spelled("a")...)
-				opts := append(c.opts, kgo.SessionTimeout(healthSession), kgo.MetadataMinAge(time.Second))
+				opts := append([]kgo.Opt{kgo.SessionTimeout(healthSession), kgo.MetadataMinAge(time.Second)}, c.opts...)
 				// One of the two gets no partition.
 				members := []*member{s.start(c.cfg, opts...), s.start(c.cfg, opts...)}
 				time.Sleep(3 * healthSession)
@@ -70,7 +70,7 @@ func TestALastingFaultOfTheGroupIsUnhealthyUntilItEnds(t *testing.T) {
 		faults []kfake.Fault
 		text   string
 	}{
-		"commits fail": {[]kfake.Fault{{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1}}, "commits have failed"},
+		"commits fail": {[]kfake.Fault{{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1}}, "every commit has failed"},
 		"expelled and not let back in": {[]kfake.Fault{
 			{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.UnknownMemberID},
 			{Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.GroupMaxSizeReached, Count: -1},

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/sluice/sluice/parallel"
 )
@@ -214,7 +215,7 @@ func TestNoKeyOrValueReachesLogsTelemetryStatsOrErrors(t *testing.T) {
 		must(t, err)
 		shown := map[string]string{"Stats": string(stats), "metrics": fmt.Sprint(meters.read(t)), "Run's error": fmt.Sprint(m.stop())}
 		for _, span := range tr.Ended() {
-			spanned, err := json.Marshal(map[string]any{"attributes": span.Attributes(), "events": span.Events(), "status": span.Status()})
+			spanned, err := json.Marshal(tracetest.SpanStubFromReadOnlySpan(span))
 			must(t, err)
 			shown["spans"] += string(spanned)
 		}

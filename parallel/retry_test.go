@@ -34,7 +34,7 @@ func TestTheDefaultBackoffDoublesUpToThirtySecondsWithJitter(t *testing.T) {
 		s.awaitCommit(0, 1)
 		wantSame(t, "attempts", j.attemptsAt(0), 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12)
 		jittered := false
-		for i, gap := range j.gapsAt(0) {
+		for i, gap := range j.gaps() {
 			full := min(100*time.Millisecond<<i, 30*time.Second)
 			wantWithin(t, fmt.Sprintf("wait after attempt %d", i+1), gap, full*4/5, full)
 			jittered = jittered || gap != full
@@ -52,7 +52,7 @@ func TestBackoffIsGivenTheAttemptAndItsErrorAndHoldsNoWorker(t *testing.T) {
 			return time.Duration(attempt) * time.Second
 		}})
 		s.awaitCommit(0, 3)
-		wantSame(t, "waits", j.gapsAt(0), time.Second, 2*time.Second)
+		wantSame(t, "waits", j.gaps(), time.Second, 2*time.Second)
 		wantSame(t, "calls", j.offsets(), 0, 2, 0, 0, 1)
 		wantSame(t, "attempts of the lane's next record", j.attemptsAt(1), 1)
 	})
@@ -64,7 +64,7 @@ func TestAPanicInBackoffFallsBackToTheDefault(t *testing.T) {
 		s.produce(spelled("a")...)
 		m := s.start(parallel.Config{Handler: j.handler(failUntil(2)), Backoff: func(int, error) time.Duration { panic("no table") }})
 		s.awaitCommit(0, 1)
-		wantWithin(t, "wait", j.gapsAt(0)[0], 80*time.Millisecond, 100*time.Millisecond)
+		wantWithin(t, "wait", j.gaps()[0], 80*time.Millisecond, 100*time.Millisecond)
 		m.awaitTrouble("no table")
 	})
 }
@@ -84,7 +84,7 @@ func TestRetryAfterSetsTheWaitAndSpendsNoAttempt(t *testing.T) {
 		})
 		s.awaitCommit(0, 3)
 		wantSame(t, "attempts", j.attemptsAt(0), 1, 1, 1, 1)
-		wantSame(t, "waits", j.gapsAt(0), 700*time.Millisecond, 700*time.Millisecond, 700*time.Millisecond)
+		wantSame(t, "waits", j.gaps(), 700*time.Millisecond, 700*time.Millisecond, 700*time.Millisecond)
 		wantSame(t, "calls", j.offsets(), 0, 2, 0, 0, 0, 1)
 		wantIs(t, "failed attempts", m.Stats().FailedAttempts, 0)
 		s.wantValues(deadTopic)
@@ -177,7 +177,7 @@ func TestALaneStaysClosedUntilItsTimedOutCallReturns(t *testing.T) {
 		s.produce(spelled("aa")...)
 		s.start(parallel.Config{
 			HandlerTimeout: time.Second, Backoff: briefBackoff,
-			Handler: j.handler(func(ctx context.Context, r *kgo.Record) error {
+			Handler: j.handler(func(ctx context.Context, _ *kgo.Record) error {
 				if j.count() == 1 {
 					time.Sleep(3 * time.Second)
 				}
@@ -186,7 +186,7 @@ func TestALaneStaysClosedUntilItsTimedOutCallReturns(t *testing.T) {
 		})
 		s.awaitCommit(0, 2)
 		wantSame(t, "calls", j.offsets(), 0, 0, 1)
-		wantSame(t, "time to the retry", j.gapsAt(0), 3*time.Second+time.Millisecond)
+		wantSame(t, "time to the retry", j.gaps(), 3*time.Second+time.Millisecond)
 	})
 }
 

@@ -29,7 +29,7 @@ func TestARevokeWhoseTransactionCannotCommitDoublesNothing(t *testing.T) {
 			if batches {
 				cfg.Handler, cfg.BatchHandler = nil, eachInBatch(emitReceipt)
 			}
-			first := s.start(cfg)
+			first := s.start(cfg, kgo.SessionTimeout(3*time.Second))
 			s.awaitHits(fault, 1)
 			second := s.start(cfg)
 			eventually(t, "the hand-over", func() bool { return len(second.Stats().Partitions) > 0 })
@@ -37,7 +37,11 @@ func TestARevokeWhoseTransactionCannotCommitDoublesNothing(t *testing.T) {
 			s.awaitCommit(0, 10)
 			s.awaitCommit(1, 10)
 			s.wantOneReceiptEach(inputs)
-			must(t, first.stop())
+			if batches { // a batch's output cannot be parted, so the kept partition cannot go on
+				wantMentions(t, fmt.Sprint(first.wait()), "in one batch", "start the process again")
+			} else {
+				must(t, first.stop())
+			}
 		})
 	}
 }

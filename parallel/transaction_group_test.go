@@ -2,7 +2,6 @@ package parallel_test
 
 import (
 	"context"
-	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,37 +16,12 @@ import (
 	"github.com/sluice/sluice/parallel"
 )
 
-// powerCord lets a test end a member's traffic at once, as a crash would.
-type powerCord struct{ pulled atomic.Bool }
-
-func (p *powerCord) option() kgo.Opt {
-	return kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return poweredConn{conn, p}, nil
-	})
-}
-
-type poweredConn struct {
-	net.Conn
-	cord *powerCord
-}
-
-func (c poweredConn) Write(p []byte) (int, error) {
-	if c.cord.pulled.Load() {
-		return 0, net.ErrClosed
-	}
-	return c.Conn.Write(p)
-}
-
 func TestASlowRecordHoldsNoOutputBackAndACrashRepeatsNone(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 1)
 	inputs := spelled("abcdefghij")
 	s.produce(inputs...)
-	var cord powerCord
+	var link cable
 	cfg := exactlyOnce(func(ctx context.Context, r *kgo.Record) error {
 		if r.Offset == 0 {
 			<-ctx.Done()
@@ -56,11 +30,11 @@ func TestASlowRecordHoldsNoOutputBackAndACrashRepeatsNone(t *testing.T) {
 		return emitReceipt(ctx, r)
 	})
 	cfg.DrainTimeout = time.Millisecond
-	m := s.start(cfg, cord.option(), kgo.SessionTimeout(2*time.Second))
+	m := s.start(cfg, link.option(), kgo.SessionTimeout(2*time.Second))
 	m.awaitTotal(9)
 	s.wantValues(outTopic, "1", "2", "3", "4", "5", "6", "7", "8", "9")
 	wantIs(t, "commit", s.committed(0).At, 0)
-	cord.pulled.Store(true)
+	link.silent.Store(true)
 	m.cancel()
 
 	var j journal
@@ -77,14 +51,14 @@ func TestACrashInsideATransactionShowsNoneOfItsOutput(t *testing.T) {
 			s := newSite(t, 1)
 			inputs := keyed(0, 30, 5)
 			s.produce(inputs...)
-			var cord powerCord
+			var link cable
 			crash := s.Fault(kfake.Fault{Keys: []kmsg.Key{last}, Observe: true, When: func(kmsg.Request) bool {
-				cord.pulled.Store(true)
+				link.silent.Store(true)
 				return true
 			}})
 			cfg := exactlyOnce(emitReceipt)
 			cfg.DrainTimeout = time.Millisecond
-			m := s.start(cfg, cord.option(), kgo.SessionTimeout(2*time.Second), kgo.TransactionTimeout(3*time.Second))
+			m := s.start(cfg, link.option(), kgo.SessionTimeout(2*time.Second), kgo.TransactionTimeout(3*time.Second))
 			s.awaitHits(crash, 1)
 			m.cancel()
 
