@@ -24,5 +24,8 @@ func (l *Lease) Expire() { *l = Lease{} }
 // Valid reports whether records may start.
 func (l *Lease) Valid(now time.Duration) bool { return now < l.expiresAt }
 
+// Left is how much longer the lease is valid.
+func (l *Lease) Left(now time.Duration) time.Duration { return max(0, l.expiresAt-now) }
+
 // RenewAt is when to commit even with nothing new.
 func (l *Lease) RenewAt() time.Duration { return l.renewAt }

@@ -26,6 +26,7 @@ type commitState struct {
 	draining      []*partition
 	metadataLimit int
 	intervalAt    time.Duration // the next regular commit
+	restUntil     time.Duration // no regular commit before this
 	urgent        bool
 	renewals      int
 	retryAt       time.Duration // no commit before this
@@ -99,7 +100,7 @@ func (e *Engine) CommitAt() time.Duration {
 	case e.urgent:
 		return e.retryAt
 	}
-	return max(e.retryAt, min(e.intervalAt, e.lease.RenewAt()))
+	return max(e.retryAt, e.restUntil, min(e.intervalAt, e.lease.RenewAt()))
 }
 
 // PlanCommit returns what to commit, which may be nothing. The caller reads the
@@ -193,6 +194,9 @@ func (e *Engine) Committed(now time.Duration, plan Plan, session time.Duration) 
 		}
 	}
 	if !failed {
+		// No output goes out during a transaction's commit, so slow ones must not
+		// follow each other at once.
+		e.restUntil = now + min(now-plan.sentAt, e.cfg.CommitInterval, e.lease.Left(now)/2)
 		e.retryAt, e.retryWait = 0, 0
 		return
 	}
