@@ -51,11 +51,9 @@ func (l *link) carry(to io.WriteCloser, from io.Reader) {
 	buffer := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buffer)
-		if err != nil {
-			_ = l.pass(context.Background()) // a close must not get through either
+		if l.pass(context.Background()) != nil || err != nil { // a close waits too
 			return
 		}
-		_ = l.pass(context.Background()) // that context never ends
 		if _, err := to.Write(buffer[:n]); err != nil {
 			return
 		}

@@ -25,6 +25,9 @@ import (
 // logs to its standard error.
 const specEnv = "SLUICE_CHAOS_MEMBER"
 
+// debugEnv, if set, adds the Kafka client's own log.
+const debugEnv = "SLUICE_CHAOS_DEBUG"
+
 const (
 	session     = 6 * time.Second
 	concurrency = 16
@@ -114,7 +117,7 @@ func runMember(encoded string) error {
 	cfg := parallel.Config{
 		Group: s.Group, Topics: []string{s.Input}, Handler: w.handle, Concurrency: concurrency,
 		DeadLetterTopic: s.Output, // so that one reader sees output and dead letters in their order
-		Logger:          slog.New(releaseReporter{slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: logLevel()})}),
+		Logger:          slog.New(releaseReporter{slog.NewTextHandler(os.Stderr, nil)}),
 		OnAssigned: func(_ context.Context, p parallel.Partitions) error {
 			report(event{Kind: assigned, Partitions: p[s.Input]})
 			return nil
@@ -137,6 +140,10 @@ func runMember(encoded string) error {
 	if s.InstanceID != "" {
 		opts = append(opts, kgo.InstanceID(s.InstanceID))
 	}
+	if os.Getenv(debugEnv) != "" {
+		now := func() string { return time.Now().Format(time.StampMilli) + " " }
+		opts = append(opts, kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelDebug, now)))
+	}
 	consumer, err := parallel.New(cfg, opts...)
 	if err != nil {
 		return err
@@ -158,14 +165,6 @@ func runMember(encoded string) error {
 		}
 	}()
 	return consumer.Run(ctx)
-}
-
-// logLevel is Debug, which includes the Kafka client's log, if SLUICE_CHAOS_DEBUG is set.
-func logLevel() slog.Level {
-	if os.Getenv("SLUICE_CHAOS_DEBUG") != "" {
-		return slog.LevelDebug
-	}
-	return slog.LevelInfo
 }
 
 // releaseReporter reports how long each hand-over took, which only the log says.

@@ -1,0 +1,130 @@
+//go:build integration
+
+package realkafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/integration/internal/kafka"
+	"github.com/sluice/sluice/integration/internal/kafka/kafkatest"
+	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/parallel"
+)
+
+const stuckKey = "stuck"
+
+// halfStuck is a load whose holes no encoding can list briefly.
+func (r *rig) halfStuck() (key, value string) {
+	if r.random.IntN(2) == 0 {
+		return stuckKey, ""
+	}
+	return r.someKey()
+}
+
+func stick(_ context.Context, r *kgo.Record) error {
+	if string(r.Key) == stuckKey {
+		return parallel.RetryAfter(time.Hour, errors.New("stuck"))
+	}
+	return nil
+}
+
+// awaitFullSet waits until the only partition has stopped running ahead, and
+// the broker has stored a completed set.
+func (m *member) awaitFullSet() {
+	m.t.Helper()
+	m.await(func(s parallel.Stats) error {
+		if len(s.Partitions) != 1 || s.Partitions[0].PauseReason != "metadata" || s.Partitions[0].MetadataBytes < 100 {
+			return fmt.Errorf("the completed set is not full: %+v", s.Partitions)
+		}
+		return nil
+	})
+}
+
+func (r *rig) commit() kadm.Offset {
+	r.t.Helper()
+	commits, err := r.Admin.FetchOffsets(r.t.Context(), r.group)
+	must(r.t, err)
+	commit, found := commits.Lookup(r.topic, 0)
+	must(r.t, want("the group has a commit", found, true))
+	return commit.Offset
+}
+
+func TestAFullCompletedSetFitsTheBrokerAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, shared, 1, history.ByKey)
+	r.write(40_000, r.halfStuck)
+
+	first := r.start(parallel.Config{Handler: stick, MaxBufferedRecords: 100_000})
+	first.awaitFullSet()
+	first.stop()
+	if size := len(r.commit().Metadata); size < 3500 || size > 4096 {
+		t.Errorf("the broker stores %d bytes of metadata, want nearly its limit of 4096", size)
+	}
+
+	r.finish(r.start(parallel.Config{Handler: succeed}))
+	r.judge()
+}
+
+func TestABrokerLimitBelowOurs(t *testing.T) {
+	t.Parallel()
+	const limit = 300
+	brokers := kafkatest.Start(t, kafka.Options{Config: map[string]string{"offset.metadata.max.bytes": fmt.Sprint(limit)}}).Addrs()
+
+	t.Run("is learnt, and loses nothing", func(t *testing.T) {
+		r := newRig(t, brokers, 1, history.ByKey)
+		r.write(6000, r.halfStuck)
+		first := r.start(parallel.Config{Handler: stick})
+		r.Crash(first.name) // what finished before the limit was known may not fit
+		first.awaitFullSet()
+		first.stop()
+		finished := int(first.Stats().Finished)
+
+		r.finish(r.start(parallel.Config{Handler: succeed}))
+		if replays := r.judge().Replays; replays > finished-limit {
+			t.Errorf("%d of %d finished records ran again, as if no completed set had been stored", replays, finished)
+		}
+	})
+
+	t.Run("ends a transactional Run, and its fix doubles no output", func(t *testing.T) {
+		r := newRig(t, brokers, 1, history.ByKey)
+		inputs, output := r.write(6000, r.halfStuck), r.NewTopic(1, nil)
+		cfg := parallel.Config{Handler: emitting(output, stick), TransactionalIDPrefix: r.group}
+		r.start(cfg).wantFault("OFFSET_METADATA_TOO_LARGE", "Config.MaxMetadataBytes")
+
+		cfg.MaxMetadataBytes, cfg.Handler = limit, emitting(output, succeed)
+		r.finish(r.start(cfg))
+		r.wantOutput(output, inputs)
+	})
+}
+
+func TestARecreatedTopicEndsRunAndIsThenReadWhole(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range kafkatest.Protocols {
+		t.Run(string(protocol), func(t *testing.T) {
+			r := newRig(t, shared, 1, history.ByKey)
+			r.write(1000, r.halfStuck)
+			old := r.start(parallel.Config{Handler: stick}, protocol.Option())
+			old.await(func(s parallel.Stats) error {
+				return want("a completed set is stored", len(s.Partitions) == 1 && s.Partitions[0].MetadataBytes > 100, true)
+			})
+
+			_, err := r.Admin.DeleteTopic(t.Context(), r.topic)
+			must(t, err)
+			r.CreateTopic(r.topic, 1, nil)
+			r.Client = kafkatest.Connect(t, shared) // the old producer knows the old topic
+			r.write(1500, r.someKey)
+			old.wantFault(r.topic, "deleted and created again")
+
+			r.Recorder = history.NewRecorder(history.ByKey)
+			r.finish(r.start(parallel.Config{Handler: succeed}, protocol.Option()))
+			r.judge()
+		})
+	}
+}
