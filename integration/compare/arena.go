@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/exec"
 	"slices"
 	"time"
 
@@ -16,18 +14,11 @@ import (
 	"github.com/sluice/sluice/integration/internal/workload"
 )
 
-// warmUp is what a JVM works through, unmeasured, before each run. Its calls
-// are many times what the JIT compiler needs to reach its last tier.
-var warmUp = workload.Spec{
-	Partitions: 8, Records: 100_000, Keys: 10_000,
-	Work: workload.Fixed(100 * time.Microsecond), Concurrency: 64,
-}
-
 // arena runs contenders on one cluster.
 type arena struct {
 	options
 	cluster  *workload.Cluster
-	driver   []string // the command that starts the Java driver
+	jvm      *process // warmed up, or nil without the Java contender
 	setting  string   // the machine and the versions
 	progress io.Writer
 }
@@ -35,8 +26,8 @@ type arena struct {
 // field is a workload that is ready to be run.
 type field struct {
 	plan    *workload.Plan
-	backlog *workload.Topic // nil if the records arrive during the run
-	warmUp  *workload.Topic // nil without a Java contender
+	backlog *workload.Topic // with a Load, only for tuning
+	buffer  int             // the best for Parallel Consumer
 }
 
 // contest runs one workload. The contenders take turns, and each round begins
@@ -44,19 +35,21 @@ type field struct {
 func (a *arena) contest(ctx context.Context, spec workload.Spec) (all results, err error) {
 	defer func() { err = errors.Join(err, a.cluster.Clear()) }()
 	f := field{plan: spec.Shrunk(a.shrink).Plan()}
-	if spec.Load == 0 {
-		if f.backlog, err = a.cluster.NewBacklog(ctx, f.plan); err != nil {
-			return nil, err
-		}
+	if f.backlog, err = a.cluster.NewBacklog(ctx, f.plan); err != nil {
+		return nil, err
 	}
-	if a.driver != nil {
-		if f.warmUp, err = a.cluster.NewBacklog(ctx, warmUp.Shrunk(a.shrink).Plan()); err != nil {
+	if a.jvm != nil {
+		if f.buffer, err = a.bestBuffer(ctx, f); err != nil {
 			return nil, err
 		}
 	}
 	taking := slices.DeleteFunc(slices.Clone(a.entrants), func(e entrant) bool { return e.yardstick && spec.Work != nil })
 	for _, e := range taking {
-		all = append(all, result{Workload: spec.Name, Contender: e.name, Setting: a.setting, Date: time.Now().Format(time.DateOnly)})
+		r := result{Workload: spec.Name, Contender: e.name, Setting: a.setting, Date: time.Now().Format(time.DateOnly)}
+		if e.isJava() {
+			r.Tuning = describeBuffer(f.buffer)
+		}
+		all = append(all, r)
 	}
 	for round := range a.runs {
 		for turn := range taking {
@@ -74,28 +67,27 @@ func (a *arena) contest(ctx context.Context, spec workload.Spec) (all results, e
 	return all, nil
 }
 
-// once makes one run, in a fresh process and a fresh group.
-func (a *arena) once(ctx context.Context, f field, e entrant) (sample, error) {
-	p, err := a.start(e)
-	if err != nil {
-		return sample{}, err
-	}
-	defer p.Kill()
-	if e.isJava() {
-		if _, err := p.do(ctx, contender.NewJob(a.cluster, f.warmUp, warmUp.Shrunk(a.shrink), a.limit/3)); err != nil {
-			return sample{}, fmt.Errorf("warming up: %w", err)
+// once makes one run in a fresh group, and but for the JVM in a fresh process.
+func (a *arena) once(ctx context.Context, f field, e entrant) (_ sample, err error) {
+	p := a.jvm
+	if !e.isJava() {
+		if p, err = startGo(e); err != nil {
+			return sample{}, err
 		}
+		defer p.Kill()
 	}
+	p.forgetPeak()
 	var trace workload.Trace
 	var waits []time.Duration
-	limit := a.limit
-	if e.steady {
-		limit /= 5
-	}
-	if f.backlog != nil {
-		trace, err = p.do(ctx, contender.NewJob(a.cluster, f.backlog, f.plan.Spec, limit))
+	job := contender.NewJob(a.cluster, f.backlog, f.plan.Spec, a.limit)
+	job.Buffer = f.buffer
+	if f.plan.Load > 0 {
+		trace, waits, err = a.fed(ctx, p, f.plan, job)
 	} else {
-		trace, waits, err = a.fed(ctx, p, f.plan, limit)
+		if e.steady {
+			job.Limit /= 5
+		}
+		trace, err = p.do(ctx, job)
 	}
 	if err != nil {
 		return sample{}, err
@@ -110,29 +102,16 @@ func (a *arena) once(ctx context.Context, f field, e entrant) (sample, error) {
 	}, nil
 }
 
-func (a *arena) start(e entrant) (*process, error) {
-	if e.isJava() {
-		return startProcess(exec.Command(a.driver[0], a.driver[1:]...))
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), contenderEnv+"="+e.name)
-	return startProcess(cmd)
-}
-
-// fed runs p on an empty topic, which is fed once p has joined its group. It
+// fed runs job on an empty topic instead, which is fed once p has joined its group. It
 // also returns how long each record waited.
-func (a *arena) fed(ctx context.Context, p *process, plan *workload.Plan, limit time.Duration) (workload.Trace, []time.Duration, error) {
+func (a *arena) fed(ctx context.Context, p *process, plan *workload.Plan, job contender.Job) (workload.Trace, []time.Duration, error) {
 	var trace workload.Trace
 	var sent []time.Time
 	topic, err := a.cluster.NewTopic(ctx, plan.Partitions)
 	if err != nil {
 		return trace, nil, err
 	}
-	job := contender.NewJob(a.cluster, topic, plan.Spec, limit)
+	job.Topic = topic.Name
 	both, ctx := errgroup.WithContext(ctx)
 	feeding, stopFeeding := context.WithCancel(ctx)
 	both.Go(func() (err error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 
 	"github.com/sluice/sluice/integration/internal/contender"
 )
@@ -28,8 +29,8 @@ type entrant struct {
 	// yardstick marks one that runs no handlers in parallel. It takes part only
 	// where the handler is empty, and is nobody's rival.
 	yardstick bool
-	// steady marks one whose rate is plain to see early on, and so low that it
-	// is cut off at a fifth of the limit.
+	// steady marks one whose rate is plain to see early on, and so low that on
+	// a backlog it is cut off at a fifth of the limit.
 	steady bool
 }
 
@@ -45,6 +46,17 @@ func (e entrant) isJava() bool { return e.member == nil }
 
 // contenderEnv makes this program the process of the Go contender that it names.
 const contenderEnv = "SLUICE_COMPARE_CONTENDER"
+
+// startGo starts the process of a Go contender.
+func startGo(e entrant) (*process, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(self)
+	cmd.Env = append(os.Environ(), contenderEnv+"="+e.name)
+	return startProcess(cmd)
+}
 
 // serveIfContender returns only if this process is not a contender's.
 func serveIfContender() {

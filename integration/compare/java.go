@@ -18,7 +18,7 @@ var javaSources embed.FS
 
 // buildDriver compiles the Java driver in dir. It returns the command that runs
 // it, and the JVM's name.
-func buildDriver(ctx context.Context, dir string) (command []string, jvm string, err error) {
+func buildDriver(ctx context.Context, dir string) (driver *exec.Cmd, jvm string, err error) {
 	if err := os.CopyFS(dir, javaSources); err != nil {
 		return nil, "", err
 	}
@@ -43,13 +43,12 @@ func buildDriver(ctx context.Context, dir string) (command []string, jvm string,
 		}
 	}
 	jvm, _, _ = strings.Cut(string(output), "\n")
-	return []string{
-		"java",
+	return exec.Command("java",
 		// Left to itself, the JVM would grow its heap to suit the machine rather
 		// than the work, and its peak memory would say little.
 		"-Xmx512m",
 		"-XX:-UsePerfData", // a killed JVM would leave its file behind
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
 		"-cp", classpath, "Driver",
-	}, jvm, nil
+	), jvm, nil
 }

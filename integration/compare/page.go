@@ -93,6 +93,9 @@ func writeWorkload(b *strings.Builder, all results, spec workload.Spec) {
 		if spec.Load > 0 {
 			waited += " (" + number(r.least(wait)) + " to " + number(r.most(wait)) + ")"
 		}
+		if r.Tuning != "" {
+			remarks = append(remarks, r.Tuning)
+		}
 		if r.wasCut() {
 			remarks = append(remarks, "cut off")
 		}
@@ -101,7 +104,7 @@ func writeWorkload(b *strings.Builder, all results, spec workload.Spec) {
 		}
 		title := e.title
 		if remarks != nil {
-			title += " (" + strings.Join(remarks, ", ") + ")"
+			title += " (" + strings.Join(remarks, "; ") + ")"
 		}
 		writeRow(b, title, number(r.median(rate)), fmt.Sprintf("%.1f%%", 100*r.spread(rate)/r.median(rate)),
 			measured(r.median(efficiency)), waited, number(r.median(cpu)), measured(r.median(peak)),

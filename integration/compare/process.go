@@ -2,6 +2,8 @@ package main
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -19,6 +21,9 @@ import (
 // stuckAfter is how long past its limit a job may take to be answered.
 const stuckAfter = 90 * time.Second
 
+// logTail is how many bytes of a failed process's log are shown.
+const logTail = 4000
+
 // process is a contender that takes jobs on its standard input and answers
 // each with a trace.
 type process struct {
@@ -26,10 +31,14 @@ type process struct {
 	pid int
 	in  io.Writer
 	out *bufio.Reader
+	// log is shown only after a failure, since Parallel Consumer prints stack
+	// traces even as it closes cleanly. It may be read once the process has ended.
+	log *bytes.Buffer
 }
 
 func startProcess(cmd *exec.Cmd) (*process, error) {
-	cmd.Stderr = os.Stderr
+	var log bytes.Buffer
+	cmd.Stderr = &log
 	in, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -42,23 +51,31 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &process{started, cmd.Process.Pid, in, bufio.NewReader(out)}, nil
+	return &process{started, cmd.Process.Pid, in, bufio.NewReader(out), &log}, nil
 }
 
-// do has the process run job. It kills the process if ctx ends first.
+// do has the process run job. It kills the process if that fails or ctx ends.
 func (p *process) do(ctx context.Context, job contender.Job) (workload.Trace, error) {
 	patience := job.Limit + stuckAfter
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no answer in %v", patience))
 	defer cancel()
 	defer context.AfterFunc(ctx, p.Kill)()
-	if err := json.NewEncoder(p.in).Encode(job); err != nil {
-		return workload.Trace{}, fmt.Errorf("sending a job: %w", err)
+	var trace workload.Trace
+	err := json.NewEncoder(p.in).Encode(job)
+	if err == nil {
+		trace, err = workload.ReadTrace(p.out, job.Records)
 	}
-	trace, err := workload.ReadTrace(p.out, job.Records)
-	if ctx.Err() != nil {
-		err = context.Cause(ctx)
+	if err != nil {
+		p.Kill()
+		log := p.log.Bytes()
+		return trace, fmt.Errorf("%w\n%s", cmp.Or(context.Cause(ctx), err), log[max(0, len(log)-logTail):])
 	}
-	return trace, err
+	return trace, nil
+}
+
+// forgetPeak makes peakMiB start again from what is resident now.
+func (p *process) forgetPeak() {
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", p.pid), []byte("5"), 0) // only Linux has either
 }
 
 // peakMiB returns the most memory that has been resident, or 0 if the system is

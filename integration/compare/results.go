@@ -45,6 +45,7 @@ type result struct {
 	Contender string   `json:"contender"`
 	Date      string   `json:"date"`
 	Setting   string   `json:"setting"`
+	Tuning    string   `json:"tuning,omitzero"`
 	Runs      []sample `json:"runs"`
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/integration/internal/workload"
 )
 
-// withArena builds the Java driver and starts Kafka, as far as they are needed,
-// and removes both again after use.
+// withArena starts the Java driver and Kafka, as far as they are needed, and
+// removes both again after use.
 func withArena(ctx context.Context, o options, progress io.Writer, use func(*arena) error) (err error) {
 	a := &arena{options: o, progress: progress}
 	setting := []string{machine(), runtime.Version()}
@@ -30,10 +30,14 @@ func withArena(ctx context.Context, o options, progress io.Writer, use func(*are
 			return err
 		}
 		defer os.RemoveAll(dir)
-		var jvm string
-		if a.driver, jvm, err = buildDriver(ctx, dir); err != nil {
+		driver, jvm, err := buildDriver(ctx, dir)
+		if err != nil {
 			return err
 		}
+		if a.jvm, err = startProcess(driver); err != nil {
+			return err
+		}
+		defer a.jvm.Kill()
 		setting = append(setting, "Parallel Consumer "+parallelConsumerVersion+" on "+jvm)
 	}
 
@@ -52,7 +56,14 @@ func withArena(ctx context.Context, o options, progress io.Writer, use func(*are
 	if a.cluster, err = workload.Connect(ctx, strings.Join(brokers, ",")); err != nil {
 		return err
 	}
-	return errors.Join(use(a), a.cluster.Close())
+	defer func() { err = errors.Join(err, a.cluster.Close()) }()
+	if a.jvm != nil {
+		fmt.Fprintln(progress, "Warming up the JVM")
+		if err := a.warmUp(ctx); err != nil {
+			return err
+		}
+	}
+	return use(a)
 }
 
 // machine describes the hardware. Only Linux gives the processor's name.

@@ -4,6 +4,7 @@ import java.io.BufferedReader;
 import java.io.DataOutputStream;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
@@ -28,7 +29,6 @@ public final class Driver {
     var out = new DataOutputStream(new BufferedOutputStream(System.out));
     try {
       for (String line; (line = in.readLine()) != null; ) {
-        System.gc(); // the garbage of the warm-up is not this job's
         new Driver(new Gson().fromJson(line, Job.class)).run(out);
       }
     } catch (Exception e) {
@@ -54,6 +54,8 @@ public final class Driver {
         member.stop();
       }
     }
+    Arrays.fill(members, null);
+    System.gc(); // so that the next job pays for none of this one's garbage
     probe.writeTrace(out, restarted, cpu);
   }
 

@@ -9,4 +9,5 @@ record Job(
     int concurrency,
     int restarts,
     long heartbeatNanos,
-    long limitNanos) {}
+    long limitNanos,
+    int buffer) {}

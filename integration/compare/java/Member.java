@@ -11,7 +11,7 @@ import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.StringDeserializer;
 
-/** Confluent Parallel Consumer as one member of a group. All of its tuning is here. */
+/** Confluent Parallel Consumer as one member of a group. */
 final class Member {
   private final ParallelStreamProcessor<String, byte[]> processor;
 
@@ -23,7 +23,7 @@ final class Member {
     client.put("auto.offset.reset", "earliest");
     client.put("partition.assignment.strategy", CooperativeStickyAssignor.class.getName());
     client.put("fetch.max.wait.ms", "100");
-    client.put("max.poll.records", Integer.getInteger("pc.poll", 5000));
+    client.put("max.poll.records", Math.max(500, Math.min(5000, job.buffer() / 2)));
     if (job.heartbeatNanos() > 0) {
       client.put("heartbeat.interval.ms", (int) Duration.ofNanos(job.heartbeatNanos()).toMillis());
     }
@@ -32,9 +32,9 @@ final class Member {
             .consumer(new KafkaConsumer<>(client, new StringDeserializer(), new ByteArrayDeserializer()))
             .ordering(ProcessingOrder.KEY)
             .maxConcurrency(concurrency)
-            .messageBufferSize(Integer.getInteger("pc.buffer", Math.max(10_000, 10 * concurrency)))
+            .messageBufferSize(job.buffer())
             .commitMode(CommitMode.PERIODIC_CONSUMER_ASYNCHRONOUS)
-            .commitInterval(Duration.ofMillis(Integer.getInteger("pc.commit", 1000)))
+            .commitInterval(Duration.ofSeconds(1))
             .build());
     processor.subscribe(List.of(job.topic()));
     processor.poll(context -> handle.accept(context.getSingleConsumerRecord().value()));

@@ -30,6 +30,8 @@ type Job struct {
 	Heartbeat time.Duration `json:"heartbeatNanos"`
 	// Limit is when a slow run is cut off; see workload.Probe.Wait.
 	Limit time.Duration `json:"limitNanos"`
+	// Buffer is Parallel Consumer's messageBufferSize, or 0 to let it choose.
+	Buffer int `json:"buffer"`
 }
 
 // NewJob returns a run of spec over topic, in a fresh group.
