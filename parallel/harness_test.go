@@ -31,7 +31,7 @@ const (
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more than one for each core can run at once.
 	// The command line is parsed later, and overrides this.
-	if err := flag.Set("test.parallel", strconv.Itoa(max(8, runtime.GOMAXPROCS(0)))); err != nil {
+	if err := flag.Set("test.parallel", strconv.Itoa(max(12, runtime.GOMAXPROCS(0)))); err != nil {
 		panic(err)
 	}
 	goleak.VerifyTestMain(m)
