@@ -183,21 +183,30 @@ func TestKeptRecordsOfACancelledBatchRunAgainAtNoAttempt(t *testing.T) {
 	}
 }
 
-func TestABatchTakesOneTokenAndOnlyRecordsThatAreDue(t *testing.T) {
+func TestABatchTakesOneToken(t *testing.T) {
 	onFakeTime(t, 1, func(t *testing.T, s *site) {
 		var j journal
-		m := s.start(parallel.Config{Delay: time.Second, BatchSize: 10, Limiter: rate.NewLimiter(5, 1), BatchHandler: j.batchHandler(handleNoBatch)})
-		for range 20 {
-			s.produce(keyed(0, 10, 3)...)
-			time.Sleep(70 * time.Millisecond)
-		}
-		m.awaitTotal(200)
+		s.produce(keyed(0, 200, 3)...)
+		s.start(parallel.Config{BatchSize: 10, Limiter: rate.NewLimiter(5, 1), BatchHandler: j.batchHandler(handleNoBatch)})
+		s.awaitCommit(0, 200)
+		wantIs(t, "batches", j.count(), 20)
 		wantWithinLimit(t, j.all(), 5, 1)
-		wantWithin(t, "batches", j.count(), 20, 22)
+		wantWithin(t, "batches a second", rateOf(j.all()), 4.9, 5.01)
+	})
+}
+
+func TestABatchTakesOnlyRecordsThatAreDue(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, s *site) {
+		var j journal
+		s.start(parallel.Config{Delay: time.Second, BatchHandler: j.batchHandler(handleNoBatch)})
+		for range 3 {
+			s.produce(spelled("aba")...)
+			time.Sleep(200 * time.Millisecond)
+		}
+		s.awaitCommit(0, 9)
+		wantSame(t, "batches", j.batches(), "[0 1 2]", "[3 4 5]", "[6 7 8]")
 		for _, call := range j.all() {
-			for _, r := range call.records {
-				wantWithin(t, "time from the timestamp", call.at.Sub(r.Timestamp), time.Second, time.Minute)
-			}
+			wantWithin(t, "time from the timestamp", call.at.Sub(call.records[0].Timestamp), time.Second, 1050*time.Millisecond)
 		}
 	})
 }
