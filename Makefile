@@ -3,7 +3,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 WITH_KAFKA := go run ./integration/cmd/withkafka --
 WITH_POSTGRES := go run ./integration/cmd/withpostgres --
 
-.PHONY: help test integration lint check fuzz
+.PHONY: help test integration lint check fuzz bench compare chaos postgres
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,3 +22,16 @@ check: ## Build and vet each module alone, and check its go.mod
 
 fuzz: ## Fuzz the metadata decoder for a minute
 	go test ./commit -run '^$$' -fuzz FuzzDecode -fuzztime 1m
+
+bench: ## Measure speed and memory against the targets, on kfake (3 minutes)
+	go run ./integration/bench
+
+compare: ## Compare with other consumers on real Kafka, and rewrite docs/comparison.md (18 minutes)
+	go run ./integration/compare
+
+chaos: ## Run every fault on three real brokers (25 minutes); ONLY=kill/eager/txn picks some
+	mkdir -p chaos-logs
+	go test -v -timeout 90m -tags integration -artifacts -outputdir $(CURDIR)/chaos-logs -run 'TestFaults/$(ONLY)' ./integration/chaos -full
+
+postgres: ## Start a throwaway PostgreSQL and print its DATABASE_URL
+	go run ./integration/cmd/withpostgres
