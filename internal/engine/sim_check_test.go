@@ -141,8 +141,11 @@ func (m *member) checkRelease(t *tenure) {
 		return
 	case !t.draining:
 		m.failf("%s is released without a revoke", t.log.tp)
-	case t.uncommitted && !t.shutOut && w.now < t.cancelAt+rebalance.Grace+rebalance.CommitTime:
+	case w.now >= t.cancelAt+rebalance.Grace+rebalance.CommitTime:
+	case t.uncommitted && !t.shutOut:
 		m.failf("promise 4: the last commit of %s is given up early", t.log.tp)
+	case m.request != nil && slices.Contains(m.request.tenures, t):
+		m.failf("%s is released with a commit under way", t.log.tp)
 	}
 	m.checkDrained(t)
 	mayBeCut := w.tight() && !w.Transactional && (t.reopened || m.lowered || t.timedOut(w.now))

@@ -1,0 +1,111 @@
+package engine_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// script drives one engine by hand, for what the simulation leaves open or
+// reaches only now and then.
+type script struct {
+	*engine.Engine
+	t    *testing.T
+	cfg  engine.Config
+	now  time.Duration
+	next map[int32]int64
+}
+
+func partition(n int32) engine.TopicPartition {
+	return engine.TopicPartition{Topic: "t", Partition: n}
+}
+
+// newScript returns an engine that owns partitions 0 and 1, and has its lease.
+func newScript(t *testing.T, change func(*engine.Config)) *script {
+	s := &script{t: t, next: map[int32]int64{}, cfg: engine.Config{
+		Concurrency: 100, MaxBufferedRecords: 1000, MaxBufferedBytes: 1 << 20, MaxMetadataBytes: roomyMetadata,
+		CommitInterval: time.Minute, DrainTimeout: time.Second, DeadLetters: true,
+	}}
+	if change != nil {
+		change(&s.cfg)
+	}
+	s.Engine = engine.New(s.cfg)
+	s.activate(0)
+	s.activate(1)
+	s.commit()
+	return s
+}
+
+func (s *script) activate(p int32) {
+	s.next[p] = 0
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(p), From: commit.Snapshot{Epoch: commit.NoEpoch}})
+}
+
+func (s *script) revoke(p int32) {
+	s.Revoke(s.now, []engine.TopicPartition{partition(p)}, errRevoked)
+}
+
+// fetch adds a record for each letter, with that key. "-" has none, and "!" is invalid.
+func (s *script) fetch(p int32, keys string) (fetched []*kgo.Record) {
+	f := engine.Fetch{TopicPartition: partition(p)}
+	for _, key := range []byte(keys) {
+		r := &kgo.Record{Partition: p, Offset: s.next[p], Key: []byte{key}}
+		if key == '-' {
+			r.Key = nil
+		}
+		entry := engine.Entry{Offset: r.Offset, Lane: s.cfg.Ordering.Lane(r.Key, r.Offset), Record: engine.Record{Kafka: r}}
+		if key == '!' {
+			entry.Record.Invalid = &engine.Failure{Permanent: true}
+		}
+		f.Entries, fetched = append(f.Entries, entry), append(fetched, r)
+		s.next[p]++
+	}
+	f.End = s.next[p]
+	s.Fetched(s.now, f)
+	return fetched
+}
+
+// start expects a call for those offsets of p, or no call if there are none.
+func (s *script) start(p int32, want ...int64) *engine.Call {
+	s.t.Helper()
+	call := new(engine.Call)
+	s.Start(s.now, call)
+	if !slices.EqualFunc(call.Records, want, func(r *kgo.Record, offset int64) bool { return r.Partition == p && r.Offset == offset }) {
+		var got [][2]int64
+		for _, r := range call.Records {
+			got = append(got, [2]int64{int64(r.Partition), r.Offset})
+		}
+		s.t.Fatalf("partitions and offsets %v start, want %v of partition %d", got, want, p)
+	}
+	return call
+}
+
+func (s *script) succeed(call *engine.Call) { s.Return(s.now, call, engine.Result{}) }
+
+func (s *script) fail(call *engine.Call, f engine.Failure) {
+	s.Return(s.now, call, engine.Result{Failure: &f})
+}
+
+func (s *script) wait(d time.Duration) {
+	s.now += d
+	s.Advance(s.now)
+}
+
+func (s *script) commit() []engine.Commit {
+	s.t.Helper()
+	plan, err := s.PlanCommit(s.now)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.Committed(s.now, plan, time.Hour)
+	return plan.Commits
+}
+
+func (s *script) notices(kind engine.NoticeKind) []engine.Notice {
+	return slices.DeleteFunc(s.TakeNotices(), func(n engine.Notice) bool { return n.Kind != kind })
+}
