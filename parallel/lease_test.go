@@ -78,10 +78,10 @@ func TestAnIdleMemberKeepsItsLeaseWhateverItsCommitInterval(t *testing.T) {
 
 func TestKeptPartitionsWorkThroughAJoinThatOutlastsTheSession(t *testing.T) {
 	t.Parallel()
-	m, _ := newCluster(t, 6).holdInJoin(kgo.SessionTimeout(leaseSession))
+	m, _ := newCluster(t, 3).holdInJoin(kgo.SessionTimeout(leaseSession))
 	time.Sleep(leaseSession)
 	m.Resume()
-	m.awaitFinishedCount(10)
+	m.awaitFinishedCount(5)
 }
 
 func TestOnePartitionsRefusedCommitsDoNotCostTheOthersTheLease(t *testing.T) {

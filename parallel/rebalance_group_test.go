@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -108,22 +110,26 @@ func (k *cluster) fill(partitions int32, n, keys int) {
 }
 
 // holdInJoin returns a paused cooperative member whose join waits for another
-// member's endless drain, and the two of the six partitions that it has kept.
-// Each has five records.
-func (k *cluster) holdInJoin(opts ...kgo.Opt) (m *member, kept []int32) {
+// member's endless drain, and which of the three partitions it owns. That one
+// has five records. The group has four members.
+func (k *cluster) holdInJoin(opts ...kgo.Opt) (m *member, kept int32) {
 	k.t.Helper()
-	m = k.startPaused(parallel.Config{DrainTimeout: shortDrain, CommitInterval: time.Hour, Handler: doNothing}, opts...)
-	m.awaitOwned(6)
 	slow := newPuppet(k.t, holdAll)
 	drainer := k.start(parallel.Config{DrainTimeout: time.Hour, Handler: slow.handle})
-	owned := drainer.awaitOwned(3)
-	k.fill(6, 5, 1)
-	for _, partition := range owned {
+	drainer.awaitOwned(3)
+	m = k.startPaused(parallel.Config{DrainTimeout: shortDrain, CommitInterval: time.Hour, Handler: doNothing}, append(opts, kgo.ClientID("held"))...)
+	kept = m.awaitOwned(1)[0]
+	k.fill(3, 5, 1)
+	for _, partition := range drainer.awaitOwned(2) {
 		slow.await(partition, 0)
 	}
 	k.startPaused(smallestConfig())
 	drainer.awaitDraining()
-	kept = m.awaitOwned(2)
-	eventually(k.t, "the join to wait", func() bool { return k.GroupInfo(group).State == "PreparingRebalance" })
+
+	joins := k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup}, Count: -1, Observe: true, When: func(req kmsg.Request) bool {
+		return strings.HasPrefix(req.(*kmsg.JoinGroupRequest).MemberID, "held")
+	}})
+	k.startPaused(smallestConfig())
+	eventually(k.t, "the member to join again", func() bool { return joins.Hits() > 0 })
 	return m, kept
 }

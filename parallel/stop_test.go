@@ -155,15 +155,13 @@ func TestRunNamesAHandlerThatNeverReturnsAndAnotherMemberRunsItsRecord(t *testin
 
 func TestAStopCommitsWhileTheJoinWaitsForAnotherMembersDrain(t *testing.T) {
 	t.Parallel()
-	k := newCluster(t, 6)
+	k := newCluster(t, 3)
 	m, kept := k.holdInJoin()
 	m.Resume()
-	m.awaitFinishedCount(10)
+	m.awaitFinishedCount(5)
 	must(t, m.stopInTime())
-	for _, partition := range kept {
-		k.wantCommit(partition, 5)
-	}
-	k.wantMembers(2) // or its partitions would stand still for a session timeout
+	k.wantCommit(kept, 5)
+	k.wantMembers(3) // or its partitions would stand still for a session timeout
 }
 
 func TestRunReturnsInTimeAndWrapsAFailedLastCommit(t *testing.T) {
