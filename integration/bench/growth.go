@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"strconv"
 	"sync/atomic"
@@ -96,6 +97,7 @@ func behindRetries(ctx context.Context, l *lab, plan *workload.Plan, topic *work
 	cfg := job.Config(nil)
 	// The usual room beside the retries, below the low watermark.
 	cfg.MaxBufferedRecords = (waiting + 10_000) * 10 / 9
+	cfg.Logger = slog.New(slog.DiscardHandler) // it would report the waiting records
 	var failed, early atomic.Int64
 	var began atomic.Int64 // the CPU used until then
 	cfg.Handler = func(_ context.Context, r *kgo.Record) error {

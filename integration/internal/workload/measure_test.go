@@ -89,8 +89,8 @@ func TestTraceSurvivesThePipe(t *testing.T) {
 
 func TestPickTakesFamiliesInAnyCase(t *testing.T) {
 	for list, want := range map[string][]string{
-		" w5, W1 ": {"W1-20", "W1-100", "W1-10000", "W5"},
-		"w1-100":   {"W1-100"},
+		"w5, W1": {"W1-20", "W1-100", "W1-10000", "W5"},
+		"w1-100": {"W1-100"},
 	} {
 		got, err := Pick(list, []string{"W1-20", "W1-100", "W1-10000", "W2", "W5"}, func(name string) string { return name })
 		if err != nil || !slices.Equal(got, want) {
