@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/parallel"
 )
 
@@ -136,4 +137,30 @@ func TestALeaderChangeThatCutsNothingRepeatsNothing(t *testing.T) {
 	k.start(parallel.Config{Handler: p.handle}, kgo.DisableFetchSessions())
 	k.awaitCommit(0, 110)
 	p.wantRan(0, offsetsIn(0, 110)...)
+}
+
+func TestANewLeaderThatHasWrittenNothingRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	k, p := newCluster(t, 1), newPuppet(t, holdNone)
+	k.produce(keyed(0, 100, 100)...)
+	k.leaveHoles(99, 0)
+	must(t, k.MoveTopicPartition(topic, 0, 0))
+	k.start(parallel.Config{Handler: p.handle})
+	k.awaitCommit(0, 100)
+	p.wantRan(0, 0)
+}
+
+func TestAnInheritedSetIsCutToTheLogBeforeItsRecordsAreFetched(t *testing.T) {
+	t.Parallel()
+	k, p := newCluster(t, 1), newPuppet(t, holdAll)
+	k.produce(keyed(0, 100, 100)...)
+	k.leaveHoles(99, 50)
+	k.truncate(80, 80)
+	k.start(parallel.Config{Handler: p.handle}, kgo.DisableFetchSessions())
+	p.await(0, 50)
+	stored, err := commit.Decode(k.committed(0).Metadata)
+	must(t, err)
+	if want := []commit.Range{{Start: 51, End: 80}}; !slices.Equal(stored.Finished, want) {
+		t.Errorf("the stored set is %v, want %v", stored.Finished, want)
+	}
 }

@@ -51,7 +51,9 @@ func (p *partition) mayBorrow() bool {
 
 func (e *Engine) appetiteOf(p *partition) appetite {
 	candidates, calls := p.queue.Candidates(), e.cfg.Concurrency*max(1, e.cfg.BatchSize)
-	hasRoom := e.below(p, 9) || !p.full && e.below(p, 10)
+	// With nothing to run it would never get down to its low watermark.
+	stalled := candidates == 0 && p.counts[Running] == 0 && p.mayBorrow()
+	hasRoom := e.below(p, 9) || (!p.full || stalled) && e.below(p, 10)
 	borrows := !e.noRoom && candidates < calls && p.mayBorrow()
 	switch {
 	case !hasRoom && !borrows:

@@ -103,6 +103,8 @@ func (m *Member) FindCoordinator(ctx context.Context) error {
 type Topic struct {
 	ID  [16]byte
 	Err error
+	// LeaderEpochs is by partition.
+	LeaderEpochs map[int32]int32
 }
 
 // Topics looks topics up, past the client's cache.
@@ -125,7 +127,11 @@ func (m *Member) Topics(ctx context.Context, names []string) (map[string]Topic, 
 	}
 	for _, t := range resp.Topics {
 		if t.Topic != nil {
-			topics[*t.Topic] = Topic{t.TopicID, kerr.ErrorForCode(t.ErrorCode)}
+			topic := Topic{t.TopicID, kerr.ErrorForCode(t.ErrorCode), map[int32]int32{}}
+			for _, p := range t.Partitions {
+				topic.LeaderEpochs[p.Partition] = p.LeaderEpoch
+			}
+			topics[*t.Topic] = topic
 		}
 	}
 	return topics, nil

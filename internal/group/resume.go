@@ -40,18 +40,18 @@ func (m *Member) Resume(ctx context.Context, resp *kmsg.OffsetFetchResponse, off
 ) ([]Resumed, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	ids, err := m.consumedIDs(ctx, slices.Collect(maps.Keys(offsets)))
+	topics, err := m.consumed(ctx, slices.Collect(maps.Keys(offsets)))
 	if err != nil {
 		return nil, err
 	}
-	commits := storedCommits(resp, ids)
+	commits := storedCommits(resp, topics)
 
 	starts := startFinder{member: m, listed: map[listing]listed{}}
 	resumed := make([]Resumed, len(tps))
 	var epochs kadm.OffsetForLeaderEpochRequest
 	for i, tp := range tps {
 		r := &resumed[i]
-		r.TopicPartition, r.TopicID = tp, ids[tp.Topic]
+		r.TopicPartition, r.TopicID = tp, topics[tp.Topic].ID
 		start := offsets[tp.Topic][tp.Partition]
 		stored, known := commits[tp]
 		if !known {
@@ -73,7 +73,7 @@ func (m *Member) Resume(ctx context.Context, resp *kmsg.OffsetFetchResponse, off
 		}
 		r.From, r.Unsaved = commit.Snapshot{Next: next, Epoch: commit.NoEpoch}, true
 	}
-	if err := m.checkEpochs(ctx, epochs, resumed); err != nil {
+	if err := m.checkEpochs(ctx, epochs, resumed, topics, &starts); err != nil {
 		return nil, err
 	}
 
@@ -87,24 +87,22 @@ func (m *Member) Resume(ctx context.Context, resp *kmsg.OffsetFetchResponse, off
 	return resumed, nil
 }
 
-// consumedIDs returns the id of each topic.
-func (m *Member) consumedIDs(ctx context.Context, names []string) (map[string][16]byte, error) {
+// consumed looks up topics that must exist, and be the ones seen before.
+func (m *Member) consumed(ctx context.Context, names []string) (map[string]Topic, error) {
 	topics, err := m.Topics(ctx, names)
-	ids := map[string][16]byte{}
 	for name, t := range topics {
 		if err := cmp.Or(t.Err, m.CheckID(name, t.ID)); err != nil {
 			return nil, fmt.Errorf("topic %q: %w", name, err)
 		}
-		ids[name] = t.ID
 	}
-	return ids, err
+	return topics, err
 }
 
 // storedCommits indexes a response, whose newer versions give topics only by id.
-func storedCommits(resp *kmsg.OffsetFetchResponse, ids map[string][16]byte) map[engine.TopicPartition]kmsg.OffsetFetchResponseGroupTopicPartition {
+func storedCommits(resp *kmsg.OffsetFetchResponse, topics map[string]Topic) map[engine.TopicPartition]kmsg.OffsetFetchResponseGroupTopicPartition {
 	names := map[[16]byte]string{}
-	for name, id := range ids {
-		names[id] = name
+	for name, t := range topics {
+		names[t.ID] = name
 	}
 	commits := map[engine.TopicPartition]kmsg.OffsetFetchResponseGroupTopicPartition{}
 	for _, t := range resp.Groups[0].Topics {
@@ -148,7 +146,9 @@ func (r *Resumed) distrust(why error) {
 }
 
 // checkEpochs keeps of each completed set what the log has not lost since.
-func (m *Member) checkEpochs(ctx context.Context, req kadm.OffsetForLeaderEpochRequest, resumed []Resumed) error {
+func (m *Member) checkEpochs(ctx context.Context, req kadm.OffsetForLeaderEpochRequest, resumed []Resumed,
+	topics map[string]Topic, finder *startFinder,
+) error {
 	if len(req) == 0 {
 		return nil
 	}
@@ -164,6 +164,12 @@ func (m *Member) checkEpochs(ctx context.Context, req kadm.OffsetForLeaderEpochR
 		end, ok := ends[r.Topic][r.Partition]
 		if !ok {
 			end.Err = errUnanswered
+		}
+		// A newer leader that has written nothing may know no end for the epoch, as
+		// kfake's does. The epoch then ends where the log does.
+		if end.Err == nil && end.EndOffset < 0 && topics[r.Topic].LeaderEpochs[r.Partition] > r.From.FinishedEpoch {
+			last, err := finder.list(ctx, r.TopicPartition, logEnd)
+			end = kadm.OffsetForLeaderEpoch{LeaderEpoch: r.From.FinishedEpoch, EndOffset: last.Offset, Err: err}
 		}
 		switch {
 		case end.Err != nil:

@@ -48,7 +48,8 @@ func (t *Throttle) Take(now time.Time) (ok bool, wait time.Duration) {
 	if len(t.reserved) == 0 {
 		return false, recheck
 	}
-	interval := time.Duration(min(float64(time.Second)/float64(t.limit), float64(maxInterval)))
+	// Longer by the slack in each second, so that a quota per second holds exactly.
+	interval := time.Duration(min(float64(time.Second+slack)/float64(t.limit), float64(maxInterval)))
 	allowance := time.Duration(min(float64(interval)*float64(t.limiter.Burst()-1), float64(maxInterval))) + slack
 	if wait = max(t.reserved[0].at.Sub(now), t.refilledAt.Add(-allowance).Sub(now)); wait > 0 {
 		return false, min(wait, recheck)
