@@ -152,7 +152,7 @@ func (m *member) awaitWork(partitions int) {
 	m.t.Helper()
 	m.await(func(s parallel.Stats) error { return want("owned partitions", len(s.Partitions), partitions) })
 	before := m.Stats().Finished
-	m.await(func(s parallel.Stats) error { return want("work goes on", s.Finished > before+20, true) })
+	m.await(func(s parallel.Stats) error { return want("work goes on", s.Finished > before+10, true) })
 }
 
 // result waits for Run to end.

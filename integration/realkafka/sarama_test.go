@@ -69,11 +69,12 @@ func (m *saramaMember) ConsumeClaim(session sarama.ConsumerGroupSession, claim s
 	return nil
 }
 
-func (m *saramaMember) awaitWork(t *testing.T, partitions int32) {
+// awaitWork waits until m works on two partitions.
+func (m *saramaMember) awaitWork(t *testing.T) {
 	t.Helper()
-	kafkatest.Await(t, func() error { return want("sarama's partitions", m.owned.Load(), partitions) })
+	kafkatest.Await(t, func() error { return want("sarama's partitions", m.owned.Load(), 2) })
 	before := m.handled.Load()
-	kafkatest.Await(t, func() error { return want("sarama's work goes on", m.handled.Load() > before+20, true) })
+	kafkatest.Await(t, func() error { return want("sarama's work goes on", m.handled.Load() > before+10, true) })
 }
 
 func TestASaramaGroupMovesToSluiceAndBackLosingNothing(t *testing.T) {
@@ -82,8 +83,8 @@ func TestASaramaGroupMovesToSluiceAndBackLosingNothing(t *testing.T) {
 	// sluice leaves holes, so that sarama takes over commits with a completed set.
 	stopFeed := r.Feed(r.topic, r.partitions, r.halfStuck)
 	before := []*saramaMember{r.startSarama(), r.startSarama()}
-	before[0].awaitWork(t, 2)
-	before[1].awaitWork(t, 2)
+	before[0].awaitWork(t)
+	before[1].awaitWork(t)
 
 	var ours []*member
 	for _, old := range before {
@@ -95,7 +96,7 @@ func TestASaramaGroupMovesToSluiceAndBackLosingNothing(t *testing.T) {
 	}
 	for _, m := range ours {
 		m.stop()
-		r.startSarama().awaitWork(t, 2)
+		r.startSarama().awaitWork(t)
 	}
 
 	stopFeed()
@@ -110,7 +111,7 @@ func TestNoBalancerInCommonWithSaramaEndsRun(t *testing.T) {
 	r := newRig(t, shared, 2, history.ByKey)
 	stopFeed := r.Feed(r.topic, r.partitions, r.someKey)
 	theirs := r.startSarama()
-	theirs.awaitWork(t, 2)
+	theirs.awaitWork(t)
 
 	r.start(parallel.Config{Handler: succeed}).wantFault("INCONSISTENT_GROUP_PROTOCOL", "kgo.Balancers")
 

@@ -10,7 +10,7 @@ import (
 )
 
 // Tick is the time between two records of a partition under Feed.
-const Tick = 50 * time.Millisecond
+const Tick = 100 * time.Millisecond
 
 // Produce writes records to the partitions that they name.
 func (c *Client) Produce(records ...*kgo.Record) {
