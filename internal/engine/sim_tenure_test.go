@@ -29,7 +29,7 @@ type item struct {
 	tenure    *tenure
 	state     state
 	dropped   bool // no result for it counts any more
-	tooLate   bool // its result came after the drain's grace, and need not count
+	tooLate   bool // its send was acknowledged after the drain's grace, and need not count
 	attempts  int
 	notBefore time.Duration
 	// idleSince is since when it has been runnable, if idle is set.

@@ -137,7 +137,7 @@ func (w *world) failure() *engine.Failure {
 func (m *member) judge(c *call, r engine.Result) (good []*item) {
 	var failed []*item
 	for i, it := range c.items {
-		it.tooLate = it.tenure.timedOut(m.w.now)
+		it.dropped = it.dropped || it.tenure.timedOut(m.w.now)
 		f := r.Each[i]
 		if len(c.items) == 1 && r.Failure != nil {
 			f = r.Failure
