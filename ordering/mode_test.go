@@ -20,8 +20,8 @@ func TestModesKeepTheirNumbersAndNames(t *testing.T) {
 }
 
 func TestModeReadsAnyLetterCaseAndOuterSpaces(t *testing.T) {
-	for text, want := range map[string]ordering.Mode{
-		"key": ordering.Key, "KEY": ordering.Key, "Partition": ordering.Partition, " unOrdered\r\n": ordering.Unordered,
+	for want, text := range map[ordering.Mode]string{
+		ordering.Key: "KEY", ordering.Partition: "partition", ordering.Unordered: " unOrdered\r\n",
 	} {
 		var got ordering.Mode
 		flags := flag.NewFlagSet("", flag.ContinueOnError)

@@ -18,7 +18,7 @@ func TestAnAbandonedCallIsNamedAndKeepsItsLaneClosed(t *testing.T) {
 	s := newScript(t, nil)
 	s.fetch(0, "ab")
 	stuck := s.start(0, 0)
-	s.revoke(0)
+	s.revokeFirst()
 	s.wait(s.cfg.DrainTimeout + rebalance.Grace)
 	s.commit()
 	if got := s.Abandoned(); !slices.Equal(got, []engine.Abandoned{{TopicPartition: partition(0)}}) || s.Owns(partition(0)) {
@@ -40,7 +40,7 @@ func TestABatchThatReturnsAfterTheGraceIsCountedOut(t *testing.T) {
 	s := newScript(t, batchesOf(3))
 	s.fetch(0, "abc")
 	late := s.start(0, 0, 1, 2)
-	s.revoke(0)
+	s.revokeFirst()
 	s.now += s.cfg.DrainTimeout + rebalance.Grace // and the clock's goroutine is late
 	s.succeed(late)
 	s.commit()
@@ -57,7 +57,7 @@ func TestADrainDoesNotWaitForAResultThatCanGetNoRoom(t *testing.T) {
 	s.fetch(0, "abc")
 	first, second, third := s.start(0, 0), s.start(0, 1), s.start(0, 2)
 	s.succeed(second)
-	s.revoke(0)
+	s.revokeFirst()
 	s.fail(first, engine.Failure{})
 	s.commit()
 	s.succeed(third)
@@ -70,7 +70,7 @@ func TestOutputRefusedAfterTheGraceIsNotCommitted(t *testing.T) {
 	s := newScript(t, func(cfg *engine.Config) { cfg.Transactional = true })
 	s.fetch(0, "a")
 	s.Return(s.now, s.start(0, 0), engine.Result{Output: []*kgo.Record{{}}})
-	s.revoke(0)
+	s.revokeFirst()
 	s.wait(s.cfg.DrainTimeout + rebalance.Grace)
 	s.Refused(s.now, s.TakeSends()[0], &engine.Failure{Permanent: true})
 	if got := s.commit()[0].Offset; got != 0 {
@@ -106,7 +106,7 @@ func TestBeingShutOutEndsTheLeaseAndTheLastCommit(t *testing.T) {
 	s.fetch(0, "a")
 	s.succeed(s.start(0, 0))
 	s.fetch(1, "a")
-	s.revoke(0)
+	s.revokeFirst()
 	plan, err := s.PlanCommit(s.now)
 	for i := range plan.Commits {
 		plan.Commits[i].Err = engine.ErrShutOut

@@ -46,8 +46,8 @@ func (s *script) activate(p int32) {
 	s.Activate(s.now, engine.Assignment{TopicPartition: partition(p), From: commit.Snapshot{Epoch: commit.NoEpoch}})
 }
 
-func (s *script) revoke(p int32) {
-	s.Revoke(s.now, []engine.TopicPartition{partition(p)}, errRevoked)
+func (s *script) revokeFirst() {
+	s.Revoke(s.now, []engine.TopicPartition{partition(0)}, errRevoked)
 }
 
 // fetch adds a record for each letter, with that key. "-" has none, and "!" is invalid.

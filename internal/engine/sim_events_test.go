@@ -15,7 +15,10 @@ type event struct {
 
 var ordinaryEvents = []event{
 	{50, func(w *world, _ *member, _ *partitionLog) {
-		for n := 1 + w.rand.IntN(6); n > 0 && w.act(); n-- {
+		for range 1 + w.rand.IntN(6) {
+			if !w.act() {
+				return
+			}
 		}
 	}},
 	{10, func(w *world, _ *member, _ *partitionLog) {

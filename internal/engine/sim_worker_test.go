@@ -112,8 +112,8 @@ func (w *world) handle(c *call) engine.Result {
 			r.Output = append(r.Output, &kgo.Record{Value: zeroes[:it.size]})
 		}
 	}
-	switch {
-	case w.calm || !w.oneIn(w.failing) && !(c.cancelled && w.oneIn(2)):
+	switch fails := !w.calm && (w.oneIn(w.failing) || c.cancelled && w.oneIn(2)); {
+	case !fails:
 	case w.BatchSize == 0 || w.oneIn(2):
 		return engine.Result{Failure: w.failure()}
 	default:

@@ -119,7 +119,6 @@ func TestNoWindowExceedsRatePlusBurstByMoreThanTheTimersAreLate(t *testing.T) {
 	})
 }
 
-// A reserved token stays good for the slack, or until the next one is due.
 func TestTokensAreNotSavedUpThroughStallsAndIdleTimes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		b, token := drawBench(t)
@@ -128,7 +127,11 @@ func TestTokensAreNotSavedUpThroughStallsAndIdleTimes(t *testing.T) {
 			b.run(100*token, lateByUpTo(late, rapid.Uint64().Draw(t, "seed")))
 			b.now = b.now.Add(token / 2 * time.Duration(rapid.IntRange(0, 400).Draw(t, "idle half tokens")))
 		}
-		b.wantExcess(max(slack, token))
+		if len(b.consumers) == 1 {
+			b.wantExcess(slack)
+		} else {
+			b.wantExcess(max(slack, token)) // one consumer's late token can meet another's punctual one
+		}
 	})
 }
 
