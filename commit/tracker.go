@@ -41,8 +41,8 @@ type Snapshot struct {
 	FinishedEpoch int32
 }
 
-// NewTracker resumes from a commit. The caller has checked from.Finished
-// against the log.
+// NewTracker resumes from a commit. The caller checks from.Finished against the
+// log before the first Fetched.
 func NewTracker(from Snapshot) *Tracker {
 	t := &Tracker{
 		finished:       newSet(from.Next),
@@ -101,6 +101,14 @@ func (t *Tracker) Fetched(offset int64, epoch int32) (finished bool) {
 		t.epochs = append(t.epochs, epochSpan{offset, offset, epoch})
 	}
 	return offset < t.inheritedEnd && t.finished.contains(offset)
+}
+
+// Disown forgets what is inherited from offset up. Nothing is fetched yet.
+func (t *Tracker) Disown(offset int64) {
+	t.inheritedEnd = min(t.inheritedEnd, offset)
+	gone := Range{max(offset, t.position), math.MaxInt64}
+	t.finished.remove(gone)
+	t.claimed.remove(gone)
 }
 
 // Skip moves the position up to offset, past offsets that hold no record.

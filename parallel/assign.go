@@ -33,8 +33,7 @@ func (a *assigner) onFetched(_ context.Context, _ *kgo.Client, resp *kmsg.Offset
 	for _, topic := range resp.Groups[0].Topics {
 		for _, p := range topic.Partitions {
 			// kgo would drop the partition for good. An error makes it rejoin.
-			err := kerr.ErrorForCode(p.ErrorCode)
-			if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.UnknownTopicID) {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 				return fmt.Errorf("reading the commit of topic %q partition %d: %w", topic.Topic, p.Partition, err)
 			}
 		}
@@ -80,7 +79,7 @@ func (a *assigner) resume(ctx context.Context, offsets offsetMap) ([]group.Resum
 		}
 	})
 	for ctx.Err() == nil {
-		resumed, err := a.member.Resume(ctx, a.response, offsets, fresh, group.Rules{Mode: uint8(a.cfg.Ordering), NoRepeats: a.transactional()})
+		resumed, err := a.member.Resume(ctx, a.response, offsets, fresh, a.rules())
 		if err != nil && ctx.Err() != nil {
 			break
 		}
@@ -100,10 +99,7 @@ func (a *assigner) activate(resumed []group.Resumed) {
 	tps := make([]engine.TopicPartition, len(resumed))
 	for i, r := range resumed {
 		tps[i] = r.TopicPartition
-		if r.Distrusted != nil {
-			a.log.Warn("stored progress is discarded, so finished records may run again",
-				"topic", r.Topic, "partition", r.Partition, "offset", r.From.Next, "error", r.Distrusted)
-		}
+		a.logDistrust(r)
 	}
 
 	a.callbackTurn <- struct{}{}
@@ -120,12 +116,57 @@ func (a *assigner) activate(resumed []group.Resumed) {
 	a.update(func(e *engine.Engine, now time.Duration) {
 		for _, r := range resumed {
 			a.announced[r.TopicPartition] = false
+			if delete(a.unchecked, r.TopicPartition); r.Unchecked != nil {
+				a.unchecked[r.TopicPartition] = r
+			}
 			if a.state == stateRunning {
 				e.Activate(now, r.Assignment)
 			}
 		}
 	})
 	a.log.Info("partitions assigned", "partitions", byTopic(tps))
+}
+
+func (c *Consumer) rules() group.Rules {
+	return group.Rules{Mode: uint8(c.cfg.Ordering), NoRepeats: c.transactional()}
+}
+
+func (c *Consumer) logDistrust(r group.Resumed) {
+	if r.Distrusted != nil {
+		c.log.Warn("stored progress is discarded, so finished records may run again",
+			"topic", r.Topic, "partition", r.Partition, "offset", r.From.Next, "error", r.Distrusted)
+	}
+}
+
+// recheck checks a completed set whose leader was away at the assignment, now
+// that it has sent records. Waiting for it then would have held up the others.
+// It returns once the set is checked, or the partition is no longer active.
+func (c *Consumer) recheck(tp engine.TopicPartition) {
+	for {
+		var r group.Resumed
+		var active bool
+		c.update(func(e *engine.Engine, _ time.Duration) {
+			r = c.unchecked[tp]
+			_, active = e.Position(tp)
+		})
+		if r.Unchecked == nil || !active {
+			return
+		}
+		r, err := c.member.Recheck(c.stopping, r, c.rules())
+		if c.trouble(partitionSubject(tp), err); err != nil {
+			sleep(c.stopping, resumeRetry)
+			continue
+		}
+		c.logDistrust(r)
+		c.update(func(e *engine.Engine, _ time.Duration) {
+			delete(c.unchecked, tp)
+			if kept := r.From.Finished; len(kept) == 0 {
+				e.Disown(tp, r.From.Next)
+			} else if r.Unsaved {
+				e.Disown(tp, kept[len(kept)-1].End)
+			}
+		})
+	}
 }
 
 func (a *assigner) callOnAssigned(partitions Partitions) (err error) {

@@ -67,9 +67,10 @@ func (c *Consumer) handle(parent context.Context, state *attempt.Context, w *wor
 		if invalid != nil {
 			err = Permanent(invalid)
 		}
-		w.result = engine.Result{Output: emitted}
 		outcome, message := telemetry.Success, ""
-		if err != nil {
+		if err == nil {
+			w.result = engine.Result{Output: emitted}
+		} else {
 			v := verdict{Consumer: c, call: call, trace: traced, timedOut: errors.Is(context.Cause(ctx), errHandlerTimeout)}
 			if w.result, outcome = v.judge(err, emitted); outcome != telemetry.Success {
 				message = output.ErrorText(err)

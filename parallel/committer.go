@@ -80,8 +80,8 @@ func (c *Consumer) commitOnce(ctx context.Context, transactor *output.Transactor
 	}
 	c.update(func(e *engine.Engine, now time.Duration) {
 		e.Committed(now, plan, c.member.SessionTimeout())
-		// kgo reports a loss only after the revoke that is under way has returned.
-		if errors.Is(refused, kerr.UnknownMemberID) {
+		// kgo reports a loss only after the callback that is under way has returned.
+		if errors.Is(refused, kerr.UnknownMemberID) || errors.Is(refused, kerr.FencedInstanceID) {
 			for _, tp := range e.LoseDraining(now, ErrLost) {
 				c.announced[tp] = true
 			}

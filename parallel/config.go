@@ -107,7 +107,8 @@ type Config struct {
 	TransactionalIDPrefix string
 
 	// OnAssigned runs before the first handler call of those partitions, and holds
-	// up the rebalance while it does. An error or a panic ends Run.
+	// up the rebalance, so it must return well within the session timeout.
+	// An error or a panic ends Run.
 	OnAssigned func(context.Context, Partitions) error
 	// OnRevoked runs after those partitions' drain and last commit, also on a
 	// stop. If they are lost there was neither, and their cancelled handlers may

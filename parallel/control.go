@@ -63,8 +63,8 @@ func (c *Consumer) Health() error {
 	patience, problems := 2*c.settings.SessionTimeout, c.problems.List()
 	var causes []error
 	for _, p := range problems {
-		if (p.Subject == subjectCommit || p.Subject == subjectAssignment) && time.Since(p.Since) > patience {
-			return fmt.Errorf("parallel: every %s has failed for %v: %w", p.Subject, time.Since(p.Since).Round(time.Second), p.Err)
+		if slices.Contains([]string{subjectAssignment, subjectCommit, subjectLease}, p.Subject) && time.Since(p.Since) > patience {
+			return fmt.Errorf("parallel: the %s has been failing for %v: %w", p.Subject, time.Since(p.Since).Round(time.Second), p.Err)
 		}
 		causes = append(causes, p.Err)
 	}

@@ -70,7 +70,7 @@ func TestALastingFaultOfTheGroupIsUnhealthyUntilItEnds(t *testing.T) {
 		faults []kfake.Fault
 		text   string
 	}{
-		"commits fail": {[]kfake.Fault{{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1}}, "every commit has failed"},
+		"commits fail": {[]kfake.Fault{{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1}}, "the commit has been failing"},
 		"expelled and not let back in": {[]kfake.Fault{
 			{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.UnknownMemberID},
 			{Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.GroupMaxSizeReached, Count: -1},

@@ -24,7 +24,10 @@ const (
 	maxStuckLines = 10
 )
 
-var errNoAnswer = errors.New("the coordinator did not answer in time")
+var (
+	errNoAnswer     = errors.New("the coordinator did not answer in time")
+	errLeaseExpired = errors.New("no recent commit proves that the member is in its group, so it starts nothing")
+)
 
 // logLimits keeps a flood of failing records out of the log.
 type logLimits map[engine.NoticeKind]*rate.Limiter
@@ -43,6 +46,7 @@ func (c *Consumer) report(ctx context.Context) {
 	ticker := time.NewTicker(reportInterval)
 	defer ticker.Stop()
 	limits := newLogLimits()
+	wasExpired := false
 	logged := map[string]time.Time{}
 	due := func(subject string) bool {
 		_, recent := logged[subject]
@@ -65,15 +69,23 @@ func (c *Consumer) report(ctx context.Context) {
 					c.log.Warn("waiting out a problem", "subject", p.Subject, "for", lasted.Round(time.Second), "error", p.Err)
 				}
 			}
-			c.logStuck(due)
+			stats := c.engineStats()
+			// Whatever holds commits up, and however silently, it shows here.
+			if wasExpired && stats.LeaseExpired {
+				c.problems.Set(subjectLease, errLeaseExpired)
+			} else {
+				c.problems.Set(subjectLease, nil)
+			}
+			wasExpired = stats.LeaseExpired
+			c.logStuck(stats, due)
 			c.logAbandoned(due)
 		}
 	}
 }
 
-func (c *Consumer) logStuck(due func(subject string) bool) {
+func (c *Consumer) logStuck(stats engine.Stats, due func(subject string) bool) {
 	lines := 0
-	for _, p := range c.engineStats().Partitions {
+	for _, p := range stats.Partitions {
 		message := whyStuck(&p)
 		if message == "" || lines == maxStuckLines || !due("stuck "+p.String()+message) {
 			continue

@@ -9,23 +9,32 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/group"
 )
 
 type membership struct {
 	// announced is the partitions that are owed an OnRevoked; true if they are lost.
 	announced map[engine.TopicPartition]bool
+	// unchecked is the partitions whose completed set awaits its check.
+	unchecked map[engine.TopicPartition]group.Resumed
 	outSince  time.Time // zero while in the group with all its partitions
 }
 
 func (c *Consumer) groupCallbacks() []kgo.Opt {
 	a := &assigner{Consumer: c}
-	return []kgo.Opt{
+	return append(c.settings.OnEagerRound(c.onEagerRound),
 		kgo.OnOffsetsFetched(a.onFetched),
 		kgo.AdjustFetchOffsetsFn(a.adjust),
 		kgo.OnPartitionsAssigned(c.onJoined),
 		kgo.OnPartitionsRevoked(c.onRevoked),
 		kgo.OnPartitionsLost(c.onLost),
-	}
+	)
+}
+
+// onEagerRound finds nothing owned, unless the last round was cooperative. Then
+// other members have those partitions already. kgo's revoke follows.
+func (c *Consumer) onEagerRound() {
+	c.update(func(_ *engine.Engine, now time.Duration) { c.loseAll(now) })
 }
 
 // onJoined counts a member with new partitions as in only once it can work them.
@@ -54,14 +63,8 @@ func (c *Consumer) joined() {
 // Heartbeats go on meanwhile, except in a call for nothing, which returns at once.
 func (c *Consumer) onRevoked(clientCtx context.Context, _ *kgo.Client, partitions Partitions) {
 	began, tps := time.Now(), flatten(partitions)
-	c.update(func(e *engine.Engine, now time.Duration) {
-		e.Revoke(now, tps, ErrRevoked)
-		tps = slices.DeleteFunc(tps, func(tp engine.TopicPartition) bool {
-			_, owed := c.announced[tp]
-			return !owed
-		})
-	})
 	if len(tps) > 0 {
+		c.update(func(e *engine.Engine, now time.Duration) { e.Revoke(now, tps, ErrRevoked) })
 		c.handOver(clientCtx, began, func(tp engine.TopicPartition) bool { return slices.Contains(partitions[tp.Topic], tp.Partition) })
 	}
 }
@@ -111,6 +114,7 @@ func (c *Consumer) handOver(ctx context.Context, began time.Time, chosen func(en
 			default:
 				revoked = append(revoked, tp)
 			}
+			delete(c.unchecked, tp)
 			c.problems.Set(partitionSubject(tp), nil)
 			return true
 		})

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -98,6 +99,8 @@ func (r *run) connect(ctx context.Context) (err error) {
 		kgo.DisableAutoCommit(),
 		kgo.KeepControlRecords(), // or lag would never reach zero behind a marker
 		kgo.RebalanceTimeout(rebalanceTimeout),
+		// The engine bounds output. At a bound of kgo's, one stalled topic would block all.
+		kgo.MaxBufferedRecords(math.MaxInt32), kgo.MaxBufferedBytes(0),
 	})
 	if r.transactional() {
 		r.transactionalID = r.cfg.TransactionalIDPrefix + "-" + rand.Text()

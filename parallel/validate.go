@@ -117,6 +117,10 @@ func (c Config) validate(options client.Settings) faults {
 	if c.TransactionalIDPrefix != "" && c.CommitInterval > options.TransactionTimeout/2 && options.TransactionTimeout > 0 {
 		f.addf("CommitInterval is %v, want at most half of kgo.TransactionTimeout, %v", c.CommitInterval, options.TransactionTimeout)
 	}
+	if c.TransactionalIDPrefix != "" && options.MayDowngrade() {
+		f.addf("TransactionalIDPrefix is %q and kgo.Balancers are both cooperative and eager, want one kind: "+
+			"a group that falls back to eager can double output", c.TransactionalIDPrefix)
+	}
 	return f
 }
 

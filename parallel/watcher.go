@@ -23,6 +23,7 @@ const (
 	subjectFetch      = "fetch"
 	subjectJoin       = "join"
 	subjectGroup      = "group"
+	subjectLease      = "lease"
 	subjectPatterns   = "topic patterns"
 )
 

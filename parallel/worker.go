@@ -13,6 +13,9 @@ import (
 // contextSlab is how many call contexts are allocated at a time.
 const contextSlab = 32
 
+// noVerdict is the result of a call whose goroutine ended before it had one.
+var noVerdict = &engine.Failure{Err: errGoexit, Text: errGoexit.Error(), Wait: time.Second}
+
 // pool is the workers. They are started as work needs them.
 //
 // One worker at a time is recruited. It takes its call and, in unlocking,
@@ -72,7 +75,7 @@ func (c *Consumer) work(w *worker) {
 		for now := c.now(); c.engine.Start(now, &w.call); {
 			parent, call := c.contextsFor(w)
 			c.unlock()
-			inCall = true
+			inCall, w.result = true, engine.Result{Failure: noVerdict}
 			c.handle(parent, call, w, now)
 			inCall = false
 			c.mu.Lock()

@@ -27,6 +27,7 @@ type Settings struct {
 	Excluded         []string
 	ReadCommitted    bool
 	ServerSide       bool
+	Balancers        []kgo.GroupBalancer
 	AutoCreateTopics bool
 	DefaultTopic     string
 
@@ -104,6 +105,7 @@ func read(cl *kgo.Client) Settings {
 		Excluded:           value[[]string](cl, kgo.ConsumeExcludeTopics),
 		ReadCommitted:      value[int8](cl, kgo.FetchIsolationLevel) == 1,
 		ServerSide:         value[bool](cl, kgo.ServerSideBalancer),
+		Balancers:          value[[]kgo.GroupBalancer](cl, kgo.Balancers),
 		AutoCreateTopics:   value[bool](cl, kgo.AllowAutoTopicCreation),
 		DefaultTopic:       value[string](cl, kgo.DefaultProduceTopic),
 		ClientID:           value[string](cl, kgo.ClientID),

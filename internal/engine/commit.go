@@ -39,7 +39,6 @@ type partitionCommit struct {
 	version, committedVersion, neededVersion uint64
 	unfitTried                               uint64 // the version at which unfit was last tried
 
-	committing    bool // it is in the plan under way
 	committed     int64
 	metadataBytes int
 	commitErr     error
@@ -123,7 +122,7 @@ func (e *Engine) PlanCommit(now time.Duration) (Plan, error) {
 
 	renewer := e.renewer()
 	for _, p := range e.owned {
-		if !p.dirty() && p != renewer {
+		if !p.dirty() && p != renewer && p.tenure.Phase() != rebalance.Committing {
 			continue
 		}
 		s := p.offsets.Snapshot()
@@ -133,7 +132,6 @@ func (e *Engine) PlanCommit(now time.Duration) (Plan, error) {
 		if !whole && e.cfg.Transactional {
 			return Plan{}, fmt.Errorf("the completed set of %s does not fit in %d bytes", p.TopicPartition, e.metadataLimit)
 		}
-		p.committing = true
 		plan.Commits = append(plan.Commits, Commit{
 			TopicPartition: p.TopicPartition, TopicID: p.topicID,
 			Offset: s.Next, Epoch: s.Epoch, Metadata: metadata,
@@ -172,7 +170,7 @@ func (e *Engine) Committed(now time.Duration, plan Plan, session time.Duration) 
 		if p.tenure.Phase() == rebalance.Released {
 			continue
 		}
-		p.committing, p.commitErr = false, c.Err
+		p.commitErr = c.Err
 		switch {
 		case c.Err == nil:
 			p.committedVersion, p.committed, p.metadataBytes = c.version, c.Offset, len(c.Metadata)

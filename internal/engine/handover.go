@@ -42,6 +42,15 @@ func (e *Engine) Activate(now time.Duration, a Assignment) {
 	e.signals |= SignalFlow | SignalCommitAt
 }
 
+// Disown cuts the completed set that an active partition was given, before its
+// first fetch. Nothing starts until that is committed.
+func (e *Engine) Disown(tp TopicPartition, from int64) {
+	if p := e.partitions[tp]; p != nil && p.active() {
+		p.offsets.Disown(from)
+		e.requireCommit(p)
+	}
+}
+
 // Position returns the next offset to fetch of an active partition.
 func (e *Engine) Position(tp TopicPartition) (offset int64, active bool) {
 	if p := e.partitions[tp]; p != nil && p.active() {
@@ -85,7 +94,8 @@ func (e *Engine) Revoke(now time.Duration, tps []TopicPartition, cause error) {
 // Lose releases everything at once, without a commit.
 func (e *Engine) Lose(now time.Duration, cause error) { e.lose(now, slices.Clone(e.owned), cause) }
 
-// LoseDraining is Lose for the draining partitions, which it returns.
+// LoseDraining is Lose for the draining partitions, which it returns. The others
+// stay, but their calls are cancelled too.
 func (e *Engine) LoseDraining(now time.Duration, cause error) []TopicPartition {
 	tps := names(e.draining)
 	e.lose(now, slices.Clone(e.draining), cause)
@@ -102,7 +112,7 @@ func (e *Engine) lose(now time.Duration, lost []*partition, cause error) {
 		p.commitErr = cmp.Or(p.commitErr, cause)
 		e.release(p)
 	}
-	e.cancelCalls(cause, func(n *node) bool { return n.State.p.tenure.Phase() == rebalance.Released })
+	e.cancelCalls(cause, func(*node) bool { return true })
 }
 
 // stepDue ends the phases whose time is up. It comes before the records of a
@@ -126,11 +136,8 @@ func (e *Engine) stepTenure(p *partition) {
 			if p.queue.Len() > 0 {
 				e.dropFrom(p, 0, func(*node) bool { return true })
 			}
-			if p.dirty() || p.committing {
-				e.CommitSoon()
-			} else {
-				e.release(p)
-			}
+			// Once even with nothing new: a delayed request may have undone the last one.
+			e.CommitSoon()
 		default:
 			e.release(p)
 		}

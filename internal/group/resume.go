@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -30,6 +29,9 @@ type Resumed struct {
 	engine.Assignment
 	// Distrusted says why stored progress is not used, so that records repeat.
 	Distrusted error
+	// Unchecked says why the completed set is not checked against the log yet: its
+	// leader did not answer. Recheck it before any of the partition's records counts.
+	Unchecked error
 }
 
 // Resume works out where the partitions tps go on, from the group's response
@@ -46,9 +48,8 @@ func (m *Member) Resume(ctx context.Context, resp *kmsg.OffsetFetchResponse, off
 	}
 	commits := storedCommits(resp, topics)
 
-	starts := startFinder{member: m, listed: map[listing]listed{}}
+	starts := m.newStartFinder()
 	resumed := make([]Resumed, len(tps))
-	var epochs kadm.OffsetForLeaderEpochRequest
 	for i, tp := range tps {
 		r := &resumed[i]
 		r.TopicPartition, r.TopicID = tp, topics[tp.Topic].ID
@@ -59,9 +60,6 @@ func (m *Member) Resume(ctx context.Context, resp *kmsg.OffsetFetchResponse, off
 		}
 		if stored.Offset >= 0 {
 			r.read(start.EpochOffset(), stored.Metadata, commit.Scope{TopicID: r.TopicID, Mode: rules.Mode, ReadCommitted: m.ReadCommitted})
-			if len(r.From.Finished) > 0 {
-				epochs.Add(r.Topic, r.Partition, r.From.FinishedEpoch)
-			}
 			if !errors.Is(r.Distrusted, errOtherTopic) {
 				continue
 			}
@@ -73,9 +71,7 @@ func (m *Member) Resume(ctx context.Context, resp *kmsg.OffsetFetchResponse, off
 		}
 		r.From, r.Unsaved = commit.Snapshot{Next: next, Epoch: commit.NoEpoch}, true
 	}
-	if err := m.checkEpochs(ctx, epochs, resumed, topics, &starts); err != nil {
-		return nil, err
-	}
+	m.checkEpochs(ctx, resumed, topics)
 
 	for _, r := range resumed {
 		if r.Distrusted != nil && rules.NoRepeats {
@@ -143,44 +139,6 @@ func (r *Resumed) read(at kgo.EpochOffset, metadata *string, scope commit.Scope)
 
 func (r *Resumed) distrust(why error) {
 	r.From.Finished, r.Unsaved, r.Distrusted = nil, true, why
-}
-
-// checkEpochs keeps of each completed set what the log has not lost since.
-func (m *Member) checkEpochs(ctx context.Context, req kadm.OffsetForLeaderEpochRequest, resumed []Resumed,
-	topics map[string]Topic, finder *startFinder,
-) error {
-	if len(req) == 0 {
-		return nil
-	}
-	ends, err := m.admin.OffsetForLeaderEpoch(ctx, req)
-	if err != nil {
-		return fmt.Errorf("checking completed sets against the log: %w", err)
-	}
-	for i := range resumed {
-		r := &resumed[i]
-		if len(r.From.Finished) == 0 {
-			continue
-		}
-		end, ok := ends[r.Topic][r.Partition]
-		if !ok {
-			end.Err = errUnanswered
-		}
-		// A newer leader that has written nothing may know no end for the epoch, as
-		// kfake's does. The epoch then ends where the log does.
-		if end.Err == nil && end.EndOffset < 0 && topics[r.Topic].LeaderEpochs[r.Partition] > r.From.FinishedEpoch {
-			last, err := finder.list(ctx, r.TopicPartition, logEnd)
-			end = kadm.OffsetForLeaderEpoch{LeaderEpoch: r.From.FinishedEpoch, EndOffset: last.Offset, Err: err}
-		}
-		switch {
-		case end.Err != nil:
-			return fmt.Errorf("checking the completed set of %s against the log: %w", r.TopicPartition, end.Err)
-		case end.LeaderEpoch < r.From.FinishedEpoch || end.EndOffset < 0:
-			r.distrust(fmt.Errorf("the log has lost leader epoch %d, in which the completed set ends", r.From.FinishedEpoch))
-		case end.EndOffset < r.From.Finished[len(r.From.Finished)-1].End:
-			r.From.Finished, r.Unsaved = commit.Below(r.From.Finished, end.EndOffset), true
-		}
-	}
-	return nil
 }
 
 // refusal is the fatal error for a distrusted commit where nothing may repeat.

@@ -28,6 +28,10 @@ type startFinder struct {
 	listed map[listing]listed // one request serves all partitions of a topic
 }
 
+func (m *Member) newStartFinder() *startFinder {
+	return &startFinder{member: m, listed: map[listing]listed{}}
+}
+
 type listing struct {
 	topic     string
 	timestamp int64

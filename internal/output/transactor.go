@@ -56,7 +56,9 @@ func NewTransactor(cfg Config, member *group.Member, id string, timeout time.Dur
 func (t *Transactor) Step(ctx context.Context) error {
 	var err error
 	var releases int
-	t.Update(func(e *engine.Engine, _ time.Duration) { releases = e.Releases() })
+	var sends []*engine.Send
+	t.Update(func(e *engine.Engine, _ time.Duration) { releases, sends = e.Releases(), e.TakeSends() })
+	t.keep(sends)
 	if releases != t.releases { // with no partition left, no Commit would come to end the transaction
 		t.releases, err = releases, t.leaveOrphans()
 	}
@@ -67,9 +69,6 @@ func (t *Transactor) Step(ctx context.Context) error {
 		err = t.settle(t.collect())
 	}
 	if err == nil {
-		var sends []*engine.Send
-		t.Update(func(e *engine.Engine, _ time.Duration) { sends = e.TakeSends() })
-		t.keep(sends)
 		err = t.produce(ctx)
 	}
 	if err == nil {
@@ -155,6 +154,11 @@ func (t *Transactor) commit(ctx context.Context, generation group.Generation, co
 		}
 		switch {
 		case err == nil:
+			// Under KIP-848 a member can lose its partitions and get them back in the
+			// same epoch. From here on the pending offsets hold any new owner back.
+			if err := t.leaveOrphans(); err != nil {
+				return err
+			}
 			return t.end(ctx, kgo.TryCommit)
 		case errors.Is(err, engine.ErrMetadataTooLarge):
 			return &fault.Error{Err: err, Fix: fixLimit}
@@ -296,7 +300,9 @@ func (t *Transactor) Close(ctx context.Context) {
 // end repeats its request until the outcome is known.
 func (t *Transactor) end(ctx context.Context, try kgo.TransactionEndTry) error {
 	for {
-		err := t.Client.EndTransaction(ctx, try)
+		limited, cancel := context.WithTimeout(ctx, group.RequestTimeout) // kgo would retry in silence
+		err := t.Client.EndTransaction(limited, try)
+		cancel()
 		code, known := errors.AsType[*kerr.Error](err)
 		abortable := code == kerr.TransactionAbortable || code == kerr.OperationNotAttempted
 		switch {

@@ -31,7 +31,8 @@ type Writer struct {
 	waiting  []*job
 	failed   []*job // until the next resend
 	traffic  map[string]*traffic
-	troubled map[*job]error // have failed, and are not through yet
+	cancels  map[*job]context.CancelFunc // of those in flight
+	troubled map[*job]error              // have failed, and are not through yet
 }
 
 // traffic is a topic with records in flight.
@@ -43,13 +44,17 @@ type traffic struct {
 
 // NewWriter returns a Writer with nothing to send.
 func NewWriter(cfg Config) *Writer {
-	return &Writer{producer: producer{Config: cfg}, traffic: map[string]*traffic{}, troubled: map[*job]error{}}
+	return &Writer{
+		producer: producer{Config: cfg},
+		traffic:  map[string]*traffic{}, cancels: map[*job]context.CancelFunc{}, troubled: map[*job]error{},
+	}
 }
 
 // Run sends until ctx ends.
 func (w *Writer) Run(ctx context.Context) {
 	ticker := time.NewTicker(resendAfter)
 	defer ticker.Stop()
+	releases := 0
 	for {
 		select {
 		case <-ctx.Done():
@@ -61,12 +66,29 @@ func (w *Writer) Run(ctx context.Context) {
 		}
 		w.settle(w.collect())
 		var sends []*engine.Send
-		w.Update(func(e *engine.Engine, _ time.Duration) { sends = e.TakeSends() })
+		before := releases
+		w.Update(func(e *engine.Engine, _ time.Duration) { releases, sends = e.Releases(), e.TakeSends() })
 		for _, s := range sends {
 			w.waiting = append(w.waiting, w.newJob(s))
 		}
+		if releases != before {
+			w.recall()
+		}
 		w.dispatch(ctx)
 	}
+}
+
+// recall stops the output of released partitions, which would land after their
+// next owner's. The client cannot recall a write whose outcome it does not know.
+func (w *Writer) recall() {
+	w.waiting, _ = w.dropOrphans(w.waiting)
+	w.Update(func(e *engine.Engine, _ time.Duration) {
+		for j, cancel := range w.cancels {
+			if owned, _ := e.Owners(j.send); owned == 0 {
+				cancel()
+			}
+		}
+	})
 }
 
 // dispatch starts every waiting job that may go now.
@@ -93,6 +115,8 @@ func (w *Writer) dispatch(ctx context.Context) {
 			}
 			w.traffic[r.Topic].records++
 		}
+		ctx, cancel := context.WithCancel(ctx)
+		w.cancels[j] = cancel
 		w.start(ctx, j)
 		return true
 	})
@@ -108,6 +132,8 @@ func (w *Writer) settle(jobs []*job) {
 				delete(w.traffic, r.Topic)
 			}
 		}
+		w.cancels[j]()
+		delete(w.cancels, j)
 		delete(w.troubled, j)
 		switch err := j.err(); {
 		case err == nil && len(j.later) == 0:
