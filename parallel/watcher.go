@@ -113,7 +113,10 @@ func (c *Consumer) checkEnds(stopping context.Context, topics []string, all bool
 		defer cancel()
 		ends, listErr = c.member.Ends(ctx, topics...)
 		if all && listErr == nil {
-			starts, listErr = c.member.Starts(ctx, topics...)
+			// A poll in hand may still have records from before the start.
+			if starts, listErr = c.member.Starts(ctx, topics...); c.outwaitPoll(ctx) != nil {
+				starts = nil
+			}
 		}
 	}
 	count := 0

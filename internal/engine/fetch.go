@@ -139,7 +139,7 @@ func (e *Engine) Topics() (owned, stale []string) {
 }
 
 // SetStart notes where a partition's log starts. If records were deleted unread
-// and none follows them, no fetch would show it.
+// and none follows them, no fetch would show it. The caller has no older fetch in hand.
 func (e *Engine) SetStart(now time.Duration, tp TopicPartition, start int64) {
 	e.now = now
 	p := e.partitions[tp]
