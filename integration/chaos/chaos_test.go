@@ -87,7 +87,7 @@ func TestFaults(t *testing.T) {
 	all := scenarios()
 	rows := make([][]string, len(all))
 	for i, s := range all {
-		run(fmt.Sprintf("%s/%s/%s", s.name, s.protocol, modes[s.transactional]), s.killsBrokers, func(t *testing.T) {
+		run(fmt.Sprintf("%s/%s/%s", s.name, s.protocol, modes[s.transactional]), s.alone, func(t *testing.T) {
 			measured := slices.Repeat([]string{"?"}, len(verdict{}.cells(0)))
 			defer func() {
 				result := map[bool]string{false: "ok", true: "FAILED"}[t.Failed()]

@@ -20,7 +20,8 @@ type fault struct {
 	rounds, shortRounds int
 	load                load
 	static              bool
-	killsBrokers        bool
+	// alone gives it the cluster to itself, to kill brokers or to time them.
+	alone bool
 	// check judges what is particular to this fault.
 	check func(*group, verdict)
 }
@@ -32,11 +33,11 @@ var faults = []fault{
 	{name: "long-drain", inject: longDrain, rounds: 2, shortRounds: 1, load: mixedLoad, check: keptPartitionsWork},
 	{name: "rolling", inject: rollingRestart, rounds: 20, shortRounds: 3, load: mixedLoad},
 	{name: "static", inject: rollingRestart, rounds: 20, shortRounds: 3, load: mixedLoad, static: true},
-	{name: "hand-over", inject: leaveAndJoin, rounds: 10, load: quickLoad, check: handOverIsQuick},
+	{name: "hand-over", inject: leaveAndJoin, rounds: 10, load: quickLoad, alone: true, check: handOverIsQuick},
 	// On one broker these three are the same.
-	{name: "coordinator", inject: killCoordinator, rounds: 1, load: mixedLoad, killsBrokers: true},
-	{name: "leader", inject: killLeader, rounds: 1, load: mixedLoad, killsBrokers: true},
-	{name: "all-brokers", inject: restartBrokers, rounds: 1, shortRounds: 1, load: mixedLoad, killsBrokers: true},
+	{name: "coordinator", inject: killCoordinator, rounds: 1, load: mixedLoad, alone: true},
+	{name: "leader", inject: killLeader, rounds: 1, load: mixedLoad, alone: true},
+	{name: "all-brokers", inject: restartBrokers, rounds: 1, shortRounds: 1, load: mixedLoad, alone: true},
 }
 
 // rollingRestart does not wait between the two steps, so that their rebalances
