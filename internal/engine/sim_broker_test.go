@@ -146,13 +146,13 @@ type resumption struct {
 }
 
 // resume follows the rules of docs/metadata.md.
-func (w *world) resume(l *partitionLog) resumption {
+func (w *world) resume(l *partitionLog, stored *engine.Commit) resumption {
 	r := resumption{Assignment: engine.Assignment{TopicPartition: l.tp}, fetchFrom: l.start}
-	if l.stored == nil {
+	if stored == nil {
 		r.From, r.Unsaved = commit.Snapshot{Next: l.start, Epoch: commit.NoEpoch}, true
 		return r
 	}
-	r.From = w.decode(l.stored)
+	r.From = w.decode(stored)
 	_, end := l.endOf(r.From.Epoch)
 	r.fetchFrom = min(r.From.Next, end)
 	if len(r.From.Finished) == 0 {

@@ -15,7 +15,7 @@ func (w *world) tight() bool { return min(w.MaxMetadataBytes, w.brokerLimit) < r
 
 // checkStored checks the stored commit as a new owner would read it now.
 func (w *world) checkStored(l *partitionLog) {
-	r := w.resume(l)
+	r := w.resume(l, l.stored)
 	if r.distrusted && !l.truncated {
 		w.t.Fatalf("promise 4: the set of %s is not trusted, though the log is whole", l.tp)
 	}

@@ -41,6 +41,16 @@ var faults = []event{
 	{2, func(w *world, _ *member, l *partitionLog) { w.truncate(l) }},
 	{1, func(w *world, _ *member, l *partitionLog) { w.elect(l, l.end) }},
 	{1, func(w *world, _ *member, l *partitionLog) { w.deleteOldest(l) }},
+	{3, awake(func(m *member, l *partitionLog) {
+		if len(m.inHand) > 0 {
+			return // the engine would take the fetch in hand for a truncation
+		}
+		m.logf("learns that %s starts at %d", l.tp, l.start-l.base)
+		if t := m.tenures[l.id]; t != nil && l.start > t.fetchedTo {
+			t.highest = max(t.highest, l.start)
+		}
+		m.update(func(e *engine.Engine, now time.Duration) { e.SetStart(now, l.tp, l.start) })
+	})},
 	{1, awake(func(m *member, _ *partitionLog) { m.stop() })},
 	{1, awake(func(m *member, _ *partitionLog) { m.lose() })},
 	{1, func(_ *world, m *member, _ *partitionLog) { m.exit("crashes") }},

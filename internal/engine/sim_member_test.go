@@ -190,6 +190,9 @@ func (m *member) poll() {
 func (m *member) fetched() {
 	w, p := m.w, m.inHand[0]
 	m.inHand = m.inHand[1:]
+	if t := m.tenures[p.log.id]; t != nil && !t.draining && t.unchecked != nil {
+		m.recheck(t, p.records)
+	}
 	m.logf("fetches %v", p.records)
 	f := engine.Fetch{TopicPartition: p.log.tp, LogStart: p.log.start, End: p.log.end}
 	for _, r := range p.records {
@@ -219,10 +222,29 @@ func (m *member) activate() {
 	l := w.logs[slices.IndexFunc(w.logs, m.canActivate)]
 	w.generation++
 	l.owner, m.generation, m.heardAt = m, w.generation, w.now
-	r := w.resume(l)
+	r := w.resume(l, l.stored)
+	var unchecked *engine.Commit
+	if l.stored != nil && w.oneIn(3) {
+		unchecked, r.From, r.Unsaved = l.stored, w.decode(l.stored), false
+	}
 	m.logf("gets %s from %v, unsaved %t", l.tp, relative{r.From, l}, r.Unsaved)
-	m.tenures[l.id] = newTenure(l, r)
+	m.tenures[l.id] = newTenure(l, r, unchecked)
 	m.update(func(e *engine.Engine, now time.Duration) { e.Activate(now, r.Assignment) })
+}
+
+// recheck checks a set against the log only now that its leader answers.
+func (m *member) recheck(t *tenure, inHand []*record) {
+	r := m.w.resume(t.log, t.unchecked)
+	t.unchecked = nil
+	t.inherit(r, slices.Concat(inHand, t.log.records))
+	from := r.From.Next
+	if kept := r.From.Finished; len(kept) > 0 {
+		from = kept[len(kept)-1].End
+	}
+	if r.Unsaved {
+		m.logf("disowns %s from %d", t.log.tp, from-t.log.base)
+		m.update(func(e *engine.Engine, _ time.Duration) { e.Disown(t.log.tp, from) })
+	}
 }
 
 func (m *member) mustRevoke(l *partitionLog) bool {

@@ -305,4 +305,9 @@ func (m *member) committed() {
 	}
 	m.request, m.commitAt = nil, m.w.now
 	m.update(func(e *engine.Engine, now time.Duration) { e.Committed(now, r.plan, session) })
+	if errors.Is(r.plan.Commits[0].Err, engine.ErrShutOut) {
+		m.losing = true
+		m.update(func(e *engine.Engine, now time.Duration) { e.LoseDraining(now, errLost) })
+		m.losing = false
+	}
 }

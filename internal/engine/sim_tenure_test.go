@@ -57,7 +57,8 @@ func (it *item) setBack(to state) {
 type tenure struct {
 	log       *partitionLog
 	inherited map[*record]bool
-	items     []*item // ascending
+	unchecked *engine.Commit // its set is still to be checked against the log
+	items     []*item        // ascending
 	fetchedTo int64
 
 	// The client's cursor.
@@ -77,12 +78,19 @@ type tenure struct {
 	uncommitted, shutOut bool
 }
 
-func newTenure(l *partitionLog, r resumption) *tenure {
-	t := &tenure{log: l, inherited: map[*record]bool{}, position: r.From.Next, epoch: r.From.Epoch}
+func newTenure(l *partitionLog, r resumption, unchecked *engine.Commit) *tenure {
+	t := &tenure{log: l, unchecked: unchecked, inherited: map[*record]bool{}, position: r.From.Next, epoch: r.From.Epoch}
+	if unchecked == nil {
+		t.inherit(r, l.records)
+	}
+	return t
+}
+
+func (t *tenure) inherit(r resumption, records []*record) {
 	if r.Unsaved {
 		t.rewinds++
 	}
-	for _, rec := range l.records {
+	for _, rec := range records {
 		if r.skips(rec.offset) {
 			t.inherited[rec], t.highest = true, rec.offset
 		} else if r.distrusted {
@@ -92,7 +100,6 @@ func newTenure(l *partitionLog, r resumption) *tenure {
 	for _, done := range r.From.Finished {
 		t.highest = done.End
 	}
-	return t
 }
 
 // fetchFrom is where the client reads next: further back if the log was truncated.
