@@ -239,3 +239,38 @@ func TestLagReachesZeroWhenEveryUnreadRecordIsDeleted(t *testing.T) {
 	k.awaitCommit(0, 30)
 	m.awaitLogLine("deleted", "from=10", "to=30")
 }
+
+func TestAStopRepairsACommitThatALateRequestUndid(t *testing.T) {
+	for name, refusals := range map[string][]kfake.Fault{
+		"at once":         nil,
+		"after a refusal": {{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.RebalanceInProgress}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, s *site) {
+				sent := make(chan *kmsg.OffsetCommitRequest, 1)
+				s.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Observe: true, When: func(req kmsg.Request) bool {
+					select {
+					case sent <- req.(*kmsg.OffsetCommitRequest):
+					default:
+					}
+					return true
+				}})
+				m := s.start(exactlyOnce(emitReceipt))
+				s.awaitCommit(0, 0)
+				late, inputs := receive(t, "the first commit", sent), spelled("abc")
+				s.produce(inputs...)
+				s.awaitCommit(0, 3)
+				time.Sleep(time.Second) // the member has nothing more to commit
+				late.Topics[0].Topic = topic
+				_, err := late.RequestWith(t.Context(), s.client)
+				must(t, err)
+				s.wantCommit(0, 0)
+
+				s.Fault(refusals...)
+				must(t, m.stop())
+				s.wantCommit(0, 3)
+				s.wantOneReceiptEach(inputs)
+			})
+		})
+	}
+}

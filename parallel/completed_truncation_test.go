@@ -1,6 +1,7 @@
 package parallel_test
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -34,7 +36,9 @@ func (k *cluster) truncate(cut, end int64) {
 		case asked.FetchOffset > end:
 			p.ErrorCode = kerr.OffsetOutOfRange.Code
 		case asked.FetchOffset == end:
-			k.SleepControl(func() { time.Sleep(time.Duration(req.MaxWaitMillis) * time.Millisecond) })
+			wait, cancel := context.WithTimeout(k.t.Context(), time.Duration(req.MaxWaitMillis)*time.Millisecond)
+			defer cancel()
+			k.SleepControl(func() { <-wait.Done() })
 		default:
 			for offset := asked.FetchOffset; offset < end; offset++ {
 				p.RecordBatches = append(p.RecordBatches, encodedBatch(offset, int32(min(1, offset/cut)))...)
@@ -158,9 +162,65 @@ func TestAnInheritedSetIsCutToTheLogBeforeItsRecordsAreFetched(t *testing.T) {
 	k.truncate(80, 80)
 	k.start(parallel.Config{Handler: p.handle}, kgo.DisableFetchSessions())
 	p.await(0, 50)
+	k.wantStoredSet(commit.Range{Start: 51, End: 80})
+}
+
+func (k *cluster) wantStoredSet(want ...commit.Range) {
+	k.t.Helper()
 	stored, err := commit.Decode(k.committed(0).Metadata)
-	must(t, err)
-	if want := []commit.Range{{Start: 51, End: 80}}; !slices.Equal(stored.Finished, want) {
-		t.Errorf("the stored set is %v, want %v", stored.Finished, want)
+	must(k.t, err)
+	wantSame(k.t, "the stored set", stored.Finished, want...)
+}
+
+// refuseAsLeader refuses those requests for partition 0 until the fault is removed.
+func (k *cluster) refuseAsLeader(keys ...kmsg.Key) *kfake.FaultHandle {
+	return k.Fault(kfake.Fault{Keys: keys, Topic: topic, Partitions: []int32{0}, Err: kerr.NotLeaderForPartition, Count: -1})
+}
+
+func TestASetThatCannotBeCheckedYetHoldsOnlyItsPartition(t *testing.T) {
+	for name, keys := range map[string][]kmsg.Key{
+		"its leader is away":      {kmsg.OffsetForLeaderEpoch, kmsg.Fetch},
+		"its leader only fetches": {kmsg.OffsetForLeaderEpoch},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, 2, func(t *testing.T, s *site) {
+				p := newPuppet(t, holdNone)
+				s.produce(keyed(0, 10, 10)...)
+				earlier := s.start(parallel.Config{Handler: refusing(holdOffsets(0, 5), doNothing)})
+				earlier.awaitTotal(8)
+				must(t, earlier.stop())
+
+				away := s.refuseAsLeader(keys...)
+				m := s.start(parallel.Config{Handler: p.handle}, kgo.MetadataMinAge(time.Second))
+				time.Sleep(10 * time.Second)
+				s.produce(keyed(1, 5, 5)...)
+				s.awaitCommit(1, 5)
+				p.wantRan(0)
+				away.Remove()
+				s.awaitCommit(0, 10)
+				p.wantRan(0, 0, 5)
+				m.awaitRecovery(7)
+			})
+		})
 	}
+}
+
+func TestASetIsCutToTheLogWhenItsLeaderIsBack(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, s *site) {
+		p := newPuppet(t, holdAll)
+		s.produce(keyed(0, 100, 100)...)
+		earlier := s.start(parallel.Config{Handler: refusing(holdOffsets(50), doNothing)})
+		earlier.awaitTotal(99)
+		must(t, earlier.stop())
+
+		away := s.refuseAsLeader(kmsg.OffsetForLeaderEpoch, kmsg.Fetch)
+		s.start(parallel.Config{Handler: p.handle}, kgo.DisableFetchSessions()).awaitShare(1)
+		s.truncate(80, 80)
+		away.Remove()
+		hole := p.await(0, 50)
+		s.wantStoredSet(commit.Range{Start: 51, End: 80})
+		hole.finish()
+		s.awaitCommit(0, 80)
+		p.wantRan(0, 50)
+	})
 }

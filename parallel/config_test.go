@@ -187,3 +187,13 @@ func TestTheUsersHooksSeeOneClient(t *testing.T) {
 		t.Errorf("the hooks fired %d times, want once as the client is made and once as it closes", n)
 	}
 }
+
+func TestNewRefusesTransactionsWithBothKindsOfBalancer(t *testing.T) {
+	t.Parallel()
+	seeds, cfg := newCluster(t, 1).seeds(), smallestConfig()
+	cfg.TransactionalIDPrefix = "billing"
+	_, err := newUnplugged(t, cfg, seeds, bothKindsOfBalancer())
+	wantFaultLines(t, err, []string{"TransactionalIDPrefix", "kgo.Balancers", "want one kind"})
+	_, err = newUnplugged(t, cfg, seeds, kgo.Balancers(kgo.StickyBalancer(), kgo.RangeBalancer()))
+	must(t, err)
+}

@@ -3,11 +3,14 @@ package parallel_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/parallel"
 )
@@ -96,4 +99,62 @@ func TestADeniedOutputTopicEndsRunAndBlamesNoRecord(t *testing.T) {
 		wantIs(t, "commit", s.committed(0).At, 0)
 		s.wantValues(deadTopic)
 	})
+}
+
+func TestOutputThatPilesUpForOneTopicDoesNotBlockAnother(t *testing.T) {
+	onFakeTime(t, 1, func(_ *testing.T, s *site) {
+		const clientLimit = 5
+		s.refuseWrites(deadTopic, kerr.NotEnoughReplicas, -1)
+		m := s.start(parallel.Config{DrainTimeout: time.Second, Handler: func(ctx context.Context, r *kgo.Record) error {
+			if r.Key[0] == 'x' {
+				return parallel.Emit(ctx, slices.Repeat([]*kgo.Record{{Topic: deadTopic}}, 2*clientLimit)...)
+			}
+			return emitReceipt(ctx, r)
+		}}, kgo.MaxBufferedRecords(clientLimit))
+		s.produce(spelled("x")...)
+		m.awaitOldest(0, "output")
+		s.produce(spelled("ab")...)
+		time.Sleep(5 * time.Second)
+		s.wantValues(outTopic, "0", "1")
+	})
+}
+
+func TestRefusedOutputOfAReleasedPartitionDoesNotLandAfterTheNextOwners(t *testing.T) {
+	// Both partitions write to one, so either's output may be first in the client's queue.
+	for name, c := range map[string]struct {
+		first int32
+		gap   time.Duration
+	}{
+		"0 then 1": {0, time.Second}, "1 then 0": {1, time.Second},
+		"0 and 1 in one batch": {0, time.Millisecond}, "1 and 0 in one batch": {1, time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, 2, func(t *testing.T, s *site) {
+				const mark = 7 * time.Second // tells the old owner's requests apart
+				signed := func(owner string) parallel.Config {
+					return parallel.Config{DrainTimeout: time.Second, Handler: func(ctx context.Context, r *kgo.Record) error {
+						return parallel.Emit(ctx, &kgo.Record{Topic: outTopic, Value: fmt.Append(nil, owner, r.Partition)})
+					}}
+				}
+				fault := s.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.NotLeaderForPartition, Count: -1, When: func(req kmsg.Request) bool {
+					return int64(req.(*kmsg.ProduceRequest).TimeoutMillis) == mark.Milliseconds()
+				}})
+				s.start(signed("old"), kgo.ProduceRequestTimeout(mark), kgo.ProducerLinger(10*time.Millisecond))
+				s.awaitCommit(0, 0)
+				time.Sleep(time.Second)
+				for _, partition := range []int32{c.first, 1 - c.first} {
+					s.produce(keyed(partition, 1, 1)...)
+					time.Sleep(c.gap)
+				}
+				moved := s.start(signed("new")).awaitOwned(1)[0]
+				s.awaitCommit(moved, 1)
+				time.Sleep(5 * time.Second)
+
+				fault.Remove()
+				s.awaitCommit(1-moved, 1)
+				time.Sleep(5 * time.Second)
+				wantSame(t, "output", valuesOf(s.contents(outTopic)), fmt.Sprint("new", moved), fmt.Sprint("old", 1-moved))
+			})
+		})
+	}
 }

@@ -158,3 +158,22 @@ func TestAStuckLaneThatFillsTheBufferIsReportedAndRecovers(t *testing.T) {
 	mended.Store(true)
 	m.awaitRecovery(100)
 }
+
+func TestAPartitionThatTheCoordinatorDoesNotKnowYetIsConsumedOnceItDoes(t *testing.T) {
+	for _, answer := range []*kerr.Error{kerr.UnknownTopicID, kerr.UnknownTopicOrPartition} {
+		for _, protocol := range []groupProtocol{cooperativeGroup, serverSideGroup} {
+			t.Run(answer.Message+"/"+protocol.name, func(t *testing.T) {
+				onFakeTime(t, 2, func(_ *testing.T, s *site) {
+					s.fill(2, 5, 5)
+					fault := s.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Topic: topic, Partitions: []int32{1}, Err: answer, Count: -1})
+					m := s.start(smallestConfig(), protocol.option)
+					s.awaitHits(fault, 1)
+					time.Sleep(10 * time.Second)
+					fault.Remove()
+					s.awaitCommit(1, 5)
+					m.awaitRecovery(10)
+				})
+			})
+		}
+	}
+}

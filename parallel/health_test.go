@@ -100,3 +100,30 @@ func TestALastingFaultOfTheGroupIsUnhealthyUntilItEnds(t *testing.T) {
 		})
 	}
 }
+
+func TestATransactionThatCannotEndIsReportedAndUnhealthyUntilItDoes(t *testing.T) {
+	for _, answer := range []*kerr.Error{kerr.CoordinatorNotAvailable, kerr.RequestTimedOut, kerr.ConcurrentTransactions} {
+		t.Run(answer.Message, func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, s *site) {
+				inputs := spelled("ab")
+				fault := s.failRequests(kmsg.EndTxn, answer)
+				s.produce(inputs[0])
+				m := s.start(exactlyOnce(emitReceipt), kgo.SessionTimeout(healthSession), kgo.TransactionTimeout(time.Minute))
+				time.Sleep(healthSession + time.Second)
+				must(t, m.Health())
+				wantIs(t, "Stats has a problem", len(m.Stats().Problems) > 0, true)
+				wantMentions(t, m.logs.String(), "waiting out a problem")
+				time.Sleep(2 * healthSession)
+				wantMentions(t, fmt.Sprint(m.Health()), "has been failing")
+
+				fault.Remove()
+				s.produce(inputs[1])
+				s.awaitCommit(0, 2)
+				m.awaitNoTrouble()
+				must(t, m.Health())
+				must(t, m.stop())
+				s.wantOneReceiptEach(inputs)
+			})
+		})
+	}
+}

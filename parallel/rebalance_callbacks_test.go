@@ -139,21 +139,7 @@ func TestKeptPartitionsWorkWhileOnAssignedBlocks(t *testing.T) {
 	t.Parallel()
 	forEachProtocol(t, func(t *testing.T, protocol groupProtocol) {
 		k := newCluster(t, 2)
-		other := k.start(smallestConfig(), protocol.option)
-		other.awaitOwned(2)
-		var calls atomic.Int32
-		blocked := make(chan struct{})
-		m := k.start(parallel.Config{Handler: doNothing, OnAssigned: func(ctx context.Context, _ parallel.Partitions) error {
-			if calls.Add(1) == 2 {
-				close(blocked)
-				<-ctx.Done()
-			}
-			return ctx.Err()
-		}}, protocol.option)
-		kept := m.awaitOwned(1)[0]
-		must(t, other.stop())
-		receive(t, "the second OnAssigned", blocked)
-
+		m, kept := k.holdInOnAssigned(smallestConfig(), protocol)
 		k.fill(2, 5, 5)
 		k.awaitCommit(kept, 5)
 		must(t, m.stop()) // an OnAssigned that gives up because of the stop is no failure
@@ -191,5 +177,30 @@ func TestARebalanceDuringOnAssignedLosesNoPartition(t *testing.T) {
 			k.awaitCommit(partition, 10)
 			p.wantRan(partition, offsetsIn(0, 10)...)
 		}
+	})
+}
+
+func TestARebalanceDuringAStopWaitsForOnRevoked(t *testing.T) {
+	t.Parallel()
+	forEachProtocol(t, func(t *testing.T, protocol groupProtocol) {
+		k := newCluster(t, 2)
+		flushing, flushed := make(chan struct{}), make(chan struct{})
+		a := k.start(parallel.Config{Handler: doNothing, OnRevoked: func(context.Context, parallel.Partitions, bool) {
+			close(flushing)
+			select {
+			case <-flushed:
+			case <-t.Context().Done():
+			}
+		}}, protocol.option)
+		a.awaitOwned(2)
+		a.cancel()
+		receive(t, "OnRevoked", flushing)
+		b := k.start(smallestConfig(), protocol.option)
+		eventually(t, "the second member to join", func() bool { return len(k.GroupInfo(group).Members) == 2 })
+		time.Sleep(time.Second) // time for a partition to move too early
+		wantIs(t, "partitions that moved while OnRevoked ran", len(b.Stats().Partitions), 0)
+		close(flushed)
+		must(t, a.wait())
+		b.awaitOwned(2)
 	})
 }

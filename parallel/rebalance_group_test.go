@@ -1,10 +1,12 @@
 package parallel_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -131,5 +133,27 @@ func (k *cluster) holdInJoin(opts ...kgo.Opt) (m *member, kept int32) {
 	}})
 	k.startPaused(smallestConfig())
 	eventually(k.t, "the member to join again", func() bool { return joins.Hits() > 0 })
+	return m, kept
+}
+
+// holdInOnAssigned returns a member that works one of two partitions, and which.
+// Its OnAssigned for the other lasts until the stop.
+func (k *cluster) holdInOnAssigned(cfg parallel.Config, protocol groupProtocol) (m *member, kept int32) {
+	k.t.Helper()
+	other := k.start(smallestConfig(), protocol.option)
+	other.awaitOwned(2)
+	var calls atomic.Int32
+	blocked := make(chan struct{})
+	cfg.OnAssigned = func(ctx context.Context, _ parallel.Partitions) error {
+		if calls.Add(1) == 2 {
+			close(blocked)
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	}
+	m = k.start(cfg, protocol.option)
+	kept = m.awaitOwned(1)[0]
+	must(k.t, other.stop())
+	receive(k.t, "the second OnAssigned", blocked)
 	return m, kept
 }

@@ -5,7 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/parallel"
@@ -77,4 +79,87 @@ func TestAMemberExpelledDuringADrainCancelsAtOnce(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestACommitThatFindsTheMemberOutCancelsKeptPartitionsWhileOnAssignedBlocks(t *testing.T) {
+	t.Parallel()
+	for _, refusal := range []*kerr.Error{kerr.UnknownMemberID, kerr.FencedInstanceID} {
+		t.Run(refusal.Message, func(t *testing.T) {
+			t.Parallel()
+			forEachProtocol(t, func(t *testing.T, protocol groupProtocol) {
+				k, p := newCluster(t, 2), newPuppet(t, holdAll)
+				_, kept := k.holdInOnAssigned(parallel.Config{DrainTimeout: time.Hour, Handler: p.handle}, protocol)
+				k.fill(2, 2, 2)
+				running, last := p.await(kept, 0), p.await(kept, 1)
+				k.failRequests(kmsg.OffsetCommit, refusal)
+				last.finish()
+				running.awaitCancel(t, parallel.ErrLost)
+			}, cooperativeGroup, serverSideGroup)
+		})
+	}
+}
+
+func bothKindsOfBalancer() kgo.Opt {
+	return kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer())
+}
+
+// reportLosses returns an OnRevoked that passes its lost on.
+func reportLosses() (func(context.Context, parallel.Partitions, bool), <-chan bool) {
+	reported := make(chan bool, 16)
+	return func(_ context.Context, _ parallel.Partitions, lost bool) { reported <- lost }, reported
+}
+
+func TestAGroupThatFallsBackToEagerTakesThePartitionsAsALoss(t *testing.T) {
+	t.Parallel()
+	k, first, second := newCluster(t, 2), newPuppet(t, holdOffsets(1)), newPuppet(t, holdNone)
+	first.deaf = true
+	k.fill(2, 5, 1)
+	onRevoked, reported := reportLosses()
+	a := k.start(parallel.Config{DrainTimeout: time.Hour, Handler: first.handle, OnRevoked: onRevoked}, bothKindsOfBalancer())
+	running := []*puppetCall{first.await(0, 1), first.await(1, 1)}
+	k.awaitCommit(0, 1)
+	k.awaitCommit(1, 1)
+
+	b := k.startPaused(parallel.Config{Handler: second.handle}, kgo.Balancers(kgo.RangeBalancer()))
+	for _, call := range running {
+		call.awaitCancel(t, parallel.ErrLost)
+		call.finish()
+	}
+	wantIs(t, "lost", receive(t, "OnRevoked", reported), true)
+	moved := b.awaitOwned(1)[0]
+	again := first.await(1-moved, 1)
+	k.wantCommit(0, 1)
+	k.wantCommit(1, 1)
+
+	again.finish()
+	b.Resume()
+	k.awaitCommit(0, 5)
+	k.awaitCommit(1, 5)
+	first.wantRan(1-moved, 0, 1, 1, 2, 3, 4)
+	first.wantRan(moved, 0, 1)
+	second.wantRan(moved, 1, 2, 3, 4)
+	must(t, a.stop())
+}
+
+func TestAnEagerGroupDrainsAMemberThatCouldAlsoBeCooperative(t *testing.T) {
+	t.Parallel()
+	k, p := newCluster(t, 3), newPuppet(t, holdOffsets(0))
+	eager := kgo.Balancers(kgo.RangeBalancer())
+	k.startPaused(smallestConfig(), eager, kgo.ClientID("b")).awaitOwned(3)
+	onRevoked, reported := reportLosses()
+	m := k.start(parallel.Config{DrainTimeout: time.Hour, Handler: p.handle, OnRevoked: onRevoked}, bothKindsOfBalancer(), kgo.ClientID("c"))
+	owned := m.awaitOwned(1)[0] // range gives the odd partition to the first id
+	k.produce(keyed(owned, 1, 1)...)
+	running := p.await(owned, 0)
+
+	k.startPaused(smallestConfig(), eager)
+	m.awaitDraining()
+	must(t, running.ctx.Err())
+	running.finish()
+	wantIs(t, "lost", receive(t, "OnRevoked", reported), false)
+	k.wantCommit(owned, 1)
+	m.awaitOwned(1)
+	must(t, m.stop())
+	wantIs(t, "lost at the stop", receive(t, "OnRevoked", reported), false)
+	p.wantRan(owned, 0)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -226,5 +227,18 @@ func TestWithoutADeadLetterTopicAPermanentFailureHoldsOnlyItsLane(t *testing.T) 
 		s.start(parallel.Config{Handler: mended.handler(handleNothing)})
 		s.awaitCommit(0, 12)
 		wantSame(t, "calls after a restart", mended.offsets(), 3, 10)
+	})
+}
+
+func TestABackoffThatEndsItsGoroutineDoesNotFinishTheFailedRecord(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, s *site) {
+		var j journal
+		s.produce(spelled("a")...)
+		s.start(parallel.Config{Handler: j.handler(failUntil(2)), Backoff: func(int, error) time.Duration {
+			runtime.Goexit()
+			return 0
+		}})
+		s.awaitCommit(0, 1)
+		wantSame(t, "attempts", j.attemptsAt(0), 1, 2)
 	})
 }

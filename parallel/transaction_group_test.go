@@ -2,6 +2,7 @@ package parallel_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -149,4 +150,69 @@ func TestEachOutputAppearsOnceWhileMembersJoinAndLeave(t *testing.T) {
 			wantIs(t, "an id lacks the prefix", slices.ContainsFunc(ids, func(id string) bool { return !strings.HasPrefix(id, "billing") }), false)
 		})
 	}
+}
+
+// holdRequest keeps the broker from acting on the next request with that key,
+// from the close of held to the call of release.
+func (k *cluster) holdRequest(key kmsg.Key) (held <-chan struct{}, release func()) {
+	arrived := make(chan struct{})
+	holding, release := context.WithCancel(k.t.Context())
+	var taken atomic.Bool
+	k.ControlKey(key.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if !taken.Swap(true) {
+			close(arrived)
+			k.SleepControl(func() { <-holding.Done() })
+		}
+		return nil, nil, false
+	})
+	return arrived, release
+}
+
+func TestPartitionsLostAndRegainedInOneEpochDuringAFlushDoubleNothing(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, s *site) {
+		inputs := spelled("a")
+		s.produce(inputs...)
+		held, release := s.holdRequest(kmsg.Produce)
+		m := s.start(exactlyOnce(emitReceipt), serverSideGroup.option, kgo.TransactionTimeout(time.Minute))
+		receive(t, "the output", held)
+		time.Sleep(time.Second) // the commit has begun, and waits for the output
+		epoch := s.GroupInfo(group).Epoch
+		s.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ConsumerGroupHeartbeat}})
+		m.awaitLine("partitions lost")
+		m.awaitShare(1)
+		wantIs(t, "the group's epoch", s.GroupInfo(group).Epoch, epoch)
+
+		release()
+		time.Sleep(5 * time.Second)
+		must(t, m.stop())
+		s.wantCommit(0, 1)
+		s.wantOneReceiptEach(inputs)
+	})
+}
+
+func TestOutputOfALostPartitionLeavesNoTransactionOpen(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, s *site) {
+		inputs, p := spelled("ab"), newPuppet(t, holdOffsets(1))
+		s.produce(inputs...)
+		ending := s.failRequests(kmsg.EndTxn, kerr.CoordinatorNotAvailable)
+		m := s.start(exactlyOnce(func(ctx context.Context, r *kgo.Record) error {
+			return errors.Join(p.handle(ctx, r), emitReceipt(ctx, r))
+		}))
+		s.awaitHits(ending, 1)
+		p.await(0, 1).finish() // its output has to wait for the first transaction
+		time.Sleep(time.Millisecond)
+		shutOut := s.failRequests(kmsg.JoinGroup, kerr.GroupMaxSizeReached)
+		s.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.IllegalGeneration})
+		m.awaitShare(0)
+
+		ending.Remove()
+		time.Sleep(5 * time.Second)
+		out := s.PartitionInfo(outTopic, 0)
+		wantIs(t, "the end of the readable output", out.LastStableOffset, out.HighWatermark)
+		shutOut.Remove()
+		p.await(0, 1).finish()
+		s.awaitCommit(0, 2)
+		must(t, m.stop())
+		s.wantOneReceiptEach(inputs)
+	})
 }
