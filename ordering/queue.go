@@ -15,7 +15,7 @@ const spareNodes = 64
 type Queue[R, S any] struct {
 	unsorted       intake[R]
 	oldest, newest *Node[R, S]
-	tails          map[Lane]*Node[R, S]
+	tails          tails[R, S]
 	ready          readyHeap[R, S] // first in their lane, and not held
 	sorted, held   int
 	spare          []*Node[R, S]
@@ -76,13 +76,9 @@ func (q *Queue[R, S]) sortNext() (n *Node[R, S]) {
 		n.older.newer = n
 	}
 	q.newest = n
-	if q.tails == nil {
-		q.tails = map[Lane]*Node[R, S]{}
-	}
-	if n.ahead = q.tails[n.Lane]; n.ahead != nil {
+	if n.ahead = q.tails.put(n); n.ahead != nil {
 		n.ahead.behind = n
 	}
-	q.tails[n.Lane] = n
 	return n
 }
 
@@ -132,9 +128,9 @@ func (q *Queue[R, S]) Remove(n *Node[R, S]) {
 			heap.Push(&q.ready, n.behind)
 		}
 	case n.ahead != nil:
-		q.tails[n.Lane] = n.ahead
+		q.tails.put(n.ahead)
 	default:
-		delete(q.tails, n.Lane)
+		q.tails.delete(n)
 	}
 	n.older, n.newer, n.ahead, n.behind = nil, nil, nil, nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -57,6 +59,9 @@ func (a *assigner) adjust(rebalancing context.Context, offsets offsetMap) (offse
 		if resumed, ok := a.resume(ctx, offsets); ok {
 			a.joined()
 			a.activate(resumed)
+			if slices.ContainsFunc(resumed, func(r group.Resumed) bool { return r.Unchecked }) {
+				_ = a.outwaitPoll(a.stopping) // the next poll has them paused; after a stop none comes
+			}
 			return offsets, nil
 		}
 	}
@@ -116,8 +121,8 @@ func (a *assigner) activate(resumed []group.Resumed) {
 	a.update(func(e *engine.Engine, now time.Duration) {
 		for _, r := range resumed {
 			a.announced[r.TopicPartition] = false
-			if delete(a.unchecked, r.TopicPartition); r.Unchecked != nil {
-				a.unchecked[r.TopicPartition] = r
+			if delete(a.unchecked, r.TopicPartition); r.Unchecked {
+				a.unchecked[r.TopicPartition] = &r
 			}
 			if a.state == stateRunning {
 				e.Activate(now, r.Assignment)
@@ -138,32 +143,26 @@ func (c *Consumer) logDistrust(r group.Resumed) {
 	}
 }
 
-// recheck checks a completed set whose leader was away at the assignment, now
-// that it has sent records. Waiting for it then would have held up the others.
-// It returns once the set is checked, or the partition is no longer active.
-func (c *Consumer) recheck(tp engine.TopicPartition) {
-	for {
-		var r group.Resumed
-		var active bool
-		c.update(func(e *engine.Engine, _ time.Duration) {
-			r = c.unchecked[tp]
-			_, active = e.Position(tp)
-		})
-		if r.Unchecked == nil || !active {
-			return
-		}
-		r, err := c.member.Recheck(c.stopping, r, c.rules())
+// recheck checks the completed sets whose leaders were away at the assignment.
+// Waiting for them then would have held up the other partitions.
+func (c *Consumer) recheck(ctx context.Context) {
+	var unchecked []*group.Resumed
+	c.update(func(*engine.Engine, time.Duration) { unchecked = slices.Collect(maps.Values(c.unchecked)) })
+	for _, assigned := range unchecked {
+		tp := assigned.TopicPartition
+		r, err := c.member.Recheck(ctx, *assigned, c.rules())
 		if c.trouble(partitionSubject(tp), err); err != nil {
-			sleep(c.stopping, resumeRetry)
 			continue
 		}
 		c.logDistrust(r)
+		end := r.From.Next
+		if kept := r.From.Finished; len(kept) > 0 {
+			end = kept[len(kept)-1].End
+		}
 		c.update(func(e *engine.Engine, _ time.Duration) {
-			delete(c.unchecked, tp)
-			if kept := r.From.Finished; len(kept) == 0 {
-				e.Disown(tp, r.From.Next)
-			} else if r.Unsaved {
-				e.Disown(tp, kept[len(kept)-1].End)
+			if c.unchecked[tp] == assigned { // and not a later assignment
+				delete(c.unchecked, tp)
+				e.Disown(tp, end)
 			}
 		})
 	}

@@ -100,7 +100,7 @@ func New(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 	}
 	c.workers = map[*engine.Call]*worker{}
 	c.announced = map[engine.TopicPartition]bool{}
-	c.unchecked = map[engine.TopicPartition]group.Resumed{}
+	c.unchecked = map[engine.TopicPartition]*group.Resumed{}
 	c.engine = engine.New(c.engineConfig())
 	return c, nil
 }

@@ -95,7 +95,6 @@ func (c *Consumer) takeFetches(fetches kgo.Fetches) {
 func (c *Consumer) takePartition(topic string, p *kgo.FetchPartition) {
 	tp := engine.TopicPartition{Topic: topic, Partition: p.Partition}
 	if len(p.Records) > 0 {
-		c.recheck(tp)
 		f := engine.Fetch{TopicPartition: tp, Entries: c.describe(p.Records), LogStart: p.LogStartOffset, End: p.HighWatermark}
 		if c.settings.ReadCommitted && p.LastStableOffset >= 0 {
 			f.End = p.LastStableOffset

@@ -16,7 +16,7 @@ type membership struct {
 	// announced is the partitions that are owed an OnRevoked; true if they are lost.
 	announced map[engine.TopicPartition]bool
 	// unchecked is the partitions whose completed set awaits its check.
-	unchecked map[engine.TopicPartition]group.Resumed
+	unchecked map[engine.TopicPartition]*group.Resumed
 	outSince  time.Time // zero while in the group with all its partitions
 }
 

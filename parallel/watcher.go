@@ -57,6 +57,7 @@ func (c *Consumer) watch(ctx context.Context) {
 		if suspect := c.checkEnds(ctx, stale, len(stale) == len(owned)); suspect {
 			well = false
 		}
+		c.recheck(ctx)
 		c.checkJoin(ctx)
 		select {
 		case <-ctx.Done():

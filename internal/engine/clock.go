@@ -32,6 +32,11 @@ func (e *Engine) Advance(now time.Duration) time.Duration {
 	if e.records > 0 {
 		next = min(next, e.sweepAt)
 	}
+	if e.pauseAt > now {
+		next = min(next, e.pauseAt)
+	} else if e.pauseAt != 0 {
+		e.signals |= SignalFlow
+	}
 	if e.tokenAt > now {
 		next = min(next, e.tokenAt)
 	}

@@ -41,6 +41,7 @@ type partitionCommit struct {
 
 	committed     int64
 	metadataBytes int
+	repairBy      time.Duration // until when a last commit with nothing new is tried again
 	commitErr     error
 	cause         error // of its drain
 }
@@ -184,7 +185,7 @@ func (e *Engine) Committed(now time.Duration, plan Plan, session time.Duration) 
 		}
 		failed = failed || c.Err != nil
 		if p.tenure.Phase() == rebalance.Committing {
-			if p.dirty() && !errors.Is(c.Err, ErrShutOut) {
+			if (p.dirty() || c.Err != nil && now < p.repairBy) && !errors.Is(c.Err, ErrShutOut) {
 				e.CommitSoon()
 			} else {
 				e.release(p)

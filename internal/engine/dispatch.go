@@ -8,8 +8,14 @@ import (
 	"github.com/sluice/sluice/ordering"
 )
 
-// manyKeyless is how many keyless records must wait before that is reported.
-const manyKeyless = 32
+const (
+	// manyKeyless is how many keyless records must wait before that is reported.
+	manyKeyless = 32
+	// A turn is one record, unless calls are so quick that cache misses set the
+	// pace. It then goes on through neighbouring records, up to longestTurn.
+	quickCall   = time.Microsecond
+	longestTurn = 128
+)
 
 // Call is one handler call. A worker reuses its Call from Start to Start.
 type Call struct {
@@ -25,11 +31,13 @@ type Call struct {
 	nodes     []*node
 	index     int // in Engine.calls
 	cancelled bool
+	quick     bool // the last call took under quickCall
 }
 
 type dispatchState struct {
 	// The partitions that may have a runnable record, in the order of their turns.
 	firstTurn, lastTurn *partition
+	turnLength          int
 
 	calls       []*Call // running, abandoned ones included
 	cancels     []Cancel
@@ -86,7 +94,12 @@ func (e *Engine) Start(now time.Duration, call *Call) bool {
 			e.returnTurn(p)
 			return false
 		}
-		e.offerTurn(p)
+		if e.turnLength++; call.quick && e.turnLength < longestTurn {
+			e.returnTurn(p)
+		} else {
+			e.turnLength = 0
+			e.offerTurn(p)
+		}
 		e.checkFlow(p)
 		e.begin(call, n)
 		return true

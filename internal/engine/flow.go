@@ -1,6 +1,16 @@
 package engine
 
-import "time"
+import (
+	"slices"
+	"time"
+)
+
+// How long a hungry partition waits for full ones, while those keep the workers
+// busy. One with a backlog is late anyway.
+const (
+	currentPatience = 100 * time.Millisecond
+	behindPatience  = 2 * time.Second
+)
 
 type flowState struct {
 	records int   // unfinished, over all partitions
@@ -10,13 +20,15 @@ type flowState struct {
 
 	shareRecords, shareBytes int64 // of each active partition
 	resume                   []TopicPartition
-	waiting                  bool // the last Flow said not to poll
+	waiting                  bool          // the last Flow said not to poll
+	pauseAt                  time.Duration // when that wait ends, or 0
 }
 
 type partitionFlow struct {
 	// full is true from its share down to its low watermark, unless it borrows.
 	full        bool
 	fetchPaused bool
+	unchecked   bool     // see Assignment.Unchecked
 	appetite    appetite // as of the last Flow
 	// expected is the position at which the last SetEnd saw records that a poll
 	// should bring, plus one; or 0.
@@ -56,7 +68,7 @@ func (e *Engine) appetiteOf(p *partition) appetite {
 	hasRoom := e.below(p, 9) || (!p.full || stalled) && e.below(p, 10)
 	borrows := !e.noRoom && candidates < calls && p.mayBorrow()
 	switch {
-	case !hasRoom && !borrows:
+	case !hasRoom && !borrows, p.unchecked:
 		return sated
 	case e.below(p, 5), candidates*len(e.owned) < calls && p.mayBorrow():
 		return hungry
@@ -79,6 +91,7 @@ func (e *Engine) Flow(now time.Duration) Flow {
 	e.shareBytes = max(1, min(e.cfg.MaxBufferedBytes, 1<<50)/active)
 
 	var most appetite
+	patience := behindPatience
 	var toPause []*partition
 	for _, p := range e.owned {
 		if !p.active() {
@@ -88,30 +101,54 @@ func (e *Engine) Flow(now time.Duration) Flow {
 		p.full = p.appetite == sated
 		e.updatePause(p)
 		most = max(most, p.appetite)
+		if p.appetite == hungry && p.end <= p.offsets.Position() {
+			patience = currentPatience
+		}
 		switch {
 		case !p.full && p.fetchPaused:
 			p.fetchPaused = false
 			f.Resume = append(f.Resume, p.TopicPartition)
+		case p.unchecked && !p.fetchPaused:
+			p.fetchPaused = true
+			f.Pause = append(f.Pause, p.TopicPartition)
 		case p.full && !p.fetchPaused:
 			toPause = append(toPause, p)
 		}
 	}
 
-	f.Poll = len(toPause) == 0 || most == hungry
+	// One that is nearly due may take its prefetch.
+	toPause = slices.DeleteFunc(toPause, func(p *partition) bool {
+		return most > sated && (e.below(p, 10) || e.totalBelow(10) && e.below(p, 20) && p.mayBorrow())
+	})
+	f.Poll = len(toPause) == 0 || most == hungry && !e.worthWaiting(toPause, patience)
 	e.waiting = !f.Poll
 	e.signals &^= SignalFlow
-	if !f.Poll {
-		return f
+	if f.Poll || most < hungry {
+		e.pauseAt = 0
 	}
-	for _, p := range toPause {
-		// One that is nearly due may take its prefetch.
-		if e.below(p, 10) || e.totalBelow(10) && e.below(p, 20) && p.mayBorrow() {
-			continue
+	if f.Poll {
+		for _, p := range toPause {
+			p.fetchPaused = true
+			f.Pause = append(f.Pause, p.TopicPartition)
 		}
-		p.fetchPaused = true
-		f.Pause = append(f.Pause, p.TopicPartition)
 	}
 	return f
+}
+
+// worthWaiting reports whether to give full partitions a moment to catch up with
+// a hungry one, which is so while they can keep the workers busy.
+func (e *Engine) worthWaiting(full []*partition, patience time.Duration) bool {
+	candidates := 0
+	for _, p := range full {
+		if p.mayBorrow() {
+			candidates += p.queue.Candidates()
+		}
+	}
+	if e.pauseAt == 0 || e.pauseAt > e.now+patience {
+		e.pauseAt = e.now + patience
+		e.advanceBy(e.pauseAt)
+	}
+	return candidates >= e.cfg.Concurrency && e.now < e.pauseAt
 }
 
 func (e *Engine) totalBelow(tenths int64) bool {
@@ -129,6 +166,9 @@ func (e *Engine) checkRoom() {
 // checkFlow raises SignalFlow if Flow would now decide otherwise for p.
 func (e *Engine) checkFlow(p *partition) {
 	e.checkRoom()
+	if e.pauseAt != 0 && e.firstTurn == nil {
+		e.signals |= SignalFlow // the full partitions no longer keep the workers busy
+	}
 	if (p.full || e.waiting) && p.active() {
 		if a := e.appetiteOf(p); a > p.appetite {
 			p.appetite = a

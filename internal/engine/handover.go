@@ -17,6 +17,8 @@ type Assignment struct {
 	// Unsaved says that the group's stored commit is missing or must not be used
 	// again. Nothing then starts until From is committed.
 	Unsaved bool
+	// Unchecked keeps the partition paused, from the next Flow until Disown.
+	Unchecked bool
 }
 
 // Cancel asks the caller to cancel a running call.
@@ -30,7 +32,7 @@ type Cancel struct {
 func (e *Engine) Activate(now time.Duration, a Assignment) {
 	e.now = now
 	p := &partition{TopicPartition: a.TopicPartition, topicID: a.TopicID, offsets: commit.NewTracker(a.From), end: -1}
-	p.committed = a.From.Next
+	p.committed, p.unchecked = a.From.Next, a.Unchecked
 	p.userPaused = e.userPaused[a.TopicPartition]
 	e.partitions[a.TopicPartition] = p
 	e.owned = append(e.owned, p)
@@ -48,6 +50,8 @@ func (e *Engine) Disown(tp TopicPartition, from int64) {
 	if p := e.partitions[tp]; p != nil && p.active() {
 		p.offsets.Disown(from)
 		e.requireCommit(p)
+		p.unchecked = false
+		e.signals |= SignalFlow
 	}
 }
 
@@ -137,6 +141,7 @@ func (e *Engine) stepTenure(p *partition) {
 				e.dropFrom(p, 0, func(*node) bool { return true })
 			}
 			// Once even with nothing new: a delayed request may have undone the last one.
+			p.repairBy = e.now + rebalance.CommitTime
 			e.CommitSoon()
 		default:
 			e.release(p)

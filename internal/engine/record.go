@@ -18,12 +18,12 @@ type Record struct {
 	// Kafka is nil only in a filler, which stands for offsets without a record
 	// that the completed set had no room for.
 	Kafka *kgo.Record
-	// Control marks a transaction marker, which is finished unseen.
-	Control bool
 	// Due is the earliest time to run.
 	Due time.Duration
 	// Invalid, if set, fails the record for good without a handler call.
 	Invalid *Failure
+	// Control marks a transaction marker, which is finished unseen.
+	Control bool
 
 	size      int32
 	end       int64 // finishing it finishes the offsets up to here: a gap may follow it

@@ -23,6 +23,8 @@ func (e *Engine) Return(now time.Duration, call *Call, r Result) {
 	e.calls[call.index], e.calls[last].index = e.calls[last], call.index
 	e.calls[last] = nil
 	e.calls = e.calls[:last]
+	took := now - call.nodes[0].State.startedAt
+	call.quick = 0 < took && took < quickCall
 	e.stepDue()
 
 	if r.Failure == nil && len(r.Each) == 0 && len(call.nodes) == 1 && !call.nodes[0].State.dropped {

@@ -264,7 +264,10 @@ func (m *member) checkBuffer(t *tenure, p *engine.PartitionStats) {
 	}
 	shares := int64(2 * m.w.partitions)
 	low := p.Records == 0 || shares*int64(p.Records+1) < int64(m.w.MaxBufferedRecords) && shares*(p.Bytes+1) < m.w.MaxBufferedBytes
-	if low && m.pollAt > m.w.now && (!m.polling || m.fetchPaused[t.log.id]) {
+	// It may wait a little for full partitions that have work for the workers.
+	s := m.engine.Stats(m.w.now)
+	yields := !m.polling && (s.Running >= s.Concurrency || m.engine.Runnable() || s.Counts[engine.WaitWorker]+s.Counts[engine.WaitToken] > 0)
+	if low && !yields && m.pollAt > m.w.now && (!m.polling || m.fetchPaused[t.log.id]) {
 		m.failf("promise 3: %s has %d records and is not fetched", t.log.tp, p.Records)
 	}
 }

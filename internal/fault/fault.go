@@ -72,10 +72,13 @@ func Fatal(err error) error {
 
 // FatalInTransaction is Fatal, for an error that a transactional producer met.
 func FatalInTransaction(err error) error {
+	if fatal := Fatal(err); fatal != nil {
+		return fatal
+	}
 	for _, fenced := range []error{kerr.InvalidProducerEpoch, kerr.InvalidProducerIDMapping, kerr.InvalidTxnState, kerr.TransactionalIDNotFound} {
 		if errors.Is(err, fenced) {
 			return &Error{err, fixFenced}
 		}
 	}
-	return Fatal(err)
+	return nil
 }

@@ -22,7 +22,7 @@ func (m *Member) Recheck(ctx context.Context, r Resumed, rules Rules) (Resumed, 
 	if m.checkEpochs(ctx, one, topics); one[0].Distrusted != nil && rules.NoRepeats {
 		return r, m.refusal(one[0], r.From.Next)
 	}
-	return one[0], one[0].Unchecked
+	return one[0], one[0].unanswered
 }
 
 // checkEpochs keeps of each completed set what the log has not lost since.
@@ -53,9 +53,9 @@ func (m *Member) checkEpochs(ctx context.Context, resumed []Resumed, topics map[
 			last, err := finder.list(ctx, r.TopicPartition, logEnd)
 			end = kadm.OffsetForLeaderEpoch{LeaderEpoch: r.From.FinishedEpoch, EndOffset: last.Offset, Err: err}
 		}
-		switch r.Unchecked = nil; {
+		switch r.Unchecked, r.unanswered = end.Err != nil, nil; {
 		case end.Err != nil:
-			r.Unchecked = fmt.Errorf("checking the completed set of %s against the log: %w", r.TopicPartition, end.Err)
+			r.unanswered = fmt.Errorf("checking the completed set of %s against the log: %w", r.TopicPartition, end.Err)
 		case end.LeaderEpoch < r.From.FinishedEpoch || end.EndOffset < 0:
 			r.distrust(fmt.Errorf("the log has lost leader epoch %d, in which the completed set ends", r.From.FinishedEpoch))
 		case end.EndOffset < r.From.Finished[len(r.From.Finished)-1].End:

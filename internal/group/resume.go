@@ -29,9 +29,7 @@ type Resumed struct {
 	engine.Assignment
 	// Distrusted says why stored progress is not used, so that records repeat.
 	Distrusted error
-	// Unchecked says why the completed set is not checked against the log yet: its
-	// leader did not answer. Recheck it before any of the partition's records counts.
-	Unchecked error
+	unanswered error // why it is Unchecked: its leader did not answer
 }
 
 // Resume works out where the partitions tps go on, from the group's response

@@ -313,7 +313,7 @@ func (t *Transactor) end(ctx context.Context, try kgo.TransactionEndTry) error {
 			return err
 		case fault.FatalInTransaction(err) != nil:
 			return fault.FatalInTransaction(err)
-		case known && !abortable && !code.Retriable && code != kerr.UnknownServerError:
+		case known && !errors.Is(err, context.DeadlineExceeded) && !abortable && !code.Retriable && code != kerr.UnknownServerError:
 			return &fault.Error{Err: err, Fix: fixRestart}
 		}
 		t.Problems.Set(problemSubject, err)

@@ -31,8 +31,8 @@ type Writer struct {
 	waiting  []*job
 	failed   []*job // until the next resend
 	traffic  map[string]*traffic
-	cancels  map[*job]context.CancelFunc // of those in flight
-	troubled map[*job]error              // have failed, and are not through yet
+	flying   map[*job]bool
+	troubled map[*job]error // have failed, and are not through yet
 }
 
 // traffic is a topic with records in flight.
@@ -46,7 +46,7 @@ type traffic struct {
 func NewWriter(cfg Config) *Writer {
 	return &Writer{
 		producer: producer{Config: cfg},
-		traffic:  map[string]*traffic{}, cancels: map[*job]context.CancelFunc{}, troubled: map[*job]error{},
+		traffic:  map[string]*traffic{}, flying: map[*job]bool{}, troubled: map[*job]error{},
 	}
 }
 
@@ -55,9 +55,11 @@ func (w *Writer) Run(ctx context.Context) {
 	ticker := time.NewTicker(resendAfter)
 	defer ticker.Stop()
 	releases := 0
+	sending, recall := context.WithCancel(ctx)
 	for {
 		select {
 		case <-ctx.Done():
+			recall()
 			return
 		case <-w.Wake:
 		case <-ticker.C:
@@ -72,23 +74,27 @@ func (w *Writer) Run(ctx context.Context) {
 			w.waiting = append(w.waiting, w.newJob(s))
 		}
 		if releases != before {
-			w.recall()
+			// Such output would land after the next owner's. kgo heeds only the context
+			// of a batch's first record, so all is recalled, and the rest sent again.
+			// It cannot recall a write whose outcome it does not know.
+			if w.waiting, _ = w.dropOrphans(w.waiting); w.orphanInFlight() {
+				recall()
+				sending, recall = context.WithCancel(ctx)
+			}
 		}
-		w.dispatch(ctx)
+		w.dispatch(sending)
 	}
 }
 
-// recall stops the output of released partitions, which would land after their
-// next owner's. The client cannot recall a write whose outcome it does not know.
-func (w *Writer) recall() {
-	w.waiting, _ = w.dropOrphans(w.waiting)
+// orphanInFlight reports whether output of a released partition is in flight.
+func (w *Writer) orphanInFlight() (found bool) {
 	w.Update(func(e *engine.Engine, _ time.Duration) {
-		for j, cancel := range w.cancels {
-			if owned, _ := e.Owners(j.send); owned == 0 {
-				cancel()
-			}
+		for j := range w.flying {
+			owned, _ := e.Owners(j.send)
+			found = found || owned == 0
 		}
 	})
+	return found
 }
 
 // dispatch starts every waiting job that may go now.
@@ -115,8 +121,7 @@ func (w *Writer) dispatch(ctx context.Context) {
 			}
 			w.traffic[r.Topic].records++
 		}
-		ctx, cancel := context.WithCancel(ctx)
-		w.cancels[j] = cancel
+		w.flying[j] = true
 		w.start(ctx, j)
 		return true
 	})
@@ -132,8 +137,7 @@ func (w *Writer) settle(jobs []*job) {
 				delete(w.traffic, r.Topic)
 			}
 		}
-		w.cancels[j]()
-		delete(w.cancels, j)
+		delete(w.flying, j)
 		delete(w.troubled, j)
 		switch err := j.err(); {
 		case err == nil && len(j.later) == 0:
