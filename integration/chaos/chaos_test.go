@@ -20,7 +20,7 @@ import (
 
 var (
 	full       = flag.Bool("full", false, "run every round of every fault under every protocol, on three brokers")
-	sideBySide = flag.Int("side-by-side", 4, "how many scenarios share the cluster at a time")
+	sideBySide = flag.Int("side-by-side", 3, "how many scenarios share the cluster at a time")
 	version    = flag.String("kafka", kafka.DefaultVersion, "Kafka `release`")
 )
 

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/sluice/sluice/integration/internal/kafka"
 	"github.com/sluice/sluice/integration/internal/kafka/kafkatest"
 	"github.com/sluice/sluice/internal/history"
@@ -141,10 +143,19 @@ func (g *group) settle() {
 	})
 }
 
-// catchUp waits until the group has committed all that is written by now.
+// catchUp waits until the group has committed a new record of each partition.
+// The log ends would not do: after a broker's outage the load lags too.
 func (g *group) catchUp() {
 	g.t.Helper()
-	ends := g.client.Ends(g.Input)
+	latest := make([]*kgo.Record, partitions)
+	for i := range latest {
+		latest[i] = &kgo.Record{Topic: g.Input, Partition: int32(i), Key: []byte(hotKey), Value: []byte(quick)}
+	}
+	g.client.Produce(latest...)
+	ends := map[int32]int64{}
+	for _, r := range latest {
+		ends[r.Partition] = r.Offset + 1
+	}
 	g.await(func() error { return g.client.Behind(g.Group, g.Input, ends) })
 }
 
