@@ -59,7 +59,7 @@ func (g *group) judge(from, to time.Time) verdict {
 	last := map[int32]history.Call{}
 	for _, call := range h.Calls {
 		switch before, ok := last[call.Partition]; {
-		case !ok || before.Start.Before(from) || call.Start.After(to):
+		case !ok || call.Start.Before(from) || call.Start.After(to):
 		case before.Member == call.Member:
 			v.kept = append(v.kept, call.Start.Sub(before.Start))
 		default:
