@@ -29,7 +29,7 @@ bench: ## Measure speed and memory against the targets, on kfake (3 minutes)
 compare: ## Compare with other consumers on real Kafka, and rewrite docs/comparison.md (18 minutes)
 	go run ./integration/compare
 
-chaos: ## Run every fault on three real brokers (25 minutes); ONLY=kill/eager/txn picks some
+chaos: ## Run every fault on three real brokers (20 minutes); ONLY=kill/eager/txn picks some
 	mkdir -p chaos-logs
 	go test -v -timeout 90m -tags integration -artifacts -outputdir $(CURDIR)/chaos-logs -run 'TestFaults/$(ONLY)' ./integration/chaos -full
 
