@@ -3,7 +3,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 WITH_KAFKA := go run ./integration/cmd/withkafka --
 WITH_POSTGRES := go run ./integration/cmd/withpostgres --
 
-.PHONY: help test integration lint check fuzz bench compare chaos postgres
+.PHONY: help test integration lint check fuzz bench compare chaos postgres simulate
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,3 +35,6 @@ chaos: ## Run every fault on three real brokers (20 minutes); ONLY=kill/eager/tx
 
 postgres: ## Start a throwaway PostgreSQL and print its DATABASE_URL
 	go run ./integration/cmd/withpostgres
+
+simulate: ## Run the engine's simulation on many more histories, from a random seed
+	go test ./internal/engine -run Simulated -rapid.seed 0 -rapid.checks 3000

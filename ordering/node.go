@@ -18,7 +18,6 @@ type Node[R, S any] struct {
 
 	older, newer  *Node[R, S] // in the partition
 	ahead, behind *Node[R, S] // in the lane
-	sameBucket    *Node[R, S] // while it is its lane's tail
 	held          bool        // by the caller, from Take or Hold until Release
 	heapIndex     int         // valid while first in its lane and not held
 }

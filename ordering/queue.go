@@ -130,7 +130,7 @@ func (q *Queue[R, S]) Remove(n *Node[R, S]) {
 	case n.ahead != nil:
 		q.tails.put(n.ahead)
 	default:
-		q.tails.delete(n)
+		q.tails.delete(n.Lane)
 	}
 	n.older, n.newer, n.ahead, n.behind = nil, nil, nil, nil
 }

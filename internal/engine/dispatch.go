@@ -37,6 +37,7 @@ type Call struct {
 type dispatchState struct {
 	// The partitions that may have a runnable record, in the order of their turns.
 	firstTurn, lastTurn *partition
+	freed               *partition // in which a finished record has just freed a waiting one
 	turnLength          int
 
 	calls       []*Call // running, abandoned ones included
@@ -84,7 +85,13 @@ func (e *Engine) Start(now time.Duration, call *Call) bool {
 		return e.startBatch(call)
 	}
 	for e.firstTurn != nil {
-		p := e.takeTurn()
+		// A lane with a queue is the longest path through the work, so it may go on
+		// out of turn, once between turns.
+		p, extra := e.freed, e.freed != nil && e.freed.inTurns && !e.freed.hadExtra
+		if e.freed = nil; !extra {
+			p = e.takeTurn()
+		}
+		p.hadExtra = extra
 		n := e.next(p)
 		if n == nil {
 			continue

@@ -108,3 +108,16 @@ func TestABatchThatKeepsFailingIsHalved(t *testing.T) {
 		t.Fatalf("it is attempt %d and round %d", call.Attempt, call.Round)
 	}
 }
+
+func TestALaneWithAQueueGoesOnOutOfTurnOnceBetweenTurns(t *testing.T) {
+	s := newScript(t, nil)
+	s.fetch(0, "aaabcd")
+	s.fetch(1, "abcd")
+	hot := s.start(0, 0)
+	s.start(1, 0)
+	s.start(0, 3)
+	s.succeed(hot)
+	s.succeed(s.start(0, 1))
+	s.start(1, 1)
+	s.start(0, 2)
+}

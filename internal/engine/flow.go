@@ -166,8 +166,8 @@ func (e *Engine) checkRoom() {
 // checkFlow raises SignalFlow if Flow would now decide otherwise for p.
 func (e *Engine) checkFlow(p *partition) {
 	e.checkRoom()
-	if e.pauseAt != 0 && e.firstTurn == nil {
-		e.signals |= SignalFlow // the full partitions no longer keep the workers busy
+	if e.pauseAt != 0 && (e.firstTurn == nil || p.queue.Candidates() == 0) {
+		e.signals |= SignalFlow // the full partitions may no longer keep the workers busy
 	}
 	if (p.full || e.waiting) && p.active() {
 		if a := e.appetiteOf(p); a > p.appetite {

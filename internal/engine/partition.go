@@ -31,6 +31,7 @@ type partition struct {
 
 	nextTurn *partition
 	inTurns  bool
+	hadExtra bool // it had an extra turn since its last regular one
 	// crowded: the completed set has no room for the oldest runnable record.
 	crowded bool
 	// unfit are results that a transaction cannot take until the set has room.
@@ -58,7 +59,7 @@ func (e *Engine) finish(n *node) {
 		e.totals.Finished++
 	}
 	if next := n.Behind(); next != nil {
-		next.State.readyAt = e.now
+		next.State.readyAt, e.freed = e.now, p
 	}
 	e.remove(p, n)
 	p.queue.Recycle(n)

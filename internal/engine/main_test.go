@@ -1,0 +1,9 @@
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/sluice/sluice/internal/seeded"
+)
+
+func TestMain(m *testing.M) { seeded.Main(m) }

@@ -1,0 +1,9 @@
+package throttle_test
+
+import (
+	"testing"
+
+	"github.com/sluice/sluice/internal/seeded"
+)
+
+func TestMain(m *testing.M) { seeded.Main(m) }
