@@ -148,19 +148,29 @@ func (c *Consumer) logDistrust(r group.Resumed) {
 func (c *Consumer) recheck(ctx context.Context) {
 	var unchecked []*group.Resumed
 	c.update(func(*engine.Engine, time.Duration) { unchecked = slices.Collect(maps.Values(c.unchecked)) })
-	for _, assigned := range unchecked {
-		tp := assigned.TopicPartition
-		r, err := c.member.Recheck(ctx, *assigned, c.rules())
-		if c.trouble(partitionSubject(tp), err); err != nil {
+	resumed := make([]group.Resumed, len(unchecked))
+	for i, assigned := range unchecked {
+		resumed[i] = *assigned
+	}
+	var err error
+	if len(resumed) > 0 {
+		err = c.member.Recheck(ctx, resumed, c.rules())
+	}
+	if c.trouble(subjectSets, err); ctx.Err() != nil { // a fatal error has begun the stop
+		return
+	}
+	for i, r := range resumed {
+		if r.Unchecked {
 			continue
 		}
+		tp := r.TopicPartition
 		c.logDistrust(r)
 		end := r.From.Next
 		if kept := r.From.Finished; len(kept) > 0 {
 			end = kept[len(kept)-1].End
 		}
 		c.update(func(e *engine.Engine, _ time.Duration) {
-			if c.unchecked[tp] == assigned { // and not a later assignment
+			if c.unchecked[tp] == unchecked[i] { // and not a later assignment
 				delete(c.unchecked, tp)
 				e.Disown(tp, end)
 			}

@@ -79,11 +79,15 @@ func (c *Consumer) commitOnce(ctx context.Context, transactor *output.Transactor
 		c.trouble(subjectCommit, refused)
 	}
 	c.update(func(e *engine.Engine, now time.Duration) {
+		owned := e.Owned()
 		e.Committed(now, plan, c.member.SessionTimeout())
 		// kgo reports a loss only after the callback that is under way has returned.
 		if errors.Is(refused, kerr.UnknownMemberID) || errors.Is(refused, kerr.FencedInstanceID) {
-			for _, tp := range e.LoseDraining(now, ErrLost) {
-				c.announced[tp] = true
+			e.LoseDraining(now, ErrLost)
+			for _, tp := range owned {
+				if !e.Owns(tp) {
+					c.announced[tp] = true
+				}
 			}
 		}
 	})

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fault"
 )
@@ -61,6 +63,10 @@ func (c *Consumer) Health() error {
 		return fmt.Errorf("parallel: the consumer is not running: it is %s", state)
 	}
 	patience, problems := 2*c.settings.SessionTimeout, c.problems.List()
+	// A transaction cannot commit while one of its topics is missing.
+	if c.transactional() && slices.ContainsFunc(problems, func(p fault.Problem) bool { return errors.Is(p.Err, kerr.UnknownTopicOrPartition) }) {
+		return nil
+	}
 	var causes []error
 	for _, p := range problems {
 		if slices.Contains([]string{subjectAssignment, subjectCommit, subjectLease}, p.Subject) && time.Since(p.Since) > patience {

@@ -1,6 +1,7 @@
 package parallel_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -126,4 +127,18 @@ func TestATransactionThatCannotEndIsReportedAndUnhealthyUntilItDoes(t *testing.T
 			})
 		})
 	}
+}
+
+func TestAMissingOutputTopicIsHealthyWithTransactionsToo(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, s *site) {
+		s.produce(spelled("a")...)
+		m := s.start(parallel.Config{TransactionalIDPrefix: "mailer", Handler: func(ctx context.Context, _ *kgo.Record) error {
+			return parallel.Emit(ctx, &kgo.Record{Topic: "not-yet"})
+		}}, kgo.SessionTimeout(healthSession))
+		time.Sleep(4 * healthSession)
+		wantMentions(t, fmt.Sprint(m.Stats().Problems), "not-yet")
+		must(t, m.Health())
+		s.addTopics("not-yet")
+		s.awaitCommit(0, 1)
+	})
 }

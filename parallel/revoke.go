@@ -127,8 +127,8 @@ func (c *Consumer) handOver(ctx context.Context, began time.Time, chosen func(en
 		c.callOnRevoked(ctx, lost, true)
 	}
 	if len(revoked) > 0 {
-		c.callOnRevoked(ctx, revoked, false)
 		c.telemetry.Drained(time.Since(began))
+		c.callOnRevoked(ctx, revoked, false)
 		c.log.Info("partitions released", "partitions", byTopic(revoked), "took", time.Since(began))
 	}
 }

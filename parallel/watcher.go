@@ -24,6 +24,7 @@ const (
 	subjectJoin       = "join"
 	subjectGroup      = "group"
 	subjectLease      = "lease"
+	subjectSets       = "completed sets"
 	subjectPatterns   = "topic patterns"
 )
 

@@ -128,7 +128,7 @@ func (e *Engine) PlanCommit(now time.Duration) (Plan, error) {
 		}
 		s := p.offsets.Snapshot()
 		metadata, whole := commit.Metadata{
-			Scope: e.Scope(p.topicID), Next: s.Next, Finished: s.Finished, FinishedEpoch: s.FinishedEpoch,
+			Scope: e.scope(p.topicID), Next: s.Next, Finished: s.Finished, FinishedEpoch: s.FinishedEpoch,
 		}.Encode(e.metadataLimit)
 		if !whole && e.cfg.Transactional {
 			return Plan{}, fmt.Errorf("the completed set of %s does not fit in %d bytes", p.TopicPartition, e.metadataLimit)
@@ -157,8 +157,8 @@ func (e *Engine) renewer() *partition {
 	return e.owned[e.renewals%len(e.owned)]
 }
 
-// Scope is what this engine's completed sets for a topic are valid for.
-func (e *Engine) Scope(topicID [16]byte) commit.Scope {
+// scope is what this engine's completed sets for a topic are valid for.
+func (e *Engine) scope(topicID [16]byte) commit.Scope {
 	return commit.Scope{TopicID: topicID, Mode: uint8(e.cfg.Ordering), ReadCommitted: e.cfg.ReadCommitted}
 }
 

@@ -101,9 +101,11 @@ func (e *Engine) Start(now time.Duration, call *Call) bool {
 			e.returnTurn(p)
 			return false
 		}
-		if e.turnLength++; call.quick && e.turnLength < longestTurn {
+		switch e.turnLength++; {
+		case extra:
+		case call.quick && e.turnLength < longestTurn:
 			e.returnTurn(p)
-		} else {
+		default:
 			e.turnLength = 0
 			e.offerTurn(p)
 		}

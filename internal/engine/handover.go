@@ -64,11 +64,9 @@ func (e *Engine) Position(tp TopicPartition) (offset int64, active bool) {
 }
 
 // Owned lists the partitions that are not released.
-func (e *Engine) Owned() []TopicPartition { return names(e.owned) }
-
-func names(partitions []*partition) []TopicPartition {
-	tps := make([]TopicPartition, len(partitions))
-	for i, p := range partitions {
+func (e *Engine) Owned() []TopicPartition {
+	tps := make([]TopicPartition, len(e.owned))
+	for i, p := range e.owned {
 		tps[i] = p.TopicPartition
 	}
 	return tps
@@ -98,12 +96,10 @@ func (e *Engine) Revoke(now time.Duration, tps []TopicPartition, cause error) {
 // Lose releases everything at once, without a commit.
 func (e *Engine) Lose(now time.Duration, cause error) { e.lose(now, slices.Clone(e.owned), cause) }
 
-// LoseDraining is Lose for the draining partitions, which it returns. The others
-// stay, but their calls are cancelled too.
-func (e *Engine) LoseDraining(now time.Duration, cause error) []TopicPartition {
-	tps := names(e.draining)
+// LoseDraining is Lose for the draining partitions. The others stay, but their
+// calls are cancelled too.
+func (e *Engine) LoseDraining(now time.Duration, cause error) {
 	e.lose(now, slices.Clone(e.draining), cause)
-	return tps
 }
 
 func (e *Engine) lose(now time.Duration, lost []*partition, cause error) {

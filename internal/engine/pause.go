@@ -82,7 +82,7 @@ func (e *Engine) updatePause(p *partition) {
 		reason = PausedByUser
 	case p.refused:
 		reason = PausedByMetadata
-	case p.full:
+	case p.full && !p.unchecked:
 		reason = PausedByBackpressure
 	}
 	if reason != p.reason {

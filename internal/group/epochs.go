@@ -4,25 +4,35 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/sluice/sluice/commit"
 )
 
-// Recheck tries again to check an Unchecked completed set.
-func (m *Member) Recheck(ctx context.Context, r Resumed, rules Rules) (Resumed, error) {
+// Recheck tries again to check Unchecked completed sets, and updates them. Its
+// error is fatal, or says why one of them is still unchecked.
+func (m *Member) Recheck(ctx context.Context, resumed []Resumed, rules Rules) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	topics, err := m.consumed(ctx, []string{r.Topic})
+	names := map[string]bool{}
+	for _, r := range resumed {
+		names[r.Topic] = true
+	}
+	topics, err := m.consumed(ctx, slices.Collect(maps.Keys(names)))
 	if err != nil {
-		return r, err
+		return err
 	}
-	one := []Resumed{r}
-	if m.checkEpochs(ctx, one, topics); one[0].Distrusted != nil && rules.NoRepeats {
-		return r, m.refusal(one[0], r.From.Next)
+	m.checkEpochs(ctx, resumed, topics)
+	for _, r := range resumed {
+		if r.Distrusted != nil && rules.NoRepeats {
+			return m.refusal(r, r.From.Next)
+		}
+		err = cmp.Or(err, r.unanswered)
 	}
-	return one[0], one[0].unanswered
+	return err
 }
 
 // checkEpochs keeps of each completed set what the log has not lost since.

@@ -66,7 +66,10 @@ func (w *Writer) Run(ctx context.Context) {
 			w.resend()
 			w.report()
 		}
-		w.settle(w.collect())
+		waited := len(w.waiting)
+		if w.settle(w.collect()); len(w.waiting) > waited {
+			w.waiting, _ = w.dropOrphans(w.waiting) // a suspect's partition may have gone while it flew
+		}
 		var sends []*engine.Send
 		before := releases
 		w.Update(func(e *engine.Engine, _ time.Duration) { releases, sends = e.Releases(), e.TakeSends() })
