@@ -23,10 +23,10 @@ check: ## Build and vet each module alone, and check its go.mod
 fuzz: ## Fuzz the metadata decoder for a minute
 	go test ./commit -run '^$$' -fuzz FuzzDecode -fuzztime 1m
 
-bench: ## Measure speed and memory against the targets, on kfake (3 minutes)
+bench: ## Measure speed and memory against the targets, on kfake (2 minutes)
 	go run ./integration/bench
 
-compare: ## Compare with other consumers on real Kafka, and rewrite docs/comparison.md (18 minutes)
+compare: ## Compare with other consumers on real Kafka, and rewrite docs/comparison.md (12 minutes)
 	go run ./integration/compare
 
 chaos: ## Run every fault on three real brokers (20 minutes); ONLY=kill/eager/txn picks some
