@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/group"
 )
@@ -44,8 +45,8 @@ func (a *assigner) onFetched(_ context.Context, _ *kgo.Client, resp *kmsg.Offset
 }
 
 // adjust activates the partitions in offsets, and sets where kgo fetches them.
-// ctx ends when the next rebalance begins; its error then tells kgo to ask again
-// for those that stay.
+// The context ends when the next rebalance begins; its error then tells kgo to ask
+// again for those that stay.
 func (a *assigner) adjust(rebalancing context.Context, offsets offsetMap) (offsetMap, error) {
 	<-a.ready
 	ctx, cancel := context.WithCancel(rebalancing)
@@ -91,7 +92,7 @@ func (a *assigner) resume(ctx context.Context, offsets offsetMap) ([]group.Resum
 		if a.trouble(subjectAssignment, err); err == nil {
 			return resumed, true
 		}
-		sleep(ctx, resumeRetry)
+		clock.Sleep(ctx, resumeRetry)
 	}
 	a.problems.Set(subjectAssignment, nil) // the next round may not have those partitions
 	return nil, false

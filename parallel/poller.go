@@ -132,7 +132,7 @@ func (c *Consumer) pollError(tp engine.TopicPartition, err error) {
 	}
 	// After a crash a static member's id stays taken for one session.
 	if lasted := c.trouble(subject, err); errors.Is(err, kerr.UnreleasedInstanceID) && lasted > 2*c.settings.SessionTimeout {
-		c.fail(&fault.Error{Err: err, Fix: "another process has the same kgo.InstanceID; give each its own"})
+		c.fail(&fault.Error{Err: err, Fix: fault.FixInstanceID})
 	}
 }
 
@@ -144,13 +144,6 @@ func (c *Consumer) trouble(subject string, err error) time.Duration {
 		return 0
 	}
 	return c.problems.Set(subject, err)
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 func byTopic(tps []engine.TopicPartition) Partitions {

@@ -49,13 +49,14 @@ func (c *Consumer) watch(ctx context.Context) {
 	for {
 		var owned, stale []string
 		c.update(func(e *engine.Engine, _ time.Duration) { owned, stale = e.Topics() })
-		if !well || time.Since(checked) >= topicsInterval {
+		all := !well || time.Since(checked) >= topicsInterval
+		if all {
 			if !well {
 				c.client.ForceMetadataRefresh() // kgo would find a new topic only minutes later
 			}
 			well, checked, stale = c.checkTopics(ctx, owned), time.Now(), owned
 		}
-		if suspect := c.checkEnds(ctx, stale, len(stale) == len(owned)); suspect {
+		if failing := c.checkEnds(ctx, stale, all); failing {
 			well = false
 		}
 		c.recheck(ctx)
@@ -106,7 +107,8 @@ func (c *Consumer) checkTopics(ctx context.Context, owned []string) (well bool) 
 }
 
 // checkEnds looks up where the logs of topics end, and reports whether one of
-// their partitions cannot be fetched. all says that no owned topic is left out.
+// their partitions cannot be fetched. all marks a round over every owned topic,
+// which also looks up where the logs start.
 func (c *Consumer) checkEnds(stopping context.Context, topics []string, all bool) (failing bool) {
 	var starts, ends kadm.ListedOffsets
 	var listErr, first error

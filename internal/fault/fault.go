@@ -16,6 +16,9 @@ const (
 	fixFenced = "the transactional producer is fenced or expired, and its open transaction is aborted; start the process again"
 )
 
+// FixInstanceID is the fix for a static member whose id is in use.
+const FixInstanceID = "another process has the same kgo.InstanceID; give each its own"
+
 // fixes lists the errors that no retry mends.
 var fixes = []struct {
 	err error
@@ -28,7 +31,7 @@ var fixes = []struct {
 	{kerr.SaslAuthenticationFailed, fixSASL},
 	{kerr.UnsupportedSaslMechanism, fixSASL},
 	{kerr.IllegalSaslState, fixSASL},
-	{kerr.FencedInstanceID, "another process has the same kgo.InstanceID; give each its own"},
+	{kerr.FencedInstanceID, FixInstanceID},
 	{kerr.InconsistentGroupProtocol, "pass kgo.Balancers with a balancer that the group's other members also have"},
 	{kerr.UnsupportedAssignor, "pass kgo.Balancers with a balancer that the broker's group.consumer.assignors has"},
 	{kerr.InvalidSessionTimeout, "keep kgo.SessionTimeout within the broker's group.min.session.timeout.ms and group.max.session.timeout.ms"},

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/group"
 )
@@ -166,18 +167,8 @@ func (t *Transactor) end(ctx context.Context, try kgo.TransactionEndTry) error {
 			return &fault.Error{Err: err, Fix: fixRestart}
 		}
 		t.Problems.Set(problemSubject, err)
-		if !sleep(ctx, resendAfter) {
+		if !clock.Sleep(ctx, resendAfter) {
 			return &fault.Error{Err: fmt.Errorf("the outcome of the last transaction is unknown: %w", err), Fix: fixRestart}
 		}
-	}
-}
-
-// sleep reports whether it lasted.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

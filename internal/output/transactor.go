@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/group"
@@ -161,7 +162,7 @@ func (t *Transactor) commit(ctx context.Context, generation group.Generation, co
 			return t.end(ctx, kgo.TryCommit)
 		case errors.Is(err, engine.ErrMetadataTooLarge):
 			return &fault.Error{Err: err, Fix: fixLimit}
-		case !errors.Is(err, kerr.ConcurrentTransactions) || wait > time.Second || !sleep(ctx, wait):
+		case !errors.Is(err, kerr.ConcurrentTransactions) || wait > time.Second || !clock.Sleep(ctx, wait):
 			return err
 		}
 	}

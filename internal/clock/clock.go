@@ -1,0 +1,17 @@
+// Package clock waits between retries.
+package clock
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep waits for d or the end of ctx, and reports whether it lasted.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
