@@ -68,6 +68,14 @@ func (b *notebook) erase(offset int64) {
 	}
 }
 
+// left erases the note of a record that has left its lane. It may have one although
+// it never ran: from an earlier owner, or from the record before it.
+func (b *notebook) left(n *node) {
+	if b.notes != nil {
+		b.erase(n.Offset)
+	}
+}
+
 // eraseOutside keeps only the notes from start up to end.
 func (b *notebook) eraseOutside(start, end int64) {
 	for offset := range b.notes {

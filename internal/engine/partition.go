@@ -125,9 +125,7 @@ func (e *Engine) leaveLane(n *node) {
 	} else if n.State.failure == nil {
 		p.route.emptiedAt = max(p.route.emptiedAt, n.State.startedAt+1)
 	}
-	if n.State.failure != nil {
-		p.progress.notes.erase(n.Offset)
-	}
+	p.progress.notes.left(n)
 	if p.remove(&e.buffer, n); p.held.counts[WaitOutput] > 0 {
 		e.outbox.offerAfter(p, next)
 	}

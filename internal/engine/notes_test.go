@@ -1,0 +1,39 @@
+package engine_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// Under RetryFor each record of a failing lane is noted as it comes first. Those notes
+// must go with their records, also while another key holds the commit back.
+func TestARecordThatFinishesWithoutACallLeavesNoNote(t *testing.T) {
+	for _, way := range []string{"skipped", "replaced"} {
+		t.Run(way, func(t *testing.T) {
+			s := newScript(t, func(c *engine.Config) {
+				c.Origin, c.RetryFor, c.DeadLetterTopic, c.LatestOnly = time.Unix(1<<30, 0), time.Hour, "", way == "replaced"
+			})
+			s.fetch(0, "ab")
+			s.start(0, 0)
+			s.fail(s.start(0, 1), engine.Failure{Wait: time.Minute})
+			s.wait(10 * time.Second)
+			s.fetch(0, strings.Repeat("b", 50))
+			if way == "replaced" {
+				s.succeed(s.start(0, 51))
+			} else if _, err := s.Skip(s.now, partition(0), 1, true); err != nil {
+				t.Fatal(err)
+			}
+			stored, err := commit.Decode(s.commit()[0].Metadata)
+			if err != nil || len(stored.Finished) != 1 || stored.Finished[0] != (commit.Range{Start: 1, End: 52}) {
+				t.Fatalf("the commit has %v finished, and the error %v; want offsets 1 to 51", stored.Finished, err)
+			}
+			if len(stored.Notes) > 0 {
+				t.Errorf("the commit calls %d finished records failing", len(stored.Notes))
+			}
+		})
+	}
+}
