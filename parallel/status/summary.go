@@ -73,7 +73,8 @@ func notRunning(r *report) *summary {
 
 func problems(r *report) *summary {
 	for _, p := range r.Stats.Problems {
-		if lasted := r.Time.Sub(p.Since); lasted >= lastingProblem && p.Subject != "breaker" { // outage says more of that
+		ofBreaker := p.Subject == "breaker" || strings.HasPrefix(p.Subject, "breaker of ") // outage says more of that
+		if lasted := r.Time.Sub(p.Since); lasted >= lastingProblem && !ofBreaker {
 			return say(levelAct, "There has been a problem with the %s for %s: mend what its error below names, and work goes on by itself.",
 				printable.Text(p.Subject), span(lasted))
 		}

@@ -41,7 +41,9 @@ func TestSummaryNamesTheGravestThing(t *testing.T) {
 		{func(r *report) {
 			r.Stats.BreakerOpen, r.Stats.Problems = true, append(r.Stats.Problems, parallel.Problem{Subject: "breaker", Since: ago})
 		}, levelAct, "breaker is open"},
-		{func(r *report) { r.Stats.Routes[1].BreakerOpen = true }, levelAct, "Calls for emails"},
+		{func(r *report) {
+			r.Stats.Routes[1].BreakerOpen, r.Stats.Problems[1].Subject = true, "breaker of emails"
+		}, levelAct, "Calls for emails"},
 		{func(r *report) { r.Stats.Paused = true }, levelWatch, "is paused"},
 		{func(r *report) { r.Ready = false }, levelWatch, "taken into its group"},
 		{func(r *report) { r.Stats.Problems[0].Since = ago }, levelAct, "problem with the commit for 5 min"},
