@@ -11,5 +11,5 @@
 //	t.Fetched(offset, epoch) // each offset, ascending; Rewind first if they go back
 //	t.Claim(r)               // before a handler starts; false means not yet
 //	t.Finish(r)              // or t.Unclaim(r), if it failed
-//	t.Snapshot()             // at any time, to commit
+//	t.SnapshotAt(offset)     // at any time, to commit
 package commit

@@ -1,6 +1,7 @@
 package commit_test
 
 import (
+	"math"
 	"slices"
 	"testing"
 
@@ -153,7 +154,7 @@ func (m *trackerModel) Truncate(t *rapid.T) {
 }
 
 func (m *trackerModel) Check(t *rapid.T) {
-	s, next := m.tracker.Snapshot(), m.finished.prefix()
+	s, next := m.tracker.SnapshotAt(math.MaxInt64), m.finished.prefix()
 	if s.Next != next || m.tracker.Position() != m.position || !slices.Equal(s.Finished, m.finished.from(next)) {
 		t.Fatalf("got %+v at %d, want %d and %v at %d", s, m.tracker.Position(), next, m.finished.from(next), m.position)
 	}

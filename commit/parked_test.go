@@ -98,11 +98,11 @@ func TestCoverTakesAllRecordsOrNone(t *testing.T) {
 	tracker.Fetched(10_000, 0)
 	tracker.Claim(one(3), 4096)
 	scattered := ranges(3, 4, 1000, 1001, 3000, 3001, 9000, 9001)
-	if tracker.Cover(scattered, 55) || len(tracker.Snapshot().Finished) > 0 {
-		t.Fatalf("what does not fit leaves %v", tracker.Snapshot().Finished)
+	if tracker.Cover(scattered, 55) || len(tracker.SnapshotAt(math.MaxInt64).Finished) > 0 {
+		t.Fatalf("what does not fit leaves %v", tracker.SnapshotAt(math.MaxInt64).Finished)
 	}
-	if !tracker.Cover(scattered, 4096) || !slices.Equal(tracker.Snapshot().Finished, scattered) {
-		t.Fatalf("what fits leaves %v", tracker.Snapshot().Finished)
+	if !tracker.Cover(scattered, 4096) || !slices.Equal(tracker.SnapshotAt(math.MaxInt64).Finished, scattered) {
+		t.Fatalf("what fits leaves %v", tracker.SnapshotAt(math.MaxInt64).Finished)
 	}
 }
 

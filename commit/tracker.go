@@ -191,11 +191,8 @@ func (t *Tracker) Cover(ranges []Range, limit int) bool {
 	return fits
 }
 
-// Snapshot returns what to commit now.
-func (t *Tracker) Snapshot() Snapshot { return t.SnapshotAt(t.Next()) }
-
-// SnapshotAt is Snapshot for a commit that stays at or below offset, where a
-// parked lane goes on.
+// SnapshotAt returns what to commit now. The commit stays at or below offset, which
+// is where a parked lane goes on, or math.MaxInt64.
 func (t *Tracker) SnapshotAt(offset int64) Snapshot {
 	next := min(t.Next(), offset)
 	t.read.forgetBelow(next)

@@ -1,6 +1,7 @@
 package commit_test
 
 import (
+	"math"
 	"math/rand/v2"
 	"reflect"
 	"testing"
@@ -20,7 +21,7 @@ func one(offset int64) commit.Range { return commit.Range{Start: offset, End: of
 
 func wantSnapshot(t *testing.T, tracker *commit.Tracker, want commit.Snapshot) {
 	t.Helper()
-	if got := tracker.Snapshot(); !reflect.DeepEqual(got, want) {
+	if got := tracker.SnapshotAt(math.MaxInt64); !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
 }
@@ -122,7 +123,7 @@ func admit(t *testing.T, next func(after int64) commit.Range) (count int, span i
 			t.Fatal("Claim never refuses")
 		}
 	}
-	s := tracker.Snapshot()
+	s := tracker.SnapshotAt(math.MaxInt64)
 	if _, whole := (commit.Metadata{Next: s.Next, Finished: s.Finished, FinishedEpoch: s.FinishedEpoch}).Encode(limit); !whole {
 		t.Fatal("what was admitted does not fit")
 	}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/line"
-	"github.com/sluice/sluice/internal/window"
 	"github.com/sluice/sluice/ordering"
 )
 
@@ -40,14 +39,6 @@ func (r *route) leave(n *node, ran bool) {
 	}
 }
 
-// hasTurns reports whether it is worth taking records from the partitions.
-func (r *route) hasTurns() bool { return r.turns.any() && r.limits.Blocked() == nil }
-
-// hasWork reports whether a lane may be ready for a call.
-func (r *route) hasWork(now time.Duration) bool {
-	return r.hasTurns() || r.batches.due(now) != nil || r.hasWaited(now)
-}
-
 // hasWaited reports whether a lane has come to the end of a line.
 func (r *route) hasWaited(now time.Duration) bool {
 	return r.window.HasNext(now) || r.leavesLimits(now) != nil
@@ -59,11 +50,6 @@ func (r *route) leavesLimits(now time.Duration) *node {
 		return c.Value
 	}
 	return nil
-}
-
-// hasRoom reports whether the window and the limits on calls allow one more.
-func (r *route) hasRoom(now time.Duration) bool {
-	return r.window.HasRoom(now) && r.limits.StopsCall(now) == nil
 }
 
 // pass reports whether the window and the limits let a head start. If not, it waits.
@@ -143,98 +129,6 @@ func (e *Engine) startWaited(r *route, call *Call, n *node, probe bool) bool {
 	return true
 }
 
-// begin starts a call for records that have been charged.
-func (e *Engine) begin(r *route, call *Call, probe bool, nodes ...*node) {
-	e.calls.begin(e.now, call, nodes...)
-	c := window.Call{Probe: probe}
-	call.Refusals = 0
-	for _, n := range nodes {
-		// That a lane fails which has been given up on says nothing new.
-		c.First = c.First || call.Attempt == 1 && r.timeLeft(e.now, &n.State.retries) > 0
-		c.Slow = c.Slow || n.State.Slow()
-		call.Refusals = max(call.Refusals, n.State.Refusals())
-	}
-	call.ticket = r.window.Begin(e.now, c)
-	r.limits.BeginCall(e.now)
-	r.share.Begin(e.now)
-	call.Route = r.index
-}
-
-// end tells the window and the limits that a call has returned.
-func (e *Engine) end(call *Call, result *Result) {
-	first := call.nodes[0]
-	r := first.State.p.route
-	r.limits.EndCall()
-	r.share.End(e.now)
-	for _, n := range call.nodes {
-		r.leave(n, true)
-	}
-
-	evidence := window.Result{Succeeded: true, Refusals: call.Refusals, Took: e.now - first.State.startedAt}
-	if result.Failure != nil || len(result.Each) > 0 {
-		r.weigh(call, result, &evidence)
-	} else {
-		for _, n := range call.nodes {
-			absolve(n)
-		}
-	}
-	wasOpen := r.window.Open()
-	if r.window.End(e.now, call.ticket, evidence); r.window.Open() != wasOpen {
-		e.breakerMoved(r, first.State.p)
-	}
-}
-
-// weigh says what a call that failed, whole or in part, tells of the downstream.
-// It absolves the records that succeeded.
-func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
-	evidence.Succeeded = false
-	stopped := map[laneID]bool{}
-	for i, n := range call.nodes {
-		f := result.Each[i]
-		if f == nil {
-			f = result.Failure
-		}
-		if f == nil {
-			if !stopped[laneOf(n)] {
-				evidence.Succeeded = true
-				absolve(n)
-			}
-			continue
-		}
-		if result.Failure == nil {
-			stopped[laneOf(n)] = true
-		}
-		if !call.cancelled && f.plain() {
-			evidence.Failed, r.lastFailure = true, f
-		}
-		evidence.Refused = evidence.Refused || !call.cancelled && f.Overloaded
-	}
-}
-
-// breakerMoved follows the call of p that opened or closed r's breaker.
-func (e *Engine) breakerMoved(r *route, p *partition) {
-	if r.window.Open() {
-		r.openedAt = e.now
-		e.mail.notify(Notice{Kind: BreakerOpened, TopicPartition: p.TopicPartition, Failure: r.lastFailure})
-		return
-	}
-	e.mail.notify(Notice{Kind: BreakerClosed, TopicPartition: p.TopicPartition})
-	for _, n := range r.window.Released() {
-		e.putBack(n)
-	}
-	if !r.batched() || !r.window.Outage() {
-		return
-	}
-	// The outage explains the batches that failed, so there is no bad record to find.
-	for _, p := range e.owned.all {
-		for line := range p.queue.Lines() {
-			for n := line.Head; n != nil && p.route == r; n = n.Behind() {
-				n.State.tries, n.State.batchLimit = 0, 0
-			}
-		}
-	}
-}
-
 // admitsAt is when time alone will let one of r's lanes start, or Never.
 func (r *route) admitsAt(now time.Duration) time.Duration {
 	if r.limits.Any() && r.hasWork(now) {
@@ -256,55 +150,4 @@ func (e *Engine) nextAdmission() time.Duration {
 		at = min(at, e.limits.WakeAt(e.now))
 	}
 	return at
-}
-
-// Breaker is a breaker that is open.
-type Breaker struct {
-	Route     string // its name
-	OpenFor   time.Duration
-	LastError string
-}
-
-// addStats adds r to s. It returns the status of r's runnable records,
-// which would otherwise be runnable, and the limit that stops them, if one does.
-func (r *route) addStats(now time.Duration, s *Stats, hasWorker bool, runnable Status) (Status, *limit.Limit[*node]) {
-	own := RouteStats{Name: r.name, Totals: r.totals, Running: r.share.Running(), Window: r.window.Size(), BreakerOpen: r.window.Open()}
-	if own.BreakerOpen {
-		own.Window = 1
-		s.Breakers = append(s.Breakers, Breaker{r.name, now - r.openedAt, r.lastFailure.Text})
-	}
-	s.Routes, s.Window = append(s.Routes, own), s.Window+own.Window
-	s.add(r.totals)
-	stop := r.limits.StopsCall(now)
-	if stop == nil {
-		stop = r.limits.Blocked()
-	}
-	switch {
-	case !hasWorker:
-	case stop != nil:
-		return WaitToken, stop
-	case r.window.Cut() && !r.window.HasRoom(now):
-		return WaitWindow, nil
-	}
-	return runnable, nil
-}
-
-// LimitStats is a snapshot of one limit.
-type LimitStats struct {
-	limit.Stats
-	Route string // empty if all share it
-}
-
-// limitStats describes every limit. stopped counts the runnable records that each
-// holds back outside its lines.
-func (e *Engine) limitStats(stopped map[*limit.Limit[*node]]int) (stats []LimitStats) {
-	for _, l := range e.limits.Limits() {
-		s := LimitStats{Stats: l.Stats()}
-		if r := e.routes.owning(l); r != nil {
-			s.Route = r.name
-		}
-		s.Waiting += stopped[l]
-		stats = append(stats, s)
-	}
-	return stats
 }

@@ -45,3 +45,13 @@ func (b *buffer) count(in *held, entry *Entry, sign int) {
 func (b *buffer) below(tenths int64) bool {
 	return 10*int64(b.records) < tenths*b.maxRecords && 10*(b.bytes+b.output.bytes) < tenths*b.maxBytes
 }
+
+// cost is about how much memory the buffer takes.
+func (b *buffer) cost() int64 { return b.bytes + b.output.bytes + int64(b.records)*heldOverhead }
+
+func (b *buffer) budget() int64 { return max(b.maxBytes, minBudget) }
+
+func (b *buffer) short() bool { return 4*b.cost() >= 5*b.budget() }
+
+// Memory is about how many bytes the buffered records and their output take.
+func (e *Engine) Memory() int64 { return e.buffer.cost() }

@@ -99,6 +99,25 @@ func (c *calls) cancel(cause error, chosen func(*node) bool) {
 	}
 }
 
+// abandonLane takes the records of head's lane out of their call, and returns them.
+// Stand-ins that count as dropped take their places.
+func (c *calls) abandonLane(head *node) (freed []*node) {
+	for _, call := range c.running {
+		for i, n := range call.nodes {
+			if n.State.dropped || laneOf(n) != laneOf(head) {
+				continue
+			}
+			standIn := &node{Entry: n.Entry, State: n.State}
+			standIn.State.dropped, n.State.admission = true, nil // the call keeps what it has of the limits
+			if !n.State.spoiled {                                // which has closed the lane already
+				c.closed.close(standIn)
+			}
+			call.nodes[i], freed = standIn, append(freed, n)
+		}
+	}
+	return freed
+}
+
 func (c *calls) abandoned() (list []Abandoned) {
 	if len(c.closed) == 0 {
 		return nil
@@ -157,6 +176,14 @@ func (c *closedLanes) await(n *node) bool {
 		(*c)[laneOf(n)] = lane
 	}
 	return closed
+}
+
+// stopAwaiting undoes await.
+func (c *closedLanes) stopAwaiting(n *node) {
+	if lane := (*c)[laneOf(n)]; lane.waiter == n {
+		lane.waiter = nil
+		(*c)[laneOf(n)] = lane
+	}
 }
 
 // TakeCancels returns the calls to cancel. The caller does so before it next

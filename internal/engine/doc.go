@@ -27,16 +27,21 @@
 // state. What a part keeps for each partition is one field of partition.
 //
 //	may a lane start, and at what cost     gate.go; a lane that may not calls wait
-//	what a failure costs a record          route.go, with the count in lane.go
-//	which route and partition go next      routes.go, turns.go, batch.go
-//	what is fetched, and what is held      flow.go, allotment.go, buffer.go, copy.go
-//	what a commit says, and when it goes   progress.go, schedule.go
-//	which lanes leave memory, and return   park.go, reread.go; package parking
-//	what an operator sees, and may do      troubled.go, action.go, skip.go
+//	what the window and the limits allow   admission.go, evidence.go, shares.go
+//	what a failure costs a record or lane  retries.go, standing.go
+//	which route and partition go next      routes.go, route.go, turns.go, batch.go
+//	what is fetched                        flow.go, allotment.go, ration.go, runway.go
+//	what is held                           buffer.go, outputroom.go, copy.go
+//	what a commit says, and when it goes   progress.go, notes.go, schedule.go
+//	which lanes leave memory               relieve.go, park.go, retention.go
+//	how their records return               reader.go, reread.go, replay.go
+//	which results count                    send.go, join.go, spoil.go
+//	what an operator may do                pause.go, action.go, skip.go
+//	what an operator sees                  stats.go, routestats.go, parkstats.go, troubled.go
 //	which records a later one replaces     latest.go
 //	quick calls without a trip each        streak.go
-//	who owns a partition                   assignments.go
+//	who owns a partition, and until when   assignments.go, goal.go
 //
-// The engine's own methods carry one event through those parts: fetch.go,
-// dispatch.go, result.go, send.go, commit.go and handover.go.
+// The engine's own methods carry one event through those parts: fetch.go, logends.go,
+// dispatch.go, result.go, finish.go, commit.go and handover.go.
 package engine

@@ -97,7 +97,7 @@ func New(cfg Config) *Engine {
 		budget: parking.NewBudget(parking.Amount{Records: e.buffer.maxRecords, Bytes: e.buffer.maxBytes}),
 		buffer: &e.buffer, mail: &e.mail, retention: map[string]Retention{},
 	}
-	e.reader = reader{pace: parking.NewPace(e.buffer.maxBytes), readAt: Never}
+	e.reader = reader{mail: &e.mail, pace: parking.NewPace(e.buffer.maxBytes), readAt: Never}
 	e.schedule = commitSchedule{interval: cfg.CommitInterval, mail: &e.mail}
 	e.room = metadataRoom{limit: cfg.MaxMetadataBytes, neverCut: cfg.Transactional}
 	return e
@@ -112,7 +112,7 @@ func (e *Engine) Advance(now time.Duration) time.Duration {
 	}
 	e.copier.sweep(now, e.owned.all)
 	e.reviewParking()
-	next := e.reader.advance(now, &e.mail)
+	next := e.reader.advance(now)
 	for _, p := range e.owned.drainingNow() {
 		e.stepDrain(p)
 		next = min(next, p.ownership.Deadline())

@@ -1,12 +1,10 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/parking"
-	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/rebalance"
 )
 
@@ -184,24 +182,6 @@ func (e *Engine) Withdraw(now time.Duration, sends ...*Send) {
 		e.outbox.offer(s)
 		e.changedAll(s)
 	}
-}
-
-// restore undoes remove. The records may now stay long, so they become copies.
-func (p *partition) restore(b *buffer, nodes []*node) {
-	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.Offset, b.Offset) })
-	for _, n := range nodes {
-		if n.Record.Kafka != nil {
-			n.Record.Kafka = records.Clone(n.Record.Kafka)
-		}
-		p.held.counts[n.State.status]++
-		if l := n.State.parked; l != nil {
-			l.Return(int64(n.Record.size))
-			p.park.memory.Records++
-			p.park.memory.Bytes += int64(n.Record.size)
-		}
-		b.count(&p.held, &n.Entry, +1)
-	}
-	p.queue.Reinstate(nodes, func(n *node) bool { return n.State.parked != nil })
 }
 
 // Orphaned reports whether a partition of a joined send is released. Its

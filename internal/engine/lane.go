@@ -60,36 +60,3 @@ type laneID struct {
 }
 
 func laneOf(n *node) laneID { return laneID{n.State.p.TopicPartition, n.Lane} }
-
-// retries is the failures of one record.
-type retries struct {
-	attempts   int      // failed, of its own
-	tries      int      // failed batches that it was in
-	batchLimit int      // the largest batch that may hold it; 0 for any
-	failure    *Failure // the latest
-	standing
-	// failingSince is when the lane's first plain error came, if it is failing. Until
-	// then it is when the record's first failure came, and means nothing without one.
-	failingSince    time.Duration
-	firstStart      time.Duration // of its first call under this owner
-	earlierAttempts int           // failed under earlier owners; only shown
-}
-
-// allAttempts counts the failed attempts under all owners, as far as commits tell.
-func (r retries) allAttempts() int { return r.earlierAttempts + r.attempts }
-
-// note makes f the latest failure.
-func (r *retries) note(now time.Duration, f *Failure) {
-	if !r.failing && (r.failure == nil || f.plain()) {
-		r.failingSince = now
-	}
-	r.failure, r.failing = f, r.failing || f.plain()
-}
-
-// lastError is the text of the latest failure, if there is one.
-func (r retries) lastError() string {
-	if r.failure == nil {
-		return ""
-	}
-	return r.failure.Text
-}

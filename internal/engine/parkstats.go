@@ -18,15 +18,13 @@ type ParkedStats struct {
 	Age   time.Duration
 	// RetentionUsed is how near that record is to its deletion, from 0 to 1.
 	RetentionUsed float64
-	// RereadBytes is what second reads have brought in this assignment.
-	RereadBytes int64
-	Obstacle    Obstacle
+	Obstacle      Obstacle
 }
 
 // stats takes time by the number of lanes. It also returns the lane with
 // the oldest record in memory, whose Head is nil if there is none.
 func (pk *parker) stats(wallTime time.Time, p *partition) (s ParkedStats, oldest lane) {
-	s = ParkedStats{Lanes: p.progress.parked.Len(), InMemory: p.park.memory.Records, BytesInMemory: p.park.memory.Bytes, RereadBytes: p.reread.bytes}
+	s = ParkedStats{Lanes: p.progress.parked.Len(), InMemory: p.park.memory.Records, BytesInMemory: p.park.memory.Bytes}
 	if p.pause.reason != NotPaused {
 		s.Obstacle = p.park.obstacle
 	}

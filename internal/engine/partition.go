@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/rebalance"
 )
@@ -67,11 +70,27 @@ func (p *partition) remove(b *buffer, n *node) {
 	p.copied.leave(n)
 	if l := n.State.parked; l != nil {
 		l.Leave(int64(n.Record.size))
-		p.park.memory.Records--
-		p.park.memory.Bytes -= int64(n.Record.size)
+		p.park.count(n, -1)
 	}
 	b.count(&p.held, &n.Entry, -1)
 	p.queue.Remove(n)
+}
+
+// restore undoes remove. The records may now stay long, so they become copies.
+func (p *partition) restore(b *buffer, nodes []*node) {
+	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.Offset, b.Offset) })
+	for _, n := range nodes {
+		if n.Record.Kafka != nil {
+			n.Record.Kafka = records.Clone(n.Record.Kafka)
+		}
+		p.held.counts[n.State.status]++
+		if l := n.State.parked; l != nil {
+			l.Return(int64(n.Record.size))
+			p.park.count(n, +1)
+		}
+		b.count(&p.held, &n.Entry, +1)
+	}
+	p.queue.Reinstate(nodes, func(n *node) bool { return n.State.parked != nil })
 }
 
 // updatePause follows any change to what may hold p back.
@@ -88,100 +107,6 @@ func (p *partition) updatePause(now time.Duration, user *pauses) {
 	}
 	p.pause.set(now, reason)
 }
-
-// finish marks a record as finished and frees its lane.
-func (e *Engine) finish(n *node) {
-	p := n.State.p
-	p.progress.finish(n)
-	e.countFinished(n)
-	e.leaveLane(n)
-	p.queue.Recycle(n)
-	e.changed(p)
-}
-
-// countFinished counts a record once, even if an abort brings it back.
-func (e *Engine) countFinished(n *node) {
-	if n.Record.Kafka != nil && !n.State.counted {
-		n.State.counted = true
-		n.State.p.route.totals.Finished++
-		if n.State.replaced {
-			n.State.p.route.totals.Replaced++
-		}
-		if n.State.skipped {
-			n.State.p.route.totals.Skipped++
-		}
-	}
-}
-
-// leaveLane lets n's lane go on without it.
-func (e *Engine) leaveLane(n *node) {
-	e.handOn(n)
-	p, next, parked := n.State.p, n.Behind(), n.State.parked
-	p.skips.left(n, p.progress.version)
-	if next != nil {
-		if !next.Held() {
-			next.State.readyAt, p.route.turns.freed = e.now, p
-		}
-	} else if n.State.failure == nil {
-		p.route.emptiedAt = max(p.route.emptiedAt, n.State.startedAt+1)
-	}
-	p.progress.notes.left(n)
-	if p.remove(&e.buffer, n); p.held.counts[WaitOutput] > 0 {
-		e.outbox.offerAfter(p, next)
-	}
-	if parked == nil {
-		p.park.mix.Finished(next == nil)
-	} else {
-		parked.Moved()
-		if p.reread.wake(&e.mail, p, parked); parked.InMemory().Records == 0 {
-			e.mail.raise(SignalReads) // another lane may have waited for the memory
-		}
-		e.parker.unparkIfEmpty(p, parked)
-	}
-}
-
-// drop forgets an unfinished record. It still holds the commit back.
-// undoSpoiled must follow.
-func (e *Engine) drop(p *partition, n *node) {
-	e.spoilFor(n)
-	if n.State.status == Running && !n.State.spoiled {
-		e.calls.closed.close(n)
-	} else {
-		p.route.leave(n, false)
-	}
-	e.timers.clear(n)
-	n.State.dropped = true
-	p.progress.drop(n)
-	p.remove(&e.buffer, n)
-}
-
-// dropFrom drops the unsorted records from offset up, and the sorted ones that
-// are chosen.
-func (e *Engine) dropFrom(p *partition, offset int64, chosen func(*node) bool) {
-	for entry := range p.queue.Unsorted(offset) {
-		e.buffer.count(&p.held, entry, -1)
-	}
-	p.queue.DropUnsorted(offset)
-	for n := p.queue.Newest(); n != nil && n.Offset >= offset; {
-		older := n.Older()
-		if chosen(n) {
-			e.drop(p, n)
-		}
-		n = older
-	}
-	for _, l := range p.progress.parked.Lanes() {
-		for n := p.lane(l.Name).Tail; n != nil && n.Offset >= offset; {
-			ahead := n.Ahead()
-			if n.State.parked != nil && chosen(n) {
-				e.drop(p, n)
-			}
-			n = ahead
-		}
-	}
-	e.undoSpoiled()
-}
-
-func everyRecord(*node) bool { return true }
 
 // changed follows any change to p's records or claims.
 func (e *Engine) changed(p *partition) {

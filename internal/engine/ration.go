@@ -35,13 +35,6 @@ type ration struct {
 	nextAt  time.Duration // when to decide again; 0 outside a round
 }
 
-// cost is about how much memory the buffer takes.
-func (b *buffer) cost() int64 { return b.bytes + b.output.bytes + int64(b.records)*heldOverhead }
-
-func (b *buffer) budget() int64 { return max(b.maxBytes, minBudget) }
-
-func (b *buffer) short() bool { return 4*b.cost() >= 5*b.budget() }
-
 // update comes before each decision of f.
 func (r *ration) update(now time.Duration, f *flowControl) {
 	b := f.buffer

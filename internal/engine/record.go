@@ -55,6 +55,10 @@ type Failure struct {
 	Trace context.Context
 }
 
+// plain reports whether f is an ordinary error: one that spends an attempt, and
+// that a retry may mend.
+func (f *Failure) plain() bool { return !f.Free && !f.Permanent }
+
 // Status is what an unfinished record is doing or waiting for.
 type Status uint8
 

@@ -9,10 +9,6 @@ import (
 	"github.com/sluice/sluice/ordering"
 )
 
-// batchRetries is how often a batch fails whole before it is halved, so that
-// one bad record cannot hold the others for ever.
-const batchRetries = 3
-
 // route is the partitions that share a handler: how their records are ordered,
 // batched and retried, and whose turn it is among them.
 type route struct {
@@ -59,6 +55,22 @@ func (r *route) batched() bool { return r.batches.size > 0 }
 
 // appetite is how many runnable records keep all its workers busy.
 func (r *route) appetite() int { return r.workers * max(1, r.batches.size) }
+
+// hasTurns reports whether it is worth taking records from the partitions.
+func (r *route) hasTurns() bool { return r.turns.any() && r.limits.Blocked() == nil }
+
+// hasWork reports whether a lane may be ready for a call.
+func (r *route) hasWork(now time.Duration) bool {
+	return r.hasTurns() || r.batches.due(now) != nil || r.hasWaited(now)
+}
+
+// hasRoom reports whether the window and the limits on calls allow one more.
+func (r *route) hasRoom(now time.Duration) bool {
+	return r.window.HasRoom(now) && r.limits.StopsCall(now) == nil
+}
+
+// ready reports whether r has a call that it may start, given a worker.
+func (r *route) ready(now time.Duration) bool { return r.hasWork(now) && r.hasRoom(now) }
 
 // manyKeyless is how many keyless records must wait before that is reported.
 const manyKeyless = 32

@@ -52,9 +52,6 @@ func (rs *routes) resize(workers int) {
 	}
 }
 
-// ready reports whether r has a call that it may start, given a worker.
-func (r *route) ready(now time.Duration) bool { return r.hasWork(now) && r.hasRoom(now) }
-
 // mayStart reports whether r may take one of so many workers, of which one is free.
 func (rs *routes) mayStart(now time.Duration, r *route, workers int) bool {
 	return r.ready(now) && rs.allows(r, workers)
@@ -101,23 +98,4 @@ func (e *Engine) blocksLimits() *route {
 		}
 	}
 	return nil
-}
-
-// RouteStats is a snapshot of one route.
-type RouteStats struct {
-	Name string
-	Totals
-	Running, Window int
-	BreakerOpen     bool
-	Records         int
-	Bytes           int64
-	Remaining       int64
-	Counts          [Statuses]int
-}
-
-func (s *RouteStats) add(p *PartitionStats) {
-	s.Records, s.Bytes, s.Remaining = s.Records+p.Records, s.Bytes+p.Bytes, s.Remaining+p.Remaining
-	for status, n := range p.Counts {
-		s.Counts[status] += n
-	}
 }

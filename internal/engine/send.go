@@ -130,25 +130,6 @@ func (e *Engine) sendEach(nodes []*node, output map[*node][]*kgo.Record) {
 	}
 }
 
-// finishAtOnce finishes a record that has no output, unless something that it
-// builds on may yet be undone. An abort must leave a completed set that fits, so
-// in a transaction that is any result of its partition.
-func (e *Engine) finishAtOnce(n *node) bool {
-	p := n.State.p
-	if !n.First() {
-		return false
-	}
-	if pr := &p.progress; e.cfg.Transactional {
-		if p.results.joined > 0 || !pr.finishIfFits(n) {
-			return false
-		}
-		pr.lastingTo = max(pr.lastingTo, n.Offset+1)
-		pr.resultsTo = pr.lastingTo
-	}
-	e.finish(n)
-	return true
-}
-
 // TakeSends returns the sends that are newly offered, oldest first.
 func (e *Engine) TakeSends() []*Send {
 	return slices.DeleteFunc(take(&e.outbox.offers), func(s *Send) bool { return s.stage != offered })

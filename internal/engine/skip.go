@@ -11,8 +11,8 @@ import (
 	"github.com/sluice/sluice/rebalance"
 )
 
-// ErrSkipped is the cause with which the call of a skipped record is cancelled.
-var ErrSkipped = errors.New("skipped by an operator")
+// errSkipped is the cause with which the call of a skipped record is cancelled.
+var errSkipped = errors.New("skipped by an operator")
 
 var (
 	errBeingSkipped  = fmt.Errorf("%w: it is being skipped already", ErrNotHead)
@@ -220,10 +220,10 @@ func (e *Engine) stepSkip(p *partition, s *Skip) bool {
 
 // skipFailure is the error in the dead letter of a skipped record.
 func skipFailure(n *node) *Failure {
-	if last := n.State.failure; last != nil && strings.HasPrefix(last.Text, ErrSkipped.Error()) {
+	if last := n.State.failure; last != nil && strings.HasPrefix(last.Text, errSkipped.Error()) {
 		return last // its letter was discarded, and is written again
 	}
-	f := &Failure{Err: ErrSkipped, Text: ErrSkipped.Error(), Permanent: true}
+	f := &Failure{Err: errSkipped, Text: errSkipped.Error(), Permanent: true}
 	if last := n.State.failure; last != nil {
 		const most = 1024 // as for any error in a header
 		f.Text, f.Trace = f.Text+": "+last.Text, last.Trace
@@ -260,7 +260,7 @@ func (p *partition) awaits(name ordering.Lane, end int64) bool {
 func (e *Engine) interrupt(s *Skip, n *node) bool {
 	if s.abandonAt == 0 {
 		s.abandonAt = e.now + rebalance.Grace
-		e.calls.cancel(ErrSkipped, func(other *node) bool { return other == n })
+		e.calls.cancel(errSkipped, func(other *node) bool { return other == n })
 		e.mail.advanceBy(s.abandonAt)
 	}
 	if e.now < s.abandonAt {
@@ -270,34 +270,6 @@ func (e *Engine) interrupt(s *Skip, n *node) bool {
 		e.putBack(freed)
 	}
 	return true
-}
-
-// abandonLane takes the records of head's lane out of their call, and returns them.
-// Stand-ins that count as dropped take their places.
-func (c *calls) abandonLane(head *node) (freed []*node) {
-	for _, call := range c.running {
-		for i, n := range call.nodes {
-			if n.State.dropped || laneOf(n) != laneOf(head) {
-				continue
-			}
-			standIn := &node{Entry: n.Entry, State: n.State}
-			standIn.State.dropped, n.State.admission = true, nil // the call keeps what it has of the limits
-			if !n.State.spoiled {                                // which has closed the lane already
-				c.closed.close(standIn)
-			}
-			call.nodes[i], freed = standIn, append(freed, n)
-		}
-	}
-	return freed
-}
-
-// endWait is putBack for a record that may be waiting for an abandoned call.
-func (e *Engine) endWait(n *node) {
-	if lane := e.calls.closed[laneOf(n)]; lane.waiter == n {
-		lane.waiter = nil
-		e.calls.closed[laneOf(n)] = lane
-	}
-	e.putBack(n)
 }
 
 // endCommittedSkips ends the skips whose last record is in the stored commit.

@@ -54,5 +54,5 @@ func (b *Budget) Allowance(moving bool) Amount {
 	return share
 }
 
-// Within reports whether a is less than limit in records and in bytes.
-func (a Amount) Within(limit Amount) bool { return a.Records < limit.Records && a.Bytes < limit.Bytes }
+// within reports whether a is less than limit in records and in bytes.
+func (a Amount) within(limit Amount) bool { return a.Records < limit.Records && a.Bytes < limit.Bytes }

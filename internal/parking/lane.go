@@ -113,9 +113,9 @@ func (l *Lane) Reopen(offset int64) {
 	l.listedTo = l.cursor
 }
 
-// Feeds reports whether a read of the log from from up to next can bring the lane
+// feeds reports whether a read of the log from from up to next can bring the lane
 // records. One that began above the cursor would leave some out.
-func (l *Lane) Feeds(from, next int64) bool {
+func (l *Lane) feeds(from, next int64) bool {
 	return l.Behind() && !l.unaudited && from <= l.cursor && l.cursor < next
 }
 

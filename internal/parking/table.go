@@ -77,8 +77,8 @@ func (t *Table) Overrules(name ordering.Lane, offset int64) *Lane {
 // Behind reports whether any lane has records that are only in the log.
 func (t *Table) Behind() bool { return slices.ContainsFunc(t.lanes, (*Lane).Behind) }
 
-// InMemory is how much of the lanes is in memory.
-func (t *Table) InMemory() (sum Amount) {
+// inMemory is how much of the lanes is in memory.
+func (t *Table) inMemory() (sum Amount) {
 	for _, l := range t.lanes {
 		sum.add(l.memory)
 	}
@@ -90,14 +90,14 @@ func (t *Table) InMemory() (sum Amount) {
 // whole where the bytes allow it, or it would have to be read again.
 func (t *Table) Admits(l *Lane, still, whole bool) bool {
 	if l.memory.Records == 0 {
-		return !l.unaudited && (t.budget.HasRoom() || t.InMemory().Records == 0)
+		return !l.unaudited && (t.budget.HasRoom() || t.inMemory().Records == 0)
 	}
 	moving := l.proven && !still
 	allowance := t.budget.Allowance(moving)
 	if moving && whole {
 		allowance.Records = math.MaxInt64
 	}
-	return l.memory.Within(allowance)
+	return l.memory.within(allowance)
 }
 
 // Hungry reports whether the log should be read for a lane.
@@ -110,7 +110,7 @@ func (t *Table) Hungry(l *Lane, still bool) bool {
 	}
 	half := t.budget.Allowance(true)
 	half.Records, half.Bytes = half.Records/2, half.Bytes/2
-	return l.proven && !still && l.memory.Within(half)
+	return l.proven && !still && l.memory.within(half)
 }
 
 // Sweep returns where to read next: at the lowest cursor among the hungry lanes,
@@ -164,7 +164,7 @@ func (t *Table) neglected() (longest *Lane) {
 func (t *Table) Swept(from, next int64) (fed []*Lane) {
 	t.sweeps++
 	for _, l := range t.lanes {
-		if l.Feeds(from, next) {
+		if l.feeds(from, next) {
 			l.fedAt, l.missed, fed = t.sweeps, l.memory.Records == 0, append(fed, l)
 		}
 	}

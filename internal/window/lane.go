@@ -8,8 +8,8 @@ type Lane struct {
 	slow     bool // the latest plain error was slow
 }
 
-// Clean reports whether no call of the lane has failed since its last success.
-func (l Lane) Clean() bool { return l.failures == 0 }
+// clean reports whether no call of the lane has failed since its last success.
+func (l Lane) clean() bool { return l.failures == 0 }
 
 // Slow reports whether the lane's last failure took far longer than a success.
 func (l Lane) Slow() bool { return l.slow }

@@ -117,7 +117,7 @@ func (w *Window[T]) Hold(p *line.Place[T], l Lane, round int, source uint64, off
 	switch {
 	case !w.breaks(round):
 		w.slow.Join(p, int64(l.failures))
-	case l.Clean():
+	case l.clean():
 		w.held.addClean(p, source, offset)
 	default:
 		w.held.failing.Join(p, 0)
