@@ -62,8 +62,10 @@ func (h health) check(v vitals, now time.Time) error {
 		return fmt.Errorf("parallel: no handler call has returned for %v, and the longest before that took %v",
 			v.quietFor.Round(time.Second), v.longestCall.Round(time.Millisecond))
 	}
-	// A transaction cannot commit while one of its topics is missing.
-	if h.transactional && slices.ContainsFunc(v.problems, func(p fault.Problem) bool { return errors.Is(p.Err, kerr.UnknownTopicOrPartition) }) {
+	// A transaction cannot commit the offsets of a topic that is missing.
+	if h.transactional && slices.ContainsFunc(v.problems, func(p fault.Problem) bool {
+		return errors.Is(p.Err, kerr.UnknownTopicOrPartition) && (p.Subject == subjectCommit || h.ofConsumedTopic(p))
+	}) {
 		return nil
 	}
 	var causes []error
@@ -74,12 +76,13 @@ func (h health) check(v vitals, now time.Time) error {
 		causes = append(causes, p.Err)
 	}
 	// kgo does not join until one of its topics exists.
-	noTopic := slices.ContainsFunc(v.problems, func(p fault.Problem) bool {
-		topic, ofTopic := strings.CutPrefix(p.Subject, topicSubject(""))
-		return ofTopic && !slices.Contains(h.deadLetterTopics, topic)
-	})
-	if v.outFor > h.patience && !noTopic {
+	if v.outFor > h.patience && !slices.ContainsFunc(v.problems, h.ofConsumedTopic) {
 		return errors.Join(append([]error{fmt.Errorf("parallel: out of the group for %v", v.outFor.Round(time.Second))}, causes...)...)
 	}
 	return nil
+}
+
+func (h health) ofConsumedTopic(p fault.Problem) bool {
+	topic, ofTopic := strings.CutPrefix(p.Subject, topicSubject(""))
+	return ofTopic && !slices.Contains(h.deadLetterTopics, topic)
 }

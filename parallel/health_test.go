@@ -142,3 +142,19 @@ func TestAMissingOutputTopicIsHealthyWithTransactionsToo(t *testing.T) {
 		k.awaitCommit(0, 1)
 	})
 }
+
+// Output for a missing topic stays out of transactions, so it excuses no other fault.
+func TestAMissingDeadLetterTopicHidesNoFaultOfATransactionalMember(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		k.produce(spelled("a")...)
+		m := k.start(parallel.Config{Handler: rejectAll, DeadLetterTopic: "absent", TransactionalIDPrefix: "tx"}, kgo.SessionTimeout(healthSession))
+		time.Sleep(3 * healthSession)
+		must(t, m.Health())
+		k.Fault(
+			kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.UnknownMemberID},
+			kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.GroupMaxSizeReached, Count: -1},
+		)
+		time.Sleep(3 * healthSession)
+		wantMentions(t, fmt.Sprint(m.Health()), "out of the group")
+	})
+}
