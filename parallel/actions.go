@@ -2,7 +2,6 @@ package parallel
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -87,32 +86,4 @@ func actionError(action string, at Position, err error) error {
 		return nil
 	}
 	return fmt.Errorf("parallel: %s at offset %d of %s: %w", action, at.Offset, at.topicPartition(), err)
-}
-
-func (p Position) topicPartition() engine.TopicPartition {
-	return engine.TopicPartition{Topic: p.Topic, Partition: p.Partition}
-}
-
-// Ready returns nil while the member is in its group and is not stopping, with or
-// without partitions. It is for a readiness probe, so that a rolling deploy waits
-// for each new member to join. A pause or a stuck lane does not change it.
-func (c *Consumer) Ready() error {
-	var state string
-	var out bool
-	c.core.update(func(e *engine.Engine, _ time.Duration) {
-		// One that waits for more partitions, and works on its others meanwhile, is in.
-		state, out = c.life.state, !c.owned.joined() && len(e.Owned()) == 0
-	})
-	switch {
-	case state != stateRunning:
-		return fmt.Errorf("parallel: the consumer is not running: it is %s", state)
-	case out:
-		return errors.New("parallel: the member has yet to join its group")
-	}
-	for _, p := range c.problems.List() {
-		if p.Subject == subjectLease {
-			return fmt.Errorf("parallel: %w", p.Err)
-		}
-	}
-	return nil
 }

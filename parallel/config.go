@@ -14,19 +14,6 @@ import (
 	"github.com/sluice/sluice/ordering"
 )
 
-// Handler works on one record, and returns nil once it is done. Many calls run
-// at once, but never two for one lane.
-//
-// Its context has the values of the one given to Run, and is not cancelled with
-// it. It is cancelled when a drain runs out of time or the partition is lost,
-// with the cause ErrRevoked, ErrStopped or ErrLost. Config.HandlerTimeout and
-// Consumer.Skip cancel it too.
-type Handler func(context.Context, *kgo.Record) error
-
-// BatchHandler is Handler for several records of one topic. Each lane's records
-// come in offset order. An error fails them all, unless it is a BatchErrors.
-type BatchHandler func(context.Context, []*kgo.Record) error
-
 // Partitions lists partition numbers by topic.
 type Partitions = map[string][]int32
 
@@ -156,3 +143,5 @@ type Config struct {
 	MeterProvider  metric.MeterProvider
 	Propagator     propagation.TextMapPropagator
 }
+
+func (c Config) transactional() bool { return c.TransactionalIDPrefix != "" }

@@ -114,5 +114,3 @@ func engineConfig(cfg Config, routing *routing, settings client.Settings, origin
 	}
 	return ec
 }
-
-func (c Config) transactional() bool { return c.TransactionalIDPrefix != "" }

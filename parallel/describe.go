@@ -2,6 +2,7 @@ package parallel
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/ordering"
 )
 
@@ -83,4 +85,37 @@ func (d *describer) due(r *kgo.Record, fetched time.Time) (at time.Duration, err
 		return 0, fmt.Errorf("Config.DueAt asks for a wait of %v, want at most MaxDelay, %v: %s", wait.Round(time.Millisecond), d.maxDelay, longWaits)
 	}
 	return now.Sub(d.origin) + wait, nil
+}
+
+// charger holds the limits that charge each record. It runs user code, so no lock
+// may be held.
+type charger []Limit
+
+func newCharger(limits []Limit) charger {
+	return slices.DeleteFunc(slices.Clone(limits), func(l Limit) bool { return !l.spec().PerRecord() })
+}
+
+// charges returns what r asks of each limit.
+func (c charger) charges(r *kgo.Record) (_ *[]limit.Charge, err error) {
+	charges := make([]limit.Charge, len(c))
+	for i := range c {
+		if charges[i], err = c[i].charge(r); err != nil {
+			return nil, fmt.Errorf("limit %q: %w", c[i].Name, err)
+		}
+	}
+	return &charges, nil
+}
+
+func (l *Limit) charge(r *kgo.Record) (c limit.Charge, err error) {
+	defer catch("Limit.Key or Limit.Cost", &err)
+	c.Cost = 1
+	if l.Key != nil {
+		c.Key = l.Key(r)
+	}
+	if l.Cost != nil {
+		if c.Cost = l.Cost(r); c.Cost < 0 {
+			return c, fmt.Errorf("Limit.Cost returned %d, want 0 or more", c.Cost)
+		}
+	}
+	return c, nil
 }

@@ -31,6 +31,13 @@ func RetryAfter(d time.Duration, err error) error {
 	return &retryError{marked{err, "retry requested"}, max(d, 0)}
 }
 
+// Overloaded says that the downstream as a whole has more than it can take. It
+// spends no attempt. The record runs again after Config.Backoff, or after a
+// RetryAfter in the same error, and fewer calls run at once until the refusals
+// stop. For one tenant's quota use RetryAfter alone, or a Limit with a Key. The
+// result is never nil, and may be wrapped.
+func Overloaded(err error) error { return &overloadedError{marked{err, "overloaded"}} }
+
 // IsPermanent reports whether err wraps a result of Permanent. That outranks a
 // RetryAfter in the same error. An entry of a BatchErrors marks only its own
 // record, so it does not count here, nor for RetryDelay.
@@ -45,6 +52,13 @@ func RetryDelay(err error) (time.Duration, bool) {
 		return retry.delay, true
 	}
 	return 0, false
+}
+
+// IsOverloaded reports whether err wraps a result of Overloaded. A Permanent in
+// the same error outranks that.
+func IsOverloaded(err error) bool {
+	_, ok := markOf[*overloadedError](err)
+	return ok
 }
 
 // markOf is errors.AsType, except that it does not look into a BatchErrors.
@@ -86,6 +100,8 @@ func (m marked) Error() string {
 }
 
 type permanentError struct{ marked }
+
+type overloadedError struct{ marked }
 
 type retryError struct {
 	marked

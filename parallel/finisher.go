@@ -27,8 +27,6 @@ const (
 	// resetPatience is how long a commit past the end of its log is given to go back. It
 	// stays if the reset leaves nothing to read.
 	resetPatience = 15 * time.Second
-
-	subjectEnd = "end of the logs"
 )
 
 // finisher stops a run with StopAtEnd, once the group has committed every partition

@@ -7,8 +7,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/attempt"
-	"github.com/sluice/sluice/internal/output"
 )
+
+// Handler works on one record, and returns nil once it is done. Many calls run
+// at once, but never two for one lane.
+//
+// Its context has the values of the one given to Run, and is not cancelled with
+// it. It is cancelled when a drain runs out of time or the partition is lost,
+// with the cause ErrRevoked, ErrStopped or ErrLost. Config.HandlerTimeout and
+// Consumer.Skip cancel it too.
+type Handler func(context.Context, *kgo.Record) error
+
+// BatchHandler is Handler for several records of one topic. Each lane's records
+// come in offset order. An error fails them all, unless it is a BatchErrors.
+type BatchHandler func(context.Context, []*kgo.Record) error
 
 // Attempt returns the number of this attempt at the handler's record, from 1.
 // For a batch it is the highest among its records. The count starts again when
@@ -56,14 +68,3 @@ func stageError(err error) error {
 	}
 	return err
 }
-
-// The headers that a dead letter has beside its own. Numbers are decimal text.
-const (
-	HeaderTopic     = output.HeaderTopic     // "sluice-topic": where the record was read
-	HeaderPartition = output.HeaderPartition // "sluice-partition"
-	HeaderOffset    = output.HeaderOffset    // "sluice-offset"
-	HeaderTimestamp = output.HeaderTimestamp // "sluice-timestamp": its timestamp, in Unix milliseconds
-	HeaderGroup     = output.HeaderGroup     // "sluice-group": the group that gave it up
-	HeaderAttempts  = output.HeaderAttempts  // "sluice-attempts": failed attempts
-	HeaderError     = output.HeaderError     // "sluice-error": the last error, as UTF-8 of at most 1,024 bytes
-)

@@ -28,12 +28,36 @@ const minHang = 10 * time.Minute
 // and the drain of a rebalance are healthy.
 func (c *Consumer) Health() error {
 	var v vitals
-	c.core.locked(func() { v.state, v.outFor = c.life.state, c.owned.outFor(time.Now()) })
 	c.core.update(func(_ *engine.Engine, now time.Duration) {
+		v.state, v.outFor = c.life.state, c.owned.outFor(time.Now())
 		v.quietFor, v.longestCall = c.core.pool.times.quietFor(now), c.core.pool.times.longest
 	})
 	v.problems = c.problems.List()
 	return c.health.check(v, time.Now())
+}
+
+// Ready returns nil while the member is in its group and is not stopping, with or
+// without partitions. It is for a readiness probe, so that a rolling deploy waits
+// for each new member to join. A pause or a stuck lane does not change it.
+func (c *Consumer) Ready() error {
+	var state string
+	var out bool
+	c.core.update(func(e *engine.Engine, _ time.Duration) {
+		// One that waits for more partitions, and works on its others meanwhile, is in.
+		state, out = c.life.state, !c.owned.joined() && len(e.Owned()) == 0
+	})
+	switch {
+	case state != stateRunning:
+		return fmt.Errorf("parallel: the consumer is not running: it is %s", state)
+	case out:
+		return errors.New("parallel: the member has yet to join its group")
+	}
+	for _, p := range c.problems.List() {
+		if p.Subject == subjectLease {
+			return fmt.Errorf("parallel: %w", p.Err)
+		}
+	}
+	return nil
 }
 
 // vitals are the facts that health goes by.

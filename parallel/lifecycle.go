@@ -21,7 +21,7 @@ const (
 // maxNamed is how many abandoned handlers and failed commits Run's error names.
 const maxNamed = 20
 
-var errAbandoned = errors.New("its handler ignored the cancelled context and was abandoned; the record will run again")
+var errAbandoned = errors.New("its handler ignored the cancelled context and was abandoned; the record will run again unless it was skipped")
 
 // lifecycle knows whether the Consumer runs, and collects the errors that Run returns.
 type lifecycle struct {

@@ -2,10 +2,6 @@ package parallel
 
 import (
 	"cmp"
-	"fmt"
-	"math"
-	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/time/rate"
@@ -80,71 +76,4 @@ func specsOf(limits []Limit) (specs []limit.Spec) {
 		specs = append(specs, l.spec())
 	}
 	return specs
-}
-
-// validateLimits checks the limits in the Config field of that name.
-func validateLimits(f *faults, field string, limits []Limit) {
-	for i, l := range limits {
-		wrong := func(format string, args ...any) {
-			f.addf("%s[%d], %q, %s", field, i, l.Name, fmt.Sprintf(format, args...))
-		}
-		if strings.TrimSpace(l.Name) == "" {
-			wrong("has no Name, want one for Stats and metrics")
-		} else if slices.ContainsFunc(limits[:i], func(other Limit) bool { return other.Name == l.Name }) {
-			wrong("has the Name of an earlier limit, want one of its own")
-		}
-		if l.Rate < 0 || math.IsNaN(float64(l.Rate)) {
-			wrong("has a Rate of %v, want 0 or more", l.Rate)
-		}
-		if l.Burst < 0 {
-			wrong("has a Burst of %d, want 0 or more", l.Burst)
-		}
-		if l.Calls < 0 {
-			wrong("has %d Calls, want 0 or more", l.Calls)
-		}
-		switch {
-		case l.Rate != 0:
-		case l.Calls == 0:
-			wrong("limits nothing, want a Rate or Calls")
-		case l.Burst > 0:
-			wrong("has a Burst, want a Rate with it")
-		case l.Cost != nil:
-			wrong("has a Cost, want a Rate with it: Calls does not count tokens")
-		case l.Group:
-			wrong("is for the Group, want a Rate with it: Calls is for each member")
-		}
-	}
-}
-
-// charger holds the limits that charge each record. It runs user code, so no lock
-// may be held.
-type charger []Limit
-
-func newCharger(limits []Limit) charger {
-	return slices.DeleteFunc(slices.Clone(limits), func(l Limit) bool { return !l.spec().PerRecord() })
-}
-
-// charges returns what r asks of each limit.
-func (c charger) charges(r *kgo.Record) (_ *[]limit.Charge, err error) {
-	charges := make([]limit.Charge, len(c))
-	for i := range c {
-		if charges[i], err = c[i].charge(r); err != nil {
-			return nil, fmt.Errorf("limit %q: %w", c[i].Name, err)
-		}
-	}
-	return &charges, nil
-}
-
-func (l *Limit) charge(r *kgo.Record) (c limit.Charge, err error) {
-	defer catch("Limit.Key or Limit.Cost", &err)
-	c.Cost = 1
-	if l.Key != nil {
-		c.Key = l.Key(r)
-	}
-	if l.Cost != nil {
-		if c.Cost = l.Cost(r); c.Cost < 0 {
-			return c, fmt.Errorf("Limit.Cost returned %d, want 0 or more", c.Cost)
-		}
-	}
-	return c, nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/output"
 )
 
@@ -14,6 +15,21 @@ type Position struct {
 	Partition int32  `json:"partition"`
 	Offset    int64  `json:"offset"`
 }
+
+func (p Position) topicPartition() engine.TopicPartition {
+	return engine.TopicPartition{Topic: p.Topic, Partition: p.Partition}
+}
+
+// The headers that a dead letter has beside its own. Numbers are decimal text.
+const (
+	HeaderTopic     = output.HeaderTopic     // "sluice-topic": where the record was read
+	HeaderPartition = output.HeaderPartition // "sluice-partition"
+	HeaderOffset    = output.HeaderOffset    // "sluice-offset"
+	HeaderTimestamp = output.HeaderTimestamp // "sluice-timestamp": its timestamp, in Unix milliseconds
+	HeaderGroup     = output.HeaderGroup     // "sluice-group": the group that gave it up
+	HeaderAttempts  = output.HeaderAttempts  // "sluice-attempts": failed attempts
+	HeaderError     = output.HeaderError     // "sluice-error": the last error, as UTF-8 of at most 1,024 bytes
+)
 
 // Origin returns where and when r was first written. That is r's own position
 // and timestamp, unless r is a dead letter or was sent back from one, however

@@ -11,12 +11,15 @@ import (
 // The subjects of problems.
 const (
 	subjectAssignment = "assignment"
+	subjectBackoff    = "backoff"
 	subjectBrokers    = "brokers"
 	subjectCommit     = "commit"
+	subjectEnd        = "end of the logs"
 	subjectFetch      = "fetch"
 	subjectJoin       = "join"
 	subjectGroup      = "group"
 	subjectLease      = "lease"
+	subjectLimiter    = "limiter"
 	subjectPatterns   = "topic patterns"
 )
 
@@ -39,4 +42,19 @@ func (p *problems) report(subject string, err error) time.Duration {
 		return 0
 	}
 	return p.Set(subject, err)
+}
+
+// subjectBreaker is the subject of an open breaker. That is no fault of the member,
+// so it is not among the problems that Health goes by.
+const subjectBreaker = "breaker"
+
+func breakerProblem(b engine.Breaker) Problem {
+	subject := subjectBreaker
+	if b.Route != "" {
+		subject += " of " + b.Route
+	}
+	return Problem{
+		Subject: subject, Since: time.Now().Add(-b.OpenFor),
+		Error: "the breaker is open, since every call fails: " + b.LastError,
+	}
 }

@@ -25,7 +25,8 @@ type Stats struct {
 	Running     int `json:"running"`
 	Concurrency int `json:"concurrency"`
 	// Window is how many calls may run now: Concurrency, or fewer after Overloaded.
-	// It is 1 while the breaker is open.
+	// It is 1 while the breaker is open. With Config.Routes it is the sum of their
+	// windows, and BreakerOpen is true while any of their breakers is.
 	Window      int  `json:"window"`
 	BreakerOpen bool `json:"breaker_open"`
 	// Limits has an entry for each Limit.
@@ -40,7 +41,7 @@ type Stats struct {
 	ParkedLanes   int   `json:"parked_lanes"`
 	ParkedRecords int64 `json:"parked_records"`
 
-	// Totals since Run began. Finished includes DeadLetters and Replaced.
+	// Totals since Run began. Finished includes DeadLetters, Skipped and Replaced.
 	Finished       int64 `json:"finished"`
 	FailedAttempts int64 `json:"failed_attempts"`
 	DeadLetters    int64 `json:"dead_letters"`

@@ -1,16 +1,12 @@
 package parallel
 
 import (
-	"cmp"
 	"fmt"
-	"log/slog"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel"
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/commit"
@@ -24,33 +20,6 @@ const (
 	// longWaits is where both MaxDelay errors point.
 	longWaits = "raise Config.MaxDelay, or for waits of minutes and more use a scheduler like examples/scheduler"
 )
-
-func (c Config) withDefaults() Config {
-	c.Limits = slices.Clone(c.Limits)
-	c.Concurrency = cmp.Or(c.Concurrency, 64)
-	c.MaxBufferedRecords = cmp.Or(c.MaxBufferedRecords, max(10_000, 10*min(c.Concurrency, maxCount/10)))
-	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, 64<<20)
-	c.CommitInterval = cmp.Or(c.CommitInterval, time.Second)
-	c.DrainTimeout = cmp.Or(c.DrainTimeout, 20*time.Second)
-	c.MaxMetadataBytes = cmp.Or(c.MaxMetadataBytes, 4096)
-	c.MaxDelay = cmp.Or(c.MaxDelay, 30*time.Second)
-	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.TracerProvider == nil {
-		c.TracerProvider = otel.GetTracerProvider()
-	}
-	if c.MeterProvider == nil {
-		c.MeterProvider = otel.GetMeterProvider()
-	}
-	if c.Propagator == nil {
-		c.Propagator = otel.GetTextMapPropagator()
-	}
-	return c
-}
-
-func defaultBackoff(attempt int, _ error) time.Duration {
-	wait := min(100*time.Millisecond<<min(attempt-1, 10), 30*time.Second)
-	return wait - rand.N(wait/5)
-}
 
 // faults collects what is wrong with a Config.
 type faults []error
@@ -91,12 +60,46 @@ func (c Config) validate(rs *routing, options client.Settings) faults {
 		f.addf("Limiter has a burst of %d and would never give a token, want 1 or more", c.Limiter.Burst())
 	}
 	validateLimits(&f, "Limits", c.Limits)
-	if c.TransactionalIDPrefix != "" && c.CommitInterval > options.TransactionTimeout/2 && options.TransactionTimeout > 0 {
+	if c.transactional() && c.CommitInterval > options.TransactionTimeout/2 && options.TransactionTimeout > 0 {
 		f.addf("CommitInterval is %v, want at most half of kgo.TransactionTimeout, %v", c.CommitInterval, options.TransactionTimeout)
 	}
-	if c.TransactionalIDPrefix != "" && options.MayDowngrade() {
+	if c.transactional() && options.MayDowngrade() {
 		f.addf("TransactionalIDPrefix is %q and kgo.Balancers are both cooperative and eager, want one kind: "+
 			"a group that falls back to eager can double output", c.TransactionalIDPrefix)
 	}
 	return f
+}
+
+// validateLimits checks the limits in the Config field of that name.
+func validateLimits(f *faults, field string, limits []Limit) {
+	for i, l := range limits {
+		wrong := func(format string, args ...any) {
+			f.addf("%s[%d], %q, %s", field, i, l.Name, fmt.Sprintf(format, args...))
+		}
+		if strings.TrimSpace(l.Name) == "" {
+			wrong("has no Name, want one for Stats and metrics")
+		} else if slices.ContainsFunc(limits[:i], func(other Limit) bool { return other.Name == l.Name }) {
+			wrong("has the Name of an earlier limit, want one of its own")
+		}
+		if l.Rate < 0 || math.IsNaN(float64(l.Rate)) {
+			wrong("has a Rate of %v, want 0 or more", l.Rate)
+		}
+		if l.Burst < 0 {
+			wrong("has a Burst of %d, want 0 or more", l.Burst)
+		}
+		if l.Calls < 0 {
+			wrong("has %d Calls, want 0 or more", l.Calls)
+		}
+		switch {
+		case l.Rate != 0:
+		case l.Calls == 0:
+			wrong("limits nothing, want a Rate or Calls")
+		case l.Burst > 0:
+			wrong("has a Burst, want a Rate with it")
+		case l.Cost != nil:
+			wrong("has a Cost, want a Rate with it: Calls does not count tokens")
+		case l.Group:
+			wrong("is for the Group, want a Rate with it: Calls is for each member")
+		}
+	}
 }

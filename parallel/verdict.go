@@ -110,7 +110,7 @@ func (v verdict) failure(err error, attempt int) *engine.Failure {
 	default:
 		var broken error
 		if f.Wait, broken = v.backoff(attempt, err); broken != nil {
-			v.route.problems.Set("backoff", broken)
+			v.route.problems.Set(subjectBackoff, broken)
 			f.Wait = defaultBackoff(attempt, err)
 		}
 	}

@@ -1,0 +1,81 @@
+package parallel
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// This file has the reporter's lines about single events. reporter.go has those
+// about conditions that last.
+
+func (r *reporter) logNotices() {
+	var notices []engine.Notice
+	r.core.update(func(e *engine.Engine, _ time.Duration) {
+		notices = e.TakeNotices()
+		for i, n := range notices {
+			if n.Kind != engine.Uncommitted {
+				continue
+			}
+			if n.Err == nil {
+				notices[i].Err = errNoAnswer
+			}
+			r.life.lastCommitFailed(n.TopicPartition, notices[i].Err)
+		}
+	})
+	for _, n := range notices {
+		if limit := r.limits[n.Kind]; limit == nil || limit.Allow() {
+			r.logNotice(n)
+		}
+	}
+}
+
+func (r *reporter) logNotice(n engine.Notice) {
+	log := r.log.With("topic", n.Topic, "partition", n.Partition)
+	switch n.Kind {
+	case engine.FirstFailure:
+		log.Warn("a record failed and will be retried", "offset", n.Offset, "error", n.Failure.Text, stackOf(n.Failure.Err))
+	case engine.Held:
+		log.Error("a record failed for good and holds its lane; see Config.DeadLetterTopic", "offset", n.Offset,
+			"error", &RecordError{n.Topic, n.Partition, n.Offset, capped{n.Failure}}, stackOf(n.Failure.Err))
+	case engine.DeadLettered:
+		log.Warn("a record went to the dead-letter topic", "offset", n.Offset, "error", n.Failure.Text, stackOf(n.Failure.Err))
+	case engine.Skipped:
+		if n.Err != nil {
+			log.Warn("an operator's skip did not complete", "offset", n.Offset, "records", n.Count, "error", n.Err)
+		} else {
+			log.Warn("an operator's skip is committed", "offset", n.Offset, "records", n.Count)
+		}
+	case engine.Jumped:
+		log.Warn("records were deleted before they were read, so the offset jumps", "from", n.From, "to", n.Offset)
+	case engine.Rewound:
+		log.Warn("the log was truncated or the offset reset, so what follows runs anew", "offset", n.Offset)
+	case engine.Parked:
+		log.Info("lanes are parked: their records stay in the log until they can move, and other keys go on", "lanes", n.Count, "offset", n.Offset)
+	case engine.ParkedLost:
+		message := "parked records were deleted from the log before they ran"
+		if n.More {
+			message += "; how many more is logged when their lanes have caught up"
+		}
+		log.Error(message, "records", n.Count, "below", n.Offset)
+	case engine.Replayed:
+		log.Warn("the parked lanes no longer match the log, as after a change of Config.KeyFunc, so all from their first record runs again", "offset", n.Offset)
+	case engine.Keyless:
+		log.Warn("records without a key share one lane and leave workers idle; use ordering.Unordered or Config.KeyFunc")
+	case engine.MetadataLowered:
+		log.Warn("the broker refused the size of a commit's metadata; set Config.MaxMetadataBytes to its offset.metadata.max.bytes", "limit", n.Limit)
+	case engine.BreakerOpened:
+		log.Warn("the breaker is open: every call fails, so records wait while probes look for the end of the outage", "error", n.Failure.Text)
+	case engine.BreakerClosed:
+		log.Info("the breaker is closed: a call has succeeded")
+	case engine.Uncommitted:
+		log.Error("the last commit failed, so records will repeat", "error", n.Err)
+	}
+}
+
+// capped is a failure's error with its bounded text.
+type capped struct{ failure *engine.Failure }
+
+func (c capped) Error() string { return c.failure.Text }
+
+func (c capped) Unwrap() error { return c.failure.Err }
