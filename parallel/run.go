@@ -71,6 +71,7 @@ type run struct {
 	*Consumer
 	logger          *client.Logger
 	client          *kgo.Client
+	writing         []kgo.Opt // the options of client that a producer needs
 	member          *group.Member
 	reader          *reread.Reader
 	assigner        *assigner
@@ -98,22 +99,23 @@ func (r *run) connect(ctx context.Context) error {
 	r.revoker = &revoker{shared: r.shared, callbacks: callbacks}
 	r.sizer = client.NewFetchSizer(r.cfg.MaxBufferedBytes, r.settings)
 	rebalanceTimeout := max(r.settings.RebalanceTimeout, r.cfg.DrainTimeout+releasedBy+rebalanceMargin)
-	options := slices.Concat([]kgo.Opt{kgo.WithLogger(r.logger)}, r.options, r.sizer.Options(), r.assigner.options(), r.revoker.options(r.settings), []kgo.Opt{
+	r.sizes = output.NewSizes(r.settings.BatchLimit, r.settings.Compressor, r.routes.deadLetterTopics()...)
+	r.writing = slices.Concat([]kgo.Opt{kgo.WithLogger(r.logger)}, r.options, r.sizes.Options(r.settings.StreamingCompression), []kgo.Opt{
 		kgo.WithContext(ctx),
+		// The engine bounds output. At a bound of kgo's, one stalled topic would block all.
+		kgo.MaxBufferedRecords(math.MaxInt32), kgo.MaxBufferedBytes(0),
+	})
+	if r.cfg.transactional() {
+		r.transactionalID = r.cfg.TransactionalIDPrefix + "-" + rand.Text()
+		r.writing = append(r.writing, kgo.TransactionalID(r.transactionalID))
+	}
+	options := slices.Concat(r.writing, r.sizer.Options(), r.assigner.options(), r.revoker.options(r.settings), []kgo.Opt{
 		kgo.ConsumerGroup(r.cfg.Group),
 		kgo.ConsumeTopics(r.routes.topics()...),
 		kgo.DisableAutoCommit(),
 		kgo.KeepControlRecords(), // or lag would never reach zero behind a marker
 		kgo.RebalanceTimeout(rebalanceTimeout),
-		// The engine bounds output. At a bound of kgo's, one stalled topic would block all.
-		kgo.MaxBufferedRecords(math.MaxInt32), kgo.MaxBufferedBytes(0),
 	})
-	r.sizes = output.NewSizes(r.settings.BatchLimit, r.settings.Compressor, r.routes.deadLetterTopics()...)
-	options = append(options, r.sizes.Options(r.settings.StreamingCompression)...)
-	if r.cfg.transactional() {
-		r.transactionalID = r.cfg.TransactionalIDPrefix + "-" + rand.Text()
-		options = append(options, kgo.TransactionalID(r.transactionalID))
-	}
 	if r.client, err = kgo.NewClient(options...); err != nil {
 		return err
 	}
@@ -139,7 +141,8 @@ func (r *run) rules(topic string) group.Rules {
 
 func (r *run) start(background context.Context) {
 	out := output.Config{
-		Client: r.client, Sizes: r.sizes, Group: r.cfg.Group, AutoCreateTopics: r.settings.AutoCreateTopics,
+		Client: r.client, NewProducer: func() (*kgo.Client, error) { return client.Producer(r.writing) },
+		Sizes: r.sizes, Group: r.cfg.Group, AutoCreateTopics: r.settings.AutoCreateTopics,
 		Telemetry: r.telemetry, Problems: &r.problems.Board, Update: r.core.update, Now: r.core.now, Fail: r.life.fail, Wake: r.core.wakeSender,
 	}
 	if r.cfg.transactional() {

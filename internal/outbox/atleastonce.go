@@ -46,7 +46,8 @@ func NewAtLeastOnce(host Host) *AtLeastOnce {
 // Next implements Outbox.
 func (a *AtLeastOnce) Next(now time.Duration) Orders {
 	o := newOrders()
-	o.Purge = take(&a.topics.purges.due)
+	o.Renew = a.topics.takeRenewal()
+	o.Recall = o.Renew // so that the old client is soon idle
 	if len(a.failed) > 0 && now >= a.resendAt {
 		a.ready = append(take(&a.failed), a.ready...)
 	}
@@ -192,9 +193,9 @@ func (a *AtLeastOnce) Answered(now time.Duration, w *Write) {
 	case j.ended:
 	case err == nil || errors.Is(err, context.Canceled): // a suspect's next record, or a recall
 		a.ready = append(a.ready, j)
-	case RefusesRecord(err) && !w.alone:
+	case refusesRecord(err) && !w.alone:
 		j.suspect, a.ready = true, append(a.ready, j)
-	case RefusesRecord(err) || a.jobs.host.Fail(err): // the drain must not wait for a fatal one
+	case refusesRecord(err) || a.jobs.host.Fail(err): // the drain must not wait for a fatal one
 		a.jobs.refuse(j, err)
 	default:
 		a.retry(now, w, j, err)

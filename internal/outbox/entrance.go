@@ -31,7 +31,7 @@ type entrance struct {
 }
 
 func (en *entrance) mustDefer(j *job) bool {
-	if en.recovering && !j.proven && !j.suspect && len(j.records) > 0 {
+	if en.recovering && !j.proven && len(j.records) > 0 {
 		return true
 	}
 	if len(en.barred) > 0 {

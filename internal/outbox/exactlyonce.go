@@ -211,7 +211,7 @@ func (x *ExactlyOnce) advance(now time.Duration, o *Orders) (ended bool) {
 			return true
 		}
 	case !x.write(now, o):
-		o.Purge, o.Step = take(&x.topics.purges.due), t.start(Begin)
+		o.Renew, o.Step = x.topics.takeRenewal(), t.start(Begin)
 	case t.plan == nil || !t.flushed():
 	case len(t.plan.Commits) == 0 && !t.begun:
 		x.committed()
@@ -255,7 +255,8 @@ func (x *ExactlyOnce) write(now time.Duration, o *Orders) (begun bool) {
 	return true
 }
 
-// Answered implements Outbox.
+// Answered implements Outbox. Every failure dooms the transaction, since an earlier
+// try of that write may be in the log.
 func (x *ExactlyOnce) Answered(now time.Duration, w *Write) {
 	t, j := &x.txn, w.jobs[0]
 	x.topics.answered(now, w)
@@ -265,9 +266,10 @@ func (x *ExactlyOnce) Answered(now time.Duration, w *Write) {
 		case err == nil:
 			t.written, j.accepted = t.written+1, j.accepted+1
 			x.pace.acknowledge(now, wireSize(r))
-		case RefusesRecord(err) && w.alone:
+		case refusesRecord(err) && w.alone:
 			j.refusal = writeError(r, err)
-		case RefusesRecord(err):
+			t.fail(j.refusal)
+		case refusesRecord(err):
 			j.suspect = true
 			t.fail(writeError(r, err))
 		case x.jobs.host.Fail(writeError(r, err)):
@@ -277,19 +279,8 @@ func (x *ExactlyOnce) Answered(now time.Duration, w *Write) {
 			t.fail(writeError(r, err))
 		}
 	}
-	switch {
-	case j.accepted == len(j.records):
+	if j.accepted == len(j.records) {
 		x.accepted(now, j)
-	case j.refusal == nil:
-	case j == t.trial && j.accepted == 0 && t.written > 0 && t.doom == nil:
-		// Nothing of it is written and nothing has joined after it, so the transaction
-		// can do without it. With no other record the client would abort in silence.
-		x.jobs.host.Update(func(e *engine.Engine, now time.Duration) { e.Withdraw(now, j.send) })
-		x.jobs.refuse(j, j.refusal)
-		t.jobs, t.unsent, t.trial = t.jobs[:len(t.jobs)-1], nil, nil
-		x.pace.cancel()
-	default:
-		t.fail(j.refusal)
 	}
 	if t.doom != nil && !doomed {
 		x.recover()
@@ -326,9 +317,6 @@ func (x *ExactlyOnce) Done(now time.Duration, err error) {
 		t.aborted = true
 	case kind == SendOffsets:
 		x.checkOffsets()
-	case errors.Is(err, ErrWriteAgain):
-		t.fail(err)
-		x.recover()
 	case err != nil:
 		x.trouble = fmt.Errorf("the transaction failed: %w", err)
 		t.fail(err)
@@ -339,10 +327,6 @@ func (x *ExactlyOnce) Done(now time.Duration, err error) {
 		x.committed()
 	}
 }
-
-// ErrWriteAgain is the result of a Commit step that was not tried, through no fault of
-// any partition or topic.
-var ErrWriteAgain = errors.New("output is written again, since the broker may have taken it for a write that failed before")
 
 // barAll keeps the transaction's results out until a commit has succeeded.
 func (x *ExactlyOnce) barAll() {

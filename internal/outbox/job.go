@@ -54,9 +54,9 @@ func writeError(r *kgo.Record, err error) error {
 	return fmt.Errorf("writing to topic %q: %w", r.Topic, err)
 }
 
-// RefusesRecord reports whether err is about a record rather than its topic.
+// refusesRecord reports whether err is about a record rather than its topic.
 // The broker refuses whole batches, so the record may be another one.
-func RefusesRecord(err error) bool {
+func refusesRecord(err error) bool {
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		return slices.Contains([]*kerr.Error{
 			kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.InvalidTopicException,

@@ -62,7 +62,7 @@ func (x *ExactlyOnce) join(e *engine.Engine, now time.Duration, list ...*job) en
 
 // joinReady joins the admitted jobs in their order, as far as the pace allows.
 // A suspect joins only when all before it is written, and nothing joins after it
-// until it is answered, so that it can be taken out again alone.
+// until it is answered, so that a refusal is its own.
 func (x *ExactlyOnce) joinReady(now time.Duration) (joined bool) {
 	en, t := &x.entrance, &x.txn
 	if len(en.ready) == 0 {

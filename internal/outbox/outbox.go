@@ -48,9 +48,9 @@ type Orders struct {
 	// Recall asks to take back every write that has not left the client. Each is
 	// still answered.
 	Recall bool
-	// Purge lists topics that the client must forget, since it keeps a topic's
-	// first id for ever.
-	Purge  []string
+	// Renew asks for a new client for all further writes, since a client keeps a
+	// topic's first id for ever. With transactions it comes with the step Begin.
+	Renew  bool
 	Writes []*Write
 	Look   []string
 	// Step is the next request of a transaction. One is under way at a time.
@@ -84,8 +84,6 @@ type Result struct {
 
 // Topic is what the brokers say of a topic.
 type Topic struct {
-	// ID tells a topic from an earlier one of its name.
-	ID [16]byte
 	// Err is set if the topic is missing, or if no broker answered.
 	Err error
 	// Unwell is set if a partition lacks a leader or replicas.

@@ -47,14 +47,11 @@ type topic struct {
 	cause  error // why it is not open; nil before the first lookup
 	// failed is set from a failed transaction until a trial succeeds.
 	failed bool
-	// missed is set from a write that did not find it until a lookup does.
-	missed bool
-	// wantsID is set from a first write that no id was known for until the next lookup.
-	wantsID bool
+	// stale is set from a write whose topic id was unknown until a lookup finds the topic.
+	stale bool
 	// held are the jobs that wait for a lookup or a trial.
 	held []*job
 
-	id               [16]byte
 	limit            int
 	looking          bool
 	lookAt, lookedAt time.Duration
@@ -77,7 +74,8 @@ type topic struct {
 type topics struct {
 	byName map[string]*topic
 	list   []*topic // the same, in the order of their first use
-	purges purges
+	// renew is set when the client may hold the id of a topic that was created again.
+	renew bool
 }
 
 func (ts *topics) get(now time.Duration, name string) *topic {
@@ -128,12 +126,7 @@ func (ts *topics) looked(now time.Duration, js *jobs, found map[string]Topic) (f
 		}
 		t.looking, t.lookedAt = false, now
 		if state.Err == nil {
-			if t.id, t.limit = state.ID, state.Limit; t.missed {
-				t.missed = false
-				ts.purges.foundAgain(t)
-			} else {
-				ts.purges.identified(t)
-			}
+			t.limit, t.stale, ts.renew = state.Limit, false, ts.renew || t.stale
 		}
 		switch {
 		case t.access == open: // only its limit was wanted
@@ -210,16 +203,18 @@ func (ts *topics) answered(now time.Duration, w *Write) {
 		t := ts.byName[r.Topic]
 		t.flyingBytes, t.heardAt = t.flyingBytes-wireSize(r), now
 		switch err := w.Results[i].Err; {
-		case err == nil:
-			if first := ts.purges.acknowledged(t); first && t.id == [16]byte{} {
-				t.wantsID = true
-			}
-		case isMissing(err):
-			t.missed = true
+		case errors.Is(err, kerr.UnknownTopicID):
+			t.stale = true
 		case errors.Is(err, kerr.MessageTooLarge) && t.limit > 0 && !w.alone:
 			t.narrow = t.limit * 3 / 4
 		}
 	}
+}
+
+// takeRenewal reports whether a new client is due, and forgets that.
+func (ts *topics) takeRenewal() (due bool) {
+	due, ts.renew = ts.renew, false
+	return due
 }
 
 func isMissing(err error) bool {
@@ -236,9 +231,6 @@ func (ts *topics) order(now time.Duration, o *Orders) (problems []error) {
 		return idle
 	})
 	for _, t := range ts.list {
-		if t.wantsID && !t.looking {
-			t.wantsID, t.looking, o.Look = false, true, append(o.Look, t.name)
-		}
 		if len(t.held) == 0 {
 			continue
 		}

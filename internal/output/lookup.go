@@ -47,7 +47,7 @@ func lookUp(ctx context.Context, client *kgo.Client, names []string, autoCreate 
 			continue
 		}
 		config := configs[*t.Topic]
-		state := outbox.Topic{ID: t.TopicID, Limit: config[configLimit], Unwell: unwell(t.Partitions, config[configMinISR])}
+		state := outbox.Topic{Limit: config[configLimit], Unwell: unwell(t.Partitions, config[configMinISR])}
 		if err := kerr.ErrorForCode(t.ErrorCode); kerr.IsRetriable(err) {
 			state.Err = err
 		}

@@ -14,51 +14,61 @@ import (
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/fault"
 	"github.com/sluice/sluice/internal/group"
-	"github.com/sluice/sluice/internal/outbox"
 )
 
 const askAgainAfter = 250 * time.Millisecond
 
-// clientProducer is the client's own transactional id, for transactions with output.
+// clientProducer is the writing client's transactional id, for transactions with output.
 type clientProducer struct {
-	client   *kgo.Client
+	clients  *clients
 	problems *fault.Board
 	id       string
 	open     bool
-	doubts   doubts
+	// last is who the last transaction was written as; zero if that is not known.
+	last group.Producer
 }
 
-func (p *clientProducer) begin(ctx context.Context) error {
+// begin renews the client if it is asked to, or if a write has failed in the present epoch.
+func (p *clientProducer) begin(ctx context.Context, renew bool) error {
+	if renew || p.mayReuseNumbers(ctx) {
+		if err := p.clients.renew(ctx); err != nil {
+			return err
+		}
+	}
+	p.clients.failed.Store(false)
 	// BeginTransaction loads the id too, but cannot be cancelled. It deals with
 	// every other error of that load.
 	if _, err := p.identity(ctx); errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
-	err := p.client.BeginTransaction()
-	if errors.Is(err, kerr.OutOfOrderSequenceNumber) { // the abort gave no new epoch, and kgo asks for none
-		return &fault.Error{Err: err, Fix: fixRestart}
-	}
+	err := p.clients.current().BeginTransaction()
 	if p.open = err == nil; p.open {
-		as, unknown := p.identity(ctx) // beginning may have changed it
-		if unknown != nil {
-			as = group.Producer{}
+		var unknown error
+		if p.last, unknown = p.identity(ctx); unknown != nil { // beginning may have changed it
+			p.last = group.Producer{}
 		}
-		p.doubts.begin(as)
 	}
 	return err
+}
+
+// mayReuseNumbers reports whether the next writes could get the epoch and sequence numbers
+// of one that failed. With transaction.version 2 the abort has given a new epoch.
+func (p *clientProducer) mayReuseNumbers(ctx context.Context) bool {
+	if !p.clients.failed.Load() {
+		return false
+	}
+	next, err := p.identity(ctx)
+	return err != nil || next == p.last || p.last == group.Producer{}
 }
 
 func (p *clientProducer) identity(ctx context.Context) (group.Producer, error) {
 	ctx, cancel := context.WithTimeout(ctx, group.RequestTimeout)
 	defer cancel()
-	id, epoch, err := p.client.ProducerID(ctx) // under KIP-890 each transaction has its own epoch
+	id, epoch, err := p.clients.current().ProducerID(ctx) // under KIP-890 each transaction has its own epoch
 	return group.Producer{TransactionalID: p.id, ID: id, Epoch: epoch}, err
 }
 
 func (p *clientProducer) commit(ctx context.Context) error {
-	if p.doubts.mustAbort() {
-		return outbox.ErrWriteAgain
-	}
 	return p.end(ctx, kgo.TryCommit)
 }
 
@@ -66,7 +76,7 @@ func (p *clientProducer) abort(ctx context.Context) error {
 	if !p.open {
 		return nil
 	}
-	if err := p.client.AbortBufferedRecords(ctx); err != nil {
+	if err := p.clients.current().AbortBufferedRecords(ctx); err != nil {
 		return &fault.Error{Err: err, Fix: fixRestart}
 	}
 	return p.end(ctx, kgo.TryAbort)
@@ -75,7 +85,7 @@ func (p *clientProducer) abort(ctx context.Context) error {
 // end repeats its request until the outcome is known.
 func (p *clientProducer) end(ctx context.Context, try kgo.TransactionEndTry) error {
 	return insist(ctx, p.problems, func(ctx context.Context) (bool, error) {
-		err := p.client.EndTransaction(ctx, try)
+		err := p.clients.current().EndTransaction(ctx, try)
 		code, known := errors.AsType[*kerr.Error](err)
 		abortable := code == kerr.TransactionAbortable || code == kerr.OperationNotAttempted
 		switch {

@@ -25,7 +25,9 @@ const (
 
 // Config joins a Writer or Transactor to its consumer.
 type Config struct {
-	Client *kgo.Client
+	// Client is the group's. NewProducer returns one that writes as it does.
+	Client      *kgo.Client
+	NewProducer func() (*kgo.Client, error)
 	// Sizes is the one whose Options the client was built with.
 	Sizes            *Sizes
 	Group            string
@@ -46,7 +48,7 @@ type Writer struct{ sender }
 
 // NewWriter returns a Writer with nothing to write.
 func NewWriter(cfg Config) *Writer {
-	w := &Writer{sender{Config: cfg}}
+	w := &Writer{sender{Config: cfg, clients: newClients(cfg)}}
 	w.box = outbox.NewAtLeastOnce(newHost(cfg, func(err error) bool {
 		fatal := cfg.Problems.Fatal(problemSubject, err)
 		if fatal != nil {
@@ -58,13 +60,24 @@ func NewWriter(cfg Config) *Writer {
 }
 
 // Run writes until ctx ends.
-func (w *Writer) Run(ctx context.Context) { w.run(ctx, w.box.Next) }
+func (w *Writer) Run(ctx context.Context) {
+	defer w.clients.close()
+	w.run(ctx, func(now time.Duration) outbox.Orders {
+		o := w.box.Next(now)
+		if o.Renew {
+			if err := w.clients.renew(ctx); err != nil {
+				w.Fail(err)
+			}
+		}
+		return o
+	})
+}
 
 // sender is the loop that drives an outbox. Only that loop touches the outbox:
 // other goroutines post what they have to tell it.
 type sender struct {
 	Config
-	doubts   *doubts // nil without transactions
+	clients  *clients
 	box      outbox.Outbox
 	requests sync.WaitGroup
 
@@ -93,9 +106,6 @@ func (s *sender) run(ctx context.Context, next func(now time.Duration) outbox.Or
 		if o.Recall {
 			recall()
 			writing, recall = context.WithCancel(ctx)
-		}
-		if len(o.Purge) > 0 {
-			s.Client.PurgeTopicsFromProducing(o.Purge...)
 		}
 		for _, w := range o.Writes {
 			s.write(writing, w)
@@ -136,9 +146,9 @@ func (s *sender) write(ctx context.Context, w *outbox.Write) {
 		// parent from the record's context.
 		c := *r
 		c.Headers, c.Context = slices.Clone(r.Headers), s.Telemetry.Extract(ctx, r)
-		s.Client.Produce(ctx, &c, func(sent *kgo.Record, err error) {
-			if s.doubts != nil {
-				s.doubts.answered(outputPartition{sent.Topic, sent.Partition}, err)
+		s.clients.current().Produce(ctx, &c, func(sent *kgo.Record, err error) {
+			if err != nil {
+				s.clients.failed.Store(true)
 			}
 			s.mu.Lock()
 			w.Results[i] = outbox.Result{Partition: sent.Partition, Err: markNoPartition(err)}

@@ -49,15 +49,15 @@ type Transactor struct {
 
 // NewTransactor returns a Transactor for a client with that id and timeout.
 func NewTransactor(cfg Config, member *group.Member, id string, timeout time.Duration) *Transactor {
+	clients := newClients(cfg)
 	t := &Transactor{
-		sender: sender{Config: cfg}, member: member,
-		output:   &clientProducer{client: cfg.Client, problems: cfg.Problems, id: id},
+		sender: sender{Config: cfg, clients: clients}, member: member,
+		output:   &clientProducer{clients: clients, problems: cfg.Problems, id: id},
 		offsets:  &offsetsProducer{client: cfg.Client, problems: cfg.Problems, id: id + "-offsets", timeout: timeout},
 		outcomes: make(chan outbox.Outcome, 1), failed: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	t.box = outbox.NewExactlyOnce(newHost(cfg, func(err error) bool { return t.failOn(problemSubject, err) }), timeout)
-	t.output.doubts.partitions = map[outputPartition]*doubt{}
-	t.sender.box, t.doubts = t.box, &t.output.doubts
+	t.sender.box = t.box
 	return t
 }
 
@@ -75,7 +75,7 @@ func (t *Transactor) Run(ctx context.Context) {
 		if o.Step.Kind != outbox.NoStep {
 			generation := t.generation
 			t.requests.Go(func() {
-				err := t.step(ctx, generation, o.Step)
+				err := t.step(ctx, generation, o.Step, o.Renew)
 				t.post(func(now time.Duration) {
 					if !t.failOn(fmt.Sprint(stepSubject, o.Step.Kind), err) {
 						t.box.Done(now, err)
@@ -115,6 +115,7 @@ func (t *Transactor) Close(ctx context.Context) {
 	// If these fail, the broker aborts later.
 	_ = t.output.abort(ctx)
 	_ = t.offsets.abort(ctx)
+	t.clients.close()
 }
 
 // failOn stops all work if err is fatal, and has the next Commit say so.
@@ -137,14 +138,14 @@ func fatalInTransaction(problems *fault.Board, subject string, err error) error 
 }
 
 // step makes one step's requests. It runs beside the loop.
-func (t *Transactor) step(ctx context.Context, generation group.Generation, step outbox.Step) error {
+func (t *Transactor) step(ctx context.Context, generation group.Generation, step outbox.Step, renew bool) error {
 	var p producer = t.output
 	if step.OffsetsOnly {
 		p = t.offsets
 	}
 	switch step.Kind {
 	case outbox.Begin:
-		return t.output.begin(ctx)
+		return t.output.begin(ctx, renew)
 	case outbox.SendOffsets:
 		return t.sendOffsets(ctx, p, generation, step.Commits)
 	case outbox.Commit:

@@ -1,0 +1,60 @@
+package output
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/fault"
+)
+
+// clients holds the client that writes. At first that is the group's own.
+//
+// A broker acknowledges a batch unwritten if it has seen its producer, epoch and
+// sequence number before. kgo uses numbers again after a write has failed in a
+// transaction, and after it was told to forget a topic. It has no call that takes a
+// new epoch, so a new client takes over instead.
+type clients struct {
+	group   *kgo.Client
+	another func() (*kgo.Client, error)
+	own     atomic.Pointer[kgo.Client] // nil until the first renewal
+	retired sync.WaitGroup
+	// failed is set by each write that fails.
+	failed atomic.Bool
+}
+
+func newClients(cfg Config) *clients { return &clients{group: cfg.Client, another: cfg.NewProducer} }
+
+func (c *clients) current() *kgo.Client {
+	if own := c.own.Load(); own != nil {
+		return own
+	}
+	return c.group
+}
+
+// renew replaces the client. The old one is closed once its writes are answered,
+// or when ctx ends. The error is fatal.
+func (c *clients) renew(ctx context.Context) error {
+	next, err := c.another()
+	if err != nil {
+		return &fault.Error{Err: fmt.Errorf("starting a new producer: %w", err), Fix: "start the process again"}
+	}
+	if old := c.own.Swap(next); old != nil {
+		c.retired.Go(func() {
+			_ = old.Flush(ctx) // closing fails what is left
+			old.Close()
+		})
+	}
+	return nil
+}
+
+// close closes every client but the group's. The context of each renewal has ended.
+func (c *clients) close() {
+	if own := c.own.Load(); own != nil {
+		own.Close()
+	}
+	c.retired.Wait()
+}
