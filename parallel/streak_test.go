@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -45,4 +46,34 @@ func TestAmongQuickCallsASlowOrFailingOneHoldsOnlyItsLane(t *testing.T) {
 			t.Fatalf("the context of offset %d still takes output", offset)
 		}
 	}
+}
+
+func TestQuickCallsAreAllMeasuredAtEachCollectionAndAfterRun(t *testing.T) {
+	parallel.CountAllCallsAsQuick(t)
+	const total = 1000
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		meters := newMetering()
+		wantMeasured := func(want float64) {
+			t.Helper()
+			r := meters.read(t)
+			wantIs(t, "successes", r.sum("sluice.attempts", "sluice.outcome=success", "messaging.destination.name="+topic), want)
+			wantIs(t, "durations", r.sum("messaging.process.duration"), want)
+			wantIs(t, "queue times", r.sum("sluice.queue.duration"), want)
+		}
+		release := make(chan struct{})
+		k.produce(keyed(0, total, total)...)
+		m := k.start(parallel.Config{MeterProvider: meters.provider, CommitInterval: 5 * time.Second, Handler: func(_ context.Context, r *kgo.Record) error {
+			if r.Offset == total-1 {
+				<-release
+			}
+			return nil
+		}})
+		m.awaitFinished(total - 1)
+		wantMeasured(total - 1)
+		close(release)
+		k.produce(keyed(0, total, total)...)
+		m.awaitFinished(2 * total)
+		must(t, m.stop())
+		wantMeasured(2 * total)
+	})
 }

@@ -58,6 +58,7 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 		return metric.WithAttributes(append(attrs, t.group)...)
 	}
 	registration, err := t.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		t.addTallies()
 		s := stats()
 		o.ObserveInt64(running, int64(s.Running), with())
 		o.ObserveInt64(limit, int64(s.Concurrency), with())
@@ -116,6 +117,7 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 		otel.Handle(err)
 	}
 	return func() {
+		t.addTallies()
 		if registration == nil {
 			return
 		}

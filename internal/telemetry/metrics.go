@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
 	"go.opentelemetry.io/otel/semconv/v1.44.0/messagingconv"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sluice/sluice/internal/engine"
 )
@@ -55,9 +56,31 @@ func (t *Telemetry) Called(ctx context.Context, call *engine.Call, origin time.T
 		return
 	}
 	topic := t.topic(call.Records[0].Topic)
-	t.duration.Record(ctx, (time.Since(origin) - started).Seconds(), topic.durations[outcome]...)
+	took := time.Since(origin) - started
+	t.duration.Record(ctx, took.Seconds(), topic.durations[outcome]...)
 	t.queued.Record(ctx, call.Queued.Seconds(), topic.plain...)
-	t.attempts.Add(ctx, 1, topic.attempts[outcome]...)
+	// A call with a sampled span may become an exemplar, for which the SDK needs its context.
+	if outcome == Success && took < briefCall && !trace.SpanContextFromContext(ctx).IsSampled() {
+		topic.tally.Add(1)
+	} else {
+		t.attempts.Add(ctx, 1, topic.attempts[outcome]...)
+	}
+}
+
+// briefCall is the length below which a success is first counted in its topic's tally,
+// which is much cheaper than the SDK. A call that outlives Run is never that brief.
+const briefCall = time.Millisecond
+
+// addTallies empties the tallies into the counter of attempts. That is done at each
+// collection and when Run ends, and also at each commit, since an SDK need not call
+// back if its views drop every observed instrument.
+func (t *Telemetry) addTallies() {
+	for _, known := range t.topics.Range {
+		topic := known.(*topic)
+		if n := topic.tally.Swap(0); n > 0 {
+			t.attempts.Add(context.Background(), n, topic.attempts[Success]...)
+		}
+	}
 }
 
 // Consumed counts records that were fetched.
@@ -72,6 +95,7 @@ func (t *Telemetry) DeadLettered(topic string) {
 
 // Committed counts a commit request.
 func (t *Telemetry) Committed(err error) {
+	t.addTallies()
 	outcome := Success
 	if err != nil {
 		outcome = Error

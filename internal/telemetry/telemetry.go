@@ -4,6 +4,7 @@ package telemetry
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -72,6 +73,8 @@ type topic struct {
 	plain       []metric.RecordOption
 	durations   [outcomes][]metric.RecordOption
 	attempts    [outcomes][]metric.AddOption
+	// tally counts the brief successes that the counter of attempts has yet to get.
+	tally atomic.Int64
 }
 
 // New builds the instruments. Their errors go to otel.Handle.
@@ -117,6 +120,6 @@ func (t *Telemetry) topic(name string) *topic {
 		built.durations[o] = []metric.RecordOption{metric.WithAttributes(attrs...)}
 		built.attempts[o] = []metric.AddOption{metric.WithAttributes(t.group, destination, outcomeKey.String(o.String()))}
 	}
-	t.topics.Store(name, built)
-	return built
+	known, _ := t.topics.LoadOrStore(name, built)
+	return known.(*topic)
 }
