@@ -17,6 +17,7 @@ func (e *Engine) Runnable() bool {
 // caller must Return every call that started.
 func (e *Engine) Start(now time.Duration, call *Call) bool {
 	e.now = now
+	e.takeBackStanding() // the clock may wait long for a processor while workers are busy
 	for e.gate.open(now) {
 		switch r := e.pick(); {
 		case r == nil:

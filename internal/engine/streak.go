@@ -33,6 +33,10 @@ const (
 	leastCredit  = -512
 	slowCost     = 64
 	standingCost = 512
+
+	// mostAbreast bounds how many partitions count when a route's pace is judged. Calls
+	// that are longer still gain little from a streak.
+	mostAbreast = 4
 )
 
 // streak is the records that a worker may go on with after its call.
@@ -41,7 +45,8 @@ type streak struct {
 	// taken the rest back. Nothing else here is written while the worker reads it.
 	begun   atomic.Int32
 	records []*kgo.Record
-	until   time.Duration
+	// fetchedAt is when they came, all in one fetch.
+	fetchedAt, until time.Duration
 
 	next int32 // the worker's own copy of begun
 	// The engine's own.
@@ -60,7 +65,7 @@ func (c *Call) Next(now time.Duration) bool {
 	if !c.HasNext() || now >= s.until || !s.begun.CompareAndSwap(s.next, s.next+1) {
 		return false
 	}
-	c.Records[0] = s.records[s.next]
+	c.Records[0], c.Queued = s.records[s.next], now-s.fetchedAt
 	s.next++
 	return true
 }
@@ -71,15 +76,28 @@ type credit int
 func (c *credit) add(n int) { *c = min(max(*c+credit(n), leastCredit), mostCredit) }
 
 // note counts so many calls, which together took that long.
-func (c *credit) note(calls int, took, quick time.Duration) {
+func (c *credit) note(calls int, took time.Duration, quick bool) {
 	switch {
-	case 0 < took && took < time.Duration(calls)*quick:
+	case quick:
 		c.add(calls)
 	case took < streakTime:
 		c.add(-calls)
 	default:
-		c.add(-slowCost)
+		c.add(-max(calls, slowCost))
 	}
+}
+
+// quick reports whether so many calls of r, which together took that long, were quick.
+// A streak leaves its partition one worker. So with few partitions, calls must be very
+// short for streaks to be faster than calls side by side, and with more they may be longer.
+func (e *Engine) quick(r *route, calls int, took time.Duration) bool {
+	abreast := r.turns.count
+	for _, call := range e.streaks {
+		if call.nodes[0].State.p.route == r {
+			abreast++
+		}
+	}
+	return 0 < took && took < time.Duration(calls*min(max(abreast, 1), mostAbreast))*e.cfg.QuickCall
 }
 
 // allowsStreak reports whether nothing would be asked or noted about the start of
@@ -115,6 +133,7 @@ func (e *Engine) offerStreak(p *partition, call *Call) {
 		return
 	}
 	s.out, s.until, p.lent = true, e.now+min(streakTime, e.gate.lease.Left(e.now)), true
+	s.fetchedAt = entries[0].Record.fetchedAt
 	s.begun.Store(0)
 	e.streaks = append(e.streaks, call)
 	e.mail.advanceBy(s.until)
@@ -180,7 +199,8 @@ func (e *Engine) endStreak(call *Call, result *Result) {
 	}
 	call.streak.reset()
 	if result.Failure == nil && len(result.Output) == 0 {
-		r.credit.note(calls, e.now-call.nodes[0].State.startedAt, e.cfg.QuickCall)
+		took := e.now - call.nodes[0].State.startedAt
+		r.credit.note(calls, took, e.quick(r, calls, took))
 		return
 	}
 	r.credit.add(-slowCost)
@@ -198,8 +218,12 @@ func (e *Engine) takeBackStreaks() {
 func (e *Engine) takeBackStanding() time.Duration {
 	for len(e.streaks) > 0 && e.streaks[0].streak.until <= e.now {
 		call := e.streaks[0]
-		r := call.nodes[0].State.p.route
-		r.credit.add(e.takeBack(call) - standingCost)
+		r, took := call.nodes[0].State.p.route, e.now-call.nodes[0].State.startedAt
+		begun := e.takeBack(call)
+		if !e.quick(r, begun, took) { // or else it was only too long for its time
+			begun -= standingCost
+		}
+		r.credit.add(begun)
 	}
 	if len(e.streaks) == 0 {
 		return Never

@@ -123,3 +123,87 @@ func TestAStreakGivesBackItsRoomInTheCompletedSet(t *testing.T) {
 	s.start(0, 1)
 	s.start(0, 2)
 }
+
+// goOn takes a call through so many more records of its streak.
+func (s *script) goOn(call *engine.Call, records int) {
+	s.t.Helper()
+	for range records {
+		if !call.Next(s.now) {
+			s.t.Fatalf("the streak ends at offset %d", call.Records[0].Offset)
+		}
+	}
+}
+
+func TestAStartTakesBackAStreakThatStandsStill(t *testing.T) {
+	s, _ := onStreak(t, nil)
+	s.now += ms
+	s.start(0, 2)
+}
+
+func TestEachRecordOfAStreakHasItsOwnQueueTime(t *testing.T) {
+	s, call := onStreak(t, nil)
+	s.succeed(call)
+	s.now += 30 * time.Microsecond
+	s.fetch(1, "a")
+	s.now += 20 * time.Microsecond
+	s.fetch(1, "bcd")
+	s.AllowStreaks()
+	s.start(0, 2)
+	call = s.start(1, 0)
+	s.now += 7 * time.Microsecond
+	if s.goOn(call, 1); call.Queued != 7*time.Microsecond {
+		t.Errorf("the record has queued for %v, want the 7µs since its fetch", call.Queued)
+	}
+}
+
+func TestEachSlowCallOfAStreakTakesAQuickOneToMakeUp(t *testing.T) {
+	for _, took := range []time.Duration{400 * time.Microsecond, time.Second} {
+		s, call := onStreak(t, nil)
+		s.fetch(0, strings.Repeat("abcdefghij", 20))
+		s.goOn(call, 89)
+		s.now += took
+		s.succeed(call)
+		quick := 0
+		for call = s.start(0, 91); !call.HasNext() && quick < 150; call = s.start(0, int64(91+quick)) {
+			s.now += 100
+			s.succeed(call)
+			quick++
+		}
+		if quick != 90 {
+			t.Errorf("after 90 calls that took %v, streaks form again after %d quick ones, want 90", took, quick)
+		}
+	}
+}
+
+func TestTheMorePartitionsHaveWorkTheLongerAQuickCallMayBe(t *testing.T) {
+	for _, c := range []struct {
+		partitions int32
+		took       time.Duration
+		want       bool
+	}{{1, 900, true}, {1, 1100, false}, {3, 2900, true}, {3, 3100, false}, {8, 3900, true}, {8, 4100, false}} {
+		s := newScript(t, func(cfg *engine.Config) { cfg.QuickCall = time.Microsecond })
+		for p := int32(2); p < 8; p++ {
+			s.activate(p)
+		}
+		s.commit()
+		for p := range c.partitions {
+			s.fetch(p, "abcdefghij")
+		}
+		call := s.start(0, 0)
+		s.now += c.took
+		s.succeed(call)
+		if s.Start(s.now, call); call.HasNext() != c.want {
+			t.Errorf("with work in %d partitions and a call of %v, a streak forms: %v", c.partitions, c.took, !c.want)
+		}
+	}
+}
+
+func TestAStreakOfQuickCallsThatRunsOutOfTimeIsFollowedByAnother(t *testing.T) {
+	s, call := onStreak(t, func(cfg *engine.Config) { cfg.QuickCall = 10 * time.Microsecond })
+	s.goOn(call, 80)
+	s.wait(500 * time.Microsecond)
+	s.succeed(call)
+	if !s.start(0, 82).HasNext() {
+		t.Error("no streak forms")
+	}
+}

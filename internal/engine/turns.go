@@ -4,6 +4,7 @@ package engine
 // call.
 type turns struct {
 	first, last *partition
+	count       int
 	// freed is the partition in which a finished record has just let a waiting one
 	// come first. A lane with a queue is the longest path through the work, so that
 	// partition gets an extra turn, once between its regular ones.
@@ -25,6 +26,7 @@ func (t *turns) offer(p *partition) {
 		return
 	}
 	p.place.waiting = true
+	t.count++
 	if t.first == nil {
 		t.first = p
 	} else {
@@ -36,6 +38,7 @@ func (t *turns) offer(p *partition) {
 // pop takes the first partition out of the line.
 func (t *turns) pop() *partition {
 	p := t.first
+	t.count--
 	t.first, p.place.next, p.place.waiting = p.place.next, nil, false
 	return p
 }
@@ -59,5 +62,6 @@ func (t *turns) giveBack(p *partition) {
 	if t.first == nil {
 		t.last = p
 	}
+	t.count++
 	t.first, p.place.next, p.place.waiting = p, t.first, true
 }
