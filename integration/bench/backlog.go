@@ -42,7 +42,7 @@ func (l *lab) newBacklog(ctx context.Context, spec workload.Spec) (*backlog, err
 }
 
 // sluice is a profiled trial of sluice. tune may be nil.
-func (b *backlog) sluice(tune func(*parallel.Config)) trial {
+func (b *backlog) sluice(tune func(*parallel.Config), opts ...kgo.Opt) trial {
 	return func(ctx context.Context) (o outcome, err error) {
 		var fetched fetchedBytes
 		var parked atomic.Int64
@@ -52,7 +52,7 @@ func (b *backlog) sluice(tune func(*parallel.Config)) trial {
 				if cfg.Logger = slog.New(parkings{cfg.Logger.Handler(), &parked}); tune != nil {
 					tune(cfg)
 				}
-			}, kgo.WithHooks(&fetched)))
+			}, append(opts, kgo.WithHooks(&fetched))...))
 			return err
 		})
 		o.parkings = parked.Load()

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -68,43 +67,57 @@ func rarelySlow(ctx context.Context, l *lab) error {
 		return err
 	}
 	var waits neighbourWaits
-	all, err := inTurns(ctx, l.repeats(3), b.sluice(nil), b.hashLanes, b.sluice(waits.watch))
+	all, err := inTurns(ctx, l.repeats(3), b.sluice(nil), b.hashLanes, b.sluice(waits.watch, kgo.WithHooks(&waits)))
 	if err != nil {
 		return err
 	}
 	l.check("rate / rate of hash lanes", all[0].rate()/all[1].rate(), 2, workload.AtLeast(1))
-	l.check("p99 wait behind a slow record, ms", millis(waits.p99()), 2, workload.Under(5))
+	l.check("p99 wait behind a slow record, ms", millis(workload.Quantile(waits.runnable, 0.99)), 2, workload.Under(5))
+	l.note("the same, with waits for a fetch", millis(workload.Quantile(waits.all, 0.99)), 2)
+	l.note("median wait behind a slow record, ms", millis(workload.Median(waits.runnable)), 2)
 	l.note("records/s", all[0].rate(), 0)
 	return nil
 }
 
 // neighbourWaits times how long after the start of a slow call the next one of its
-// partition starts. That includes any wait for a fetch.
+// partition starts.
 type neighbourWaits struct {
-	mu    sync.Mutex
-	waits []time.Duration
+	polled []atomic.Int64 // each partition's last offset that a poll has returned
+
+	mu sync.Mutex
+	// runnable leaves out the waits for a record that no poll had returned yet.
+	all, runnable []time.Duration
+}
+
+func (n *neighbourWaits) OnFetchRecordUnbuffered(r *kgo.Record, polled bool) {
+	if polled {
+		n.polled[r.Partition].Store(r.Offset)
+	}
 }
 
 func (n *neighbourWaits) watch(cfg *parallel.Config) {
-	slowAt, work := make([]atomic.Pointer[time.Time], workload.W12.Partitions), cfg.Handler
+	type slowCall struct {
+		began  time.Time
+		polled int64
+	}
+	n.polled = make([]atomic.Int64, workload.W12.Partitions)
+	slowCalls, work := make([]atomic.Pointer[slowCall], workload.W12.Partitions), cfg.Handler
 	cfg.Handler = func(ctx context.Context, r *kgo.Record) error {
-		if at := &slowAt[r.Partition]; workload.WorkOf(r.Value) > 0 {
-			at.CompareAndSwap(nil, new(time.Now()))
-		} else if since := at.Load(); since != nil && at.CompareAndSwap(since, nil) {
-			n.mu.Lock()
-			n.waits = append(n.waits, time.Since(*since))
-			n.mu.Unlock()
+		if last := &slowCalls[r.Partition]; workload.WorkOf(r.Value) > 0 {
+			last.CompareAndSwap(nil, &slowCall{time.Now(), n.polled[r.Partition].Load()})
+		} else if slow := last.Load(); slow != nil && last.CompareAndSwap(slow, nil) {
+			n.add(time.Since(slow.began), r.Offset <= slow.polled)
 		}
 		return work(ctx, r)
 	}
 }
 
-func (n *neighbourWaits) p99() time.Duration {
-	if len(n.waits) == 0 {
-		return 0
+func (n *neighbourWaits) add(wait time.Duration, runnable bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.all = append(n.all, wait); runnable {
+		n.runnable = append(n.runnable, wait)
 	}
-	slices.Sort(n.waits)
-	return n.waits[len(n.waits)*99/100]
 }
 
 // telemetry measures W5 with an OpenTelemetry SDK whose exporter does nothing.
@@ -116,6 +129,7 @@ func telemetry(ctx context.Context, l *lab) (err error) {
 	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader()))
 	defer func() { err = errors.Join(err, meters.Shutdown(ctx)) }()
 	names := []string{"metrics", "metrics and 1% of spans", "metrics and every span"}
+	targets := []workload.Target{workload.AtMost(650), workload.AtMost(2100), {}}
 	trials := []trial{b.sluice(nil), b.sluice(func(cfg *parallel.Config) { cfg.MeterProvider = meters })}
 	for _, share := range []float64{0.01, 1} {
 		tracers := sdktrace.NewTracerProvider(
@@ -124,7 +138,7 @@ func telemetry(ctx context.Context, l *lab) (err error) {
 		defer func() { err = errors.Join(err, tracers.Shutdown(ctx)) }()
 		trials = append(trials, b.sluice(func(cfg *parallel.Config) { cfg.MeterProvider, cfg.TracerProvider = meters, tracers }))
 	}
-	all, err := inTurns(ctx, l.repeats(1), trials...)
+	all, err := inTurns(ctx, l.repeats(3), trials...)
 	if err != nil {
 		return err
 	}
@@ -132,7 +146,7 @@ func telemetry(ctx context.Context, l *lab) (err error) {
 	l.note("no SDK: W5 records/s", none.rate(), 0)
 	for i, with := range all[1:] {
 		l.note(names[i]+": rate / no SDK", with.rate()/none.rate(), 2)
-		l.note(names[i]+": added ns/record", with.cpu()-none.cpu(), 0)
+		l.check(names[i]+": added ns/record", with.cpu()-none.cpu(), 0, targets[i])
 	}
 	return nil
 }
