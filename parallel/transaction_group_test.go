@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -198,5 +199,34 @@ func TestOutputOfALostPartitionLeavesNoTransactionOpen(t *testing.T) {
 		k.awaitCommit(0, 2)
 		must(t, m.stop())
 		k.wantOneReceiptEach(inputs)
+	})
+}
+
+// A rebalance refuses the offsets of an open transaction. The fault runs' judge relies on
+// the shape of the commit that follows.
+func TestAfterRefusedOffsetsTheLastCommitIsRepeatedBeforeTheResultsGoAgain(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		inputs := spelled("ab")
+		k.produce(inputs[0])
+		k.start(exactlyOnce(emitReceipt))
+		k.awaitCommit(0, 1)
+		var mu sync.Mutex
+		var offsets []int64
+		var sets []string
+		before := k.committed(0).Metadata
+		k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.IllegalGeneration, Count: -1, When: func(req kmsg.Request) bool {
+			mu.Lock()
+			defer mu.Unlock()
+			p := req.(*kmsg.TxnOffsetCommitRequest).Topics[0].Partitions[0]
+			offsets, sets = append(offsets, p.Offset), append(sets, *p.Metadata)
+			return len(offsets) == 1
+		}})
+		k.produce(inputs[1])
+		k.awaitCommit(0, 2)
+		k.wantValues(outTopic, "0", "1")
+		mu.Lock()
+		defer mu.Unlock()
+		wantSame(t, "offsets sent", slices.Compact(offsets), 2, 1, 2)
+		wantSame(t, "metadata of the commit between", sets[1:2], before)
 	})
 }

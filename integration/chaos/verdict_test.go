@@ -152,8 +152,12 @@ func (g *group) calls(log survivingLog) (calls []history.Call) {
 
 // commits reads the group's commits from the coordinator's own log, so that no
 // member's word is taken for them.
+//
+// After a rebalance has refused a transaction, sluice repeats its last commit to
+// learn whether results may go again. That one covers nothing new, and is left out.
 func (g *group) commits(log survivingLog) (commits []history.Commit) {
 	const lastOffsetKeyVersion = 1 // later ones are of other kinds of record
+	last := map[int32]kmsg.OffsetCommitValue{}
 	for _, r := range g.client.Read("__consumer_offsets") {
 		var key kmsg.OffsetCommitKey
 		if key.ReadFrom(r.Key) != nil || key.Version > lastOffsetKeyVersion || key.Group != g.Group {
@@ -161,6 +165,10 @@ func (g *group) commits(log survivingLog) (commits []history.Commit) {
 		}
 		var value kmsg.OffsetCommitValue
 		must(g.t, value.ReadFrom(r.Value))
+		before, known := last[key.Partition]
+		if last[key.Partition] = value; g.Transactional && known && before.Offset == value.Offset && before.Metadata == value.Metadata {
+			continue
+		}
 		commits = append(commits, history.Commit{
 			Topic: key.Topic, Partition: key.Partition, Next: log.reach(key.Partition, value.Offset, value.LeaderEpoch),
 			At: time.UnixMilli(value.CommitTimestamp + 1), // the broker rounds down
