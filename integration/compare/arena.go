@@ -18,9 +18,12 @@ import (
 type arena struct {
 	options
 	cluster  *workload.Cluster
-	jvm      *process // warmed up, or nil without the Java contender
-	setting  string   // the machine and the versions
+	driver   driver // unset without the Java contender
+	jvm      jvm
+	setting  string // the machine and the versions
 	progress io.Writer
+	// stuckBuffer is the best buffer on a workload with stuck keys, once one has run.
+	stuckBuffer int
 }
 
 // field is a workload that is ready to be run.
@@ -31,37 +34,49 @@ type field struct {
 }
 
 // contest runs one workload. The contenders take turns, and each round begins
-// with the next of them.
+// with the next of them. One that fails has that as its result, and runs no more.
 func (a *arena) contest(ctx context.Context, spec workload.Spec) (all results, err error) {
 	defer func() { err = errors.Join(err, a.cluster.Clear()) }()
+	taking := slices.DeleteFunc(slices.Clone(a.entrants), func(e entrant) bool { return !e.runs(spec) })
+	if len(taking) == 0 {
+		return nil, nil
+	}
 	f := field{plan: spec.Shrunk(a.shrink).Plan()}
 	if f.backlog, err = a.cluster.NewBacklog(ctx, f.plan); err != nil {
 		return nil, err
 	}
-	if a.jvm != nil {
-		if f.buffer, err = a.bestBuffer(ctx, f); err != nil {
-			return nil, err
-		}
-	}
-	taking := slices.DeleteFunc(slices.Clone(a.entrants), func(e entrant) bool { return e.yardstick && spec.Work != nil })
 	for _, e := range taking {
 		r := result{Workload: spec.Name, Contender: e.name, Setting: a.setting, Date: time.Now().Format(time.DateOnly)}
 		if e.isJava() {
+			if f.buffer, err = a.bestBuffer(ctx, f); err != nil {
+				return nil, err
+			}
 			r.Tuning = describeBuffer(f.buffer)
 		}
 		all = append(all, r)
 	}
-	for round := range a.runs {
+	rounds := a.runs
+	if spec.Trouble != nil {
+		rounds = a.troubleRuns
+	}
+	for round := range rounds {
 		for turn := range taking {
 			i := (round + turn) % len(taking)
+			if all[i].Failure != "" {
+				continue
+			}
 			began := time.Now()
 			s, err := a.once(ctx, f, taking[i])
-			if err != nil {
-				return nil, fmt.Errorf("%s on %s: %w", taking[i].name, spec.Name, err)
+			outcome := fmt.Sprintf("%9s records/s", number(s.Rate))
+			if failed, ok := errors.AsType[*failure](err); ok {
+				all[i].Failure, outcome = failed.what, failed.Error()
+			} else if err != nil {
+				return nil, fmt.Errorf("%s: %w", taking[i].name, err)
+			} else {
+				all[i].Runs = append(all[i].Runs, s)
 			}
-			all[i].Runs = append(all[i].Runs, s)
-			fmt.Fprintf(a.progress, "%-8s run %d of %d  %-17s %9s records/s  (%.0f s)\n",
-				spec.Name, round+1, a.runs, taking[i].name, number(s.Rate), time.Since(began).Seconds())
+			fmt.Fprintf(a.progress, "%-8s run %d of %d  %-17s %s  (%.0f s)\n",
+				spec.Name, round+1, rounds, taking[i].name, outcome, time.Since(began).Seconds())
 		}
 	}
 	return all, nil
@@ -69,21 +84,26 @@ func (a *arena) contest(ctx context.Context, spec workload.Spec) (all results, e
 
 // once makes one run in a fresh group, and but for the JVM in a fresh process.
 func (a *arena) once(ctx context.Context, f field, e entrant) (_ sample, err error) {
-	p := a.jvm
-	if !e.isJava() {
-		if p, err = startGo(e); err != nil {
-			return sample{}, err
-		}
+	var p *process
+	if e.isJava() {
+		p, err = a.warmJVM(ctx, f.plan.Spec)
+	} else if p, err = startGo(e); err == nil {
 		defer p.Kill()
+	}
+	if err != nil {
+		return sample{}, err
 	}
 	p.forgetPeak()
 	var trace workload.Trace
 	var waits []time.Duration
 	job := contender.NewJob(a.cluster, f.backlog, f.plan.Spec, a.limit)
 	job.Buffer = f.buffer
-	if f.plan.Load > 0 {
+	switch {
+	case f.plan.Trouble != nil:
+		return a.inTrouble(ctx, p, f, job)
+	case f.plan.Load > 0:
 		trace, waits, err = a.fed(ctx, p, f.plan, job)
-	} else {
+	default:
 		if e.steady {
 			job.Limit /= 5
 		}
@@ -92,14 +112,9 @@ func (a *arena) once(ctx context.Context, f field, e entrant) (_ sample, err err
 	if err != nil {
 		return sample{}, err
 	}
-	figures := f.plan.Measure(trace)
-	return sample{
-		Rate: figures.Rate, Efficiency: figures.Efficiency,
-		WaitMillis: workload.Quantile(waits, 0.99).Seconds() * 1e3,
-		CPUMicros:  figures.CPUPerRecord.Seconds() * 1e6, PeakMiB: p.peakMiB(),
-		Violations: figures.Violations, Repeats: figures.Repeats, Restarts: trace.Restarts,
-		Handled: figures.Handled, Cut: figures.Cut,
-	}, nil
+	s := newSample(f.plan, trace, p.peakMiB())
+	s.WaitMillis = workload.Quantile(waits, 0.99).Seconds() * 1e3
+	return s, nil
 }
 
 // fed runs job on an empty topic instead, which is fed once p has joined its group. It

@@ -32,12 +32,16 @@ func sans(size vg.Length) font.Font {
 
 // saveChart draws a panel for each workload, each on a scale of its own.
 func saveChart(path string, all results) error {
-	specs := all.workloads()
+	return savePanels(path, all, all.workloads(), panelWidth, panelHeight, panel)
+}
+
+// savePanels writes an SVG file with a panel of that size for each of specs.
+func savePanels(path string, all results, specs []workload.Spec, width, height vg.Length, panel func(results, workload.Spec) (*plot.Plot, error)) error {
 	tiles := draw.Tiles{
 		Cols: min(chartColumns, len(specs)), Rows: (len(specs) + chartColumns - 1) / chartColumns,
 		PadX: 14, PadY: 18, PadTop: 10, PadBottom: 10, PadLeft: 10, PadRight: 10,
 	}
-	svg := vgsvg.New(panelWidth*vg.Length(tiles.Cols), panelHeight*vg.Length(tiles.Rows))
+	svg := vgsvg.New(width*vg.Length(tiles.Cols), height*vg.Length(tiles.Rows))
 	canvas := draw.New(svg)
 	canvas.SetColor(color.White) // or the text would vanish on a dark page
 	canvas.Fill(canvas.Path())
@@ -60,6 +64,9 @@ func panel(all results, spec workload.Spec) (*plot.Plot, error) {
 	shown, unit := figure(rate), "records/s"
 	if spec.Load > 0 {
 		shown, unit = wait, "p99 wait in ms, lower is better"
+	} else if spec.Trouble != nil {
+		bar := views[spec.Trouble.Kind].bar
+		shown, unit = bar.figure, bar.name
 	}
 	p := plot.New()
 	p.Title.Text = spec.Name + ", " + spec.About + ": " + unit
@@ -74,6 +81,10 @@ func panel(all results, spec workload.Spec) (*plot.Plot, error) {
 	var longest float64
 	for e, r := range all.on(spec) {
 		y, median, most := float64(len(names)), r.median(shown), r.most(shown)
+		least := r.least(shown)
+		if len(r.Runs) == 0 {
+			least, median, most = 0, 0, 0
+		}
 		bar, err := plotter.NewBarChart(plotter.Values{median}, 13)
 		if err != nil {
 			return nil, err
@@ -85,7 +96,7 @@ func panel(all results, spec workload.Spec) (*plot.Plot, error) {
 		p.Add(bar)
 		names, longest = append(names, e.title), max(longest, most)
 		whiskers.XYs = append(whiskers.XYs, plotter.XY{X: median, Y: y})
-		whiskers.XErrors = append(whiskers.XErrors, struct{ Low, High float64 }{median - r.least(shown), most - median})
+		whiskers.XErrors = append(whiskers.XErrors, struct{ Low, High float64 }{median - least, most - median})
 		labels.XYs = append(labels.XYs, plotter.XY{X: most, Y: y})
 		labels.Labels = append(labels.Labels, barLabel(spec, r, median))
 	}
@@ -109,12 +120,14 @@ func panel(all results, spec workload.Spec) (*plot.Plot, error) {
 	p.Y.Scale = plot.InvertedScale{Normalizer: p.Y.Scale}
 	p.Y.Min, p.Y.Max = -0.5, float64(len(names))-0.5
 	p.HideX()
-	p.X.Min, p.X.Max = 0, longest*1.05
+	p.X.Min, p.X.Max = 0, max(longest*1.05, 1)
 	return p, nil
 }
 
 func barLabel(spec workload.Spec, r result, median float64) string {
 	switch {
+	case len(r.Runs) == 0:
+		return r.Failure
 	case spec.Restarts > 0:
 		return number(median) + "; " + number(r.most(repeats)) + " repeats"
 	case spec.Load > 0 && r.wasCut():

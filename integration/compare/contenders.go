@@ -8,8 +8,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 
 	"github.com/sluice/sluice/integration/internal/contender"
+	"github.com/sluice/sluice/integration/internal/workload"
 )
 
 // The names of the contenders, in flags and in the results file.
@@ -19,6 +21,7 @@ const (
 	hashLanes        = "hash-lanes"
 	perPartition     = "per-partition"
 	plainPoll        = "poll"
+	shareGroup       = "share-group"
 )
 
 // entrant is a contender as the comparison knows it.
@@ -26,8 +29,9 @@ type entrant struct {
 	name, title string
 	// member is nil for the one that the Java driver runs.
 	member contender.Member
-	// yardstick marks one that runs no handlers in parallel. It takes part only
-	// where the handler is empty, and is nobody's rival.
+	// only says which workloads it takes part in. With nil it runs all.
+	only func(workload.Spec) bool
+	// yardstick marks one that runs no handlers in parallel, and is nobody's rival.
 	yardstick bool
 	// steady marks one whose rate is plain to see early on, and so low that on
 	// a backlog it is cut off at a fifth of the limit.
@@ -38,9 +42,20 @@ var entrants = []entrant{
 	{name: sluice, title: "sluice", member: contender.Sluice(nil)},
 	{name: parallelConsumer, title: "Parallel Consumer"},
 	{name: hashLanes, title: "Hash lanes", member: contender.HashLanes},
-	{name: perPartition, title: "Goroutine per partition", member: contender.PerPartition, steady: true},
-	{name: plainPoll, title: "Plain PollFetches", member: contender.Poll, yardstick: true},
+	{name: perPartition, title: "Goroutine per partition", member: contender.PerPartition, steady: true, only: hasNoTrouble},
+	{name: shareGroup, title: "Share group, unordered", member: contender.ShareGroup, only: among(workload.W2, workload.W5, workload.W12)},
+	{name: plainPoll, title: "Plain PollFetches", member: contender.Poll, yardstick: true, only: among(workload.W5)},
 }
+
+func hasNoTrouble(spec workload.Spec) bool { return spec.Trouble == nil }
+
+func among(specs ...workload.Spec) func(workload.Spec) bool {
+	return func(spec workload.Spec) bool {
+		return slices.ContainsFunc(specs, func(s workload.Spec) bool { return s.Name == spec.Name })
+	}
+}
+
+func (e entrant) runs(spec workload.Spec) bool { return e.only == nil || e.only(spec) }
 
 func (e entrant) isJava() bool { return e.member == nil }
 

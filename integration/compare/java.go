@@ -16,11 +16,16 @@ const parallelConsumerVersion = "0.5.3.3"
 //go:embed java
 var javaSources embed.FS
 
-// buildDriver compiles the Java driver in dir. It returns the command that runs
-// it, and the JVM's name.
-func buildDriver(ctx context.Context, dir string) (driver *exec.Cmd, jvm string, err error) {
+// driver is the compiled Java driver.
+type driver struct {
+	classpath string
+	java      string // the JVM's name and version
+}
+
+// buildDriver compiles the Java driver in dir.
+func buildDriver(ctx context.Context, dir string) (_ driver, err error) {
 	if err := os.CopyFS(dir, javaSources); err != nil {
-		return nil, "", err
+		return driver{}, err
 	}
 	dir = filepath.Join(dir, "java")
 	classpath := dir + string(filepath.ListSeparator) + filepath.Join(dir, "jars", "*")
@@ -39,16 +44,20 @@ func buildDriver(ctx context.Context, dir string) (driver *exec.Cmd, jvm string,
 			if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 				output = append(output, exit.Stderr...)
 			}
-			return nil, "", fmt.Errorf("building the Java driver, which needs Maven and a JDK of version 17 or later: %s: %w\n%s", step[0], err, output)
+			return driver{}, fmt.Errorf("building the Java driver, which needs Maven and a JDK of version 17 or later: %s: %w\n%s", step[0], err, output)
 		}
 	}
-	jvm, _, _ = strings.Cut(string(output), "\n")
+	java, _, _ := strings.Cut(string(output), "\n")
+	return driver{classpath, java}, nil
+}
+
+func (d driver) command(heapMiB int) *exec.Cmd {
 	return exec.Command("java",
-		// Left to itself, the JVM would grow its heap to suit the machine rather
-		// than the work, and its peak memory would say little.
-		"-Xmx512m",
-		"-XX:-UsePerfData", // a killed JVM would leave its file behind
+		fmt.Sprintf("-Xmx%dm", heapMiB),
+		"-XX:+ExitOnOutOfMemoryError",  // or it would linger with some of its threads dead
+		"-XX:+DisplayVMOutputToStderr", // where it then says so, since traces go to the standard output
+		"-XX:-UsePerfData",             // a killed JVM would leave its file behind
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
-		"-cp", classpath, "Driver",
-	), jvm, nil
+		"-cp", d.classpath, "Driver",
+	)
 }

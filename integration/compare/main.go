@@ -1,5 +1,5 @@
 // Compare runs sluice and other consumers over the same workloads on real Apache
-// Kafka, and rewrites the results, tables and chart of docs/comparison.md, which
+// Kafka, and rewrites the results, tables and charts of docs/comparison.md, which
 // describes the method.
 //
 //	go run ./integration/compare
@@ -25,19 +25,21 @@ import (
 
 // The published folder, and the files that are kept in it.
 const (
-	docsDir     = "docs"
-	pageFile    = "comparison.md"
-	chartFile   = "comparison.svg"
-	resultsFile = "comparison.json"
+	docsDir      = "docs"
+	pageFile     = "comparison.md"
+	chartFile    = "comparison.svg"
+	timelineFile = "comparison-stuck.svg"
+	resultsFile  = "comparison.json"
 )
 
 type options struct {
-	specs        []workload.Spec
-	entrants     []entrant
-	runs, shrink int
-	limit        time.Duration
-	dir          string
-	redraw       bool
+	specs             []workload.Spec
+	entrants          []entrant
+	runs, troubleRuns int
+	shrink            int
+	limit             time.Duration
+	dir               string
+	redraw            bool
 }
 
 func main() {
@@ -53,19 +55,22 @@ func main() {
 
 func parse(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("compare", flag.ExitOnError)
-	specs := flags.String("run", "", "the workloads to run, with commas: W1 to W7 (default all); the results of the others are kept")
-	names := flags.String("contenders", "", "the contenders to run, with commas: sluice, parallel-consumer, hash-lanes, per-partition, poll (default all)")
-	flags.IntVar(&o.runs, "runs", 3, "runs of each contender on each workload")
-	flags.DurationVar(&o.limit, "limit", 12*time.Second, "cut a run off after this long")
+	specs := flags.String("run", "", "the workloads to run, with commas: W1 to W12 (default all); the results of the others are kept")
+	names := flags.String("contenders", "", "the contenders to run, with commas: sluice, parallel-consumer, hash-lanes, per-partition, share-group, poll (default all)")
+	flags.IntVar(&o.runs, "runs", 3, "runs of each contender on each workload without trouble")
+	flags.IntVar(&o.troubleRuns, "trouble-runs", 1, "runs of each contender on each of W8 to W11")
+	flags.DurationVar(&o.limit, "limit", 12*time.Second, "cut a run without trouble off after this long")
 	flags.IntVar(&o.shrink, "shrink", 1, "divide the workloads by this, for a quick trial; needs a -dir of its own")
-	flags.StringVar(&o.dir, "dir", docsDir, "the `folder` of the page, the chart and the results")
-	flags.BoolVar(&o.redraw, "redraw", false, "run nothing, and rewrite the page and the chart from the results")
+	flags.StringVar(&o.dir, "dir", docsDir, "the `folder` of the page, the charts and the results")
+	flags.BoolVar(&o.redraw, "redraw", false, "run nothing, and rewrite the page and the charts from the results")
 	_ = flags.Parse(args) // exits on an error
 	switch {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q; pick workloads with -run", flags.Arg(0))
 	case o.runs < 1:
 		return o, fmt.Errorf("-runs is %d, want 1 or more", o.runs)
+	case o.troubleRuns < 1:
+		return o, fmt.Errorf("-trouble-runs is %d, want 1 or more", o.troubleRuns)
 	case o.limit <= 0 || o.limit > 10*time.Minute:
 		return o, fmt.Errorf("-limit is %v, want more than 0 and at most 10m", o.limit)
 	case o.shrink < 1:
@@ -97,16 +102,19 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	if !o.redraw {
 		err := withArena(ctx, o, out, func(a *arena) error {
+			// A workload that cannot be run loses only itself.
+			var errs []error
 			for _, spec := range o.specs {
 				newer, err := a.contest(ctx, spec)
 				if err != nil {
-					return err
+					fmt.Fprintf(out, "%-8s %v\n", spec.Name, err)
+					errs = append(errs, fmt.Errorf("%s: %w", spec.Name, err))
 				}
-				if all, err = publish(o.dir, newer); err != nil {
-					return err
+				if all, err = publish(o.dir, newer); err != nil || ctx.Err() != nil {
+					return errors.Join(append(errs, err, ctx.Err())...)
 				}
 			}
-			return nil
+			return errors.Join(errs...)
 		})
 		if err != nil {
 			return err
@@ -125,7 +133,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 }
 
 // publish merges newer into the results in dir, and rewrites the page and the
-// chart from them, if there are any.
+// charts from them, if there are any.
 func publish(dir string, newer results) (results, error) {
 	all, err := loadResults(filepath.Join(dir, resultsFile))
 	if err != nil {
@@ -139,5 +147,6 @@ func publish(dir string, newer results) (results, error) {
 		all.save(filepath.Join(dir, resultsFile)),
 		text.save(filepath.Join(dir, pageFile), all),
 		saveChart(filepath.Join(dir, chartFile), all),
+		saveTimeline(filepath.Join(dir, timelineFile), all),
 	)
 }

@@ -15,7 +15,13 @@ import (
 	"github.com/sluice/sluice/integration/internal/workload"
 )
 
+// crashEnv names a contender whose process ends as soon as it has started.
+const crashEnv = "SLUICE_COMPARE_CRASH"
+
 func TestMain(m *testing.M) {
+	if name := os.Getenv(contenderEnv); name != "" && name == os.Getenv(crashEnv) {
+		os.Exit(1)
+	}
 	serveIfContender()
 	os.Exit(m.Run())
 }
@@ -36,7 +42,9 @@ func write(t *testing.T, dir, name, content string) {
 	}
 }
 
-func TestGoContendersRunEveryKindOfWorkload(t *testing.T) {
+// runOnKfake runs the comparison, and returns its folder.
+func runOnKfake(t *testing.T, args string) string {
+	t.Helper()
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
 	if err != nil {
 		t.Fatal(err)
@@ -44,17 +52,23 @@ func TestGoContendersRunEveryKindOfWorkload(t *testing.T) {
 	defer cluster.Close()
 	t.Setenv(kafka.BrokersEnv, cluster.ListenAddrs()[0])
 	dir := t.TempDir()
-	args := "-run w4,w5,w6,w7 -contenders sluice,hash-lanes,per-partition,poll -runs 1 -shrink 500 -limit 1m -dir"
-	if err := run(t.Context(), append(strings.Fields(args), dir), io.Discard); err != nil {
+	if err := run(t.Context(), append(strings.Fields(args), "-dir", dir), io.Discard); err != nil {
 		t.Fatal(err)
 	}
+	return dir
+}
 
+func TestGoContendersRunEveryKindOfWorkload(t *testing.T) {
+	dir := runOnKfake(t, "-run w4,w5,w6,w7 -contenders sluice,hash-lanes,per-partition,poll -runs 1 -shrink 500 -limit 1m")
 	all, err := loadResults(filepath.Join(dir, resultsFile))
 	if err != nil || len(all) != 4*3+1 {
 		t.Fatalf("got %d results, %v; want three for each workload, and the plain poll on W5", len(all), err)
 	}
 	for _, spec := range all.workloads() {
 		for e, r := range all.on(spec) {
+			if len(r.Runs) != 1 {
+				t.Fatalf("%s on %s: %+v", e.name, spec.Name, r)
+			}
 			s := r.Runs[0]
 			mayRepeat := spec.Restarts > 0 && e.name != sluice
 			if s.Handled != spec.Shrunk(500).Records || s.Rate <= 0 || s.CPUMicros <= 0 || s.Violations > 0 ||
@@ -129,9 +143,10 @@ func TestTargetsAreMetMissedOrNotMeasured(t *testing.T) {
 
 func TestBadInputIsNamedBeforeAnythingRuns(t *testing.T) {
 	for _, c := range []struct{ args, file, want string }{
-		{args: "-run w8", want: `"w8" is unknown`},
+		{args: "-run w13", want: `"w13" is unknown`},
 		{args: "-contenders decaton", want: `"decaton" is unknown, want some of sluice`},
 		{args: "-runs 0", want: "-runs is 0"},
+		{args: "-trouble-runs 0", want: "-trouble-runs is 0"},
 		{args: "-limit 0", want: "-limit is 0s"},
 		{args: "-shrink 10 -dir docs/", want: "would overwrite the published figures"},
 		{args: "-dir missing", want: "no folder"},

@@ -42,11 +42,19 @@ func loadPage(path string) (page, error) {
 
 func (p page) save(path string, all results) error {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s%s\n\n![Each contender's records per second on each workload; on W6, its p99 wait](%s)\n\n", p.before, beginMarker, chartFile)
+	fmt.Fprintf(&b, "%s%s\n\n![Each contender's main figure on each workload](%s)\n\n", p.before, beginMarker, chartFile)
+	if len(all.stuckWorkloads()) > 0 {
+		fmt.Fprintf(&b, "![Healthy records finished over time, while keys are stuck and after they recover](%s)\n\n", timelineFile)
+	}
 	writeSettings(&b, all)
 	writeGoals(&b, all.goals())
 	for _, spec := range all.workloads() {
-		writeWorkload(&b, all, spec)
+		fmt.Fprintf(&b, "### %s: %s\n\n", spec.Name, spec.About)
+		if spec.Trouble != nil {
+			writeHarm(&b, all, spec)
+		} else {
+			writeSpeed(&b, all, spec)
+		}
 	}
 	b.WriteString(endMarker + p.after)
 	return os.WriteFile(path, []byte(b.String()), 0o644)
@@ -57,6 +65,9 @@ func writeSettings(b *strings.Builder, all results) {
 	var settings []string
 	measured := map[string][]string{}
 	for _, r := range all {
+		if r.Failure != "" {
+			continue // it has fewer runs, as its row says
+		}
 		setting := fmt.Sprintf("%s, runs: %d; %s", r.Date, len(r.Runs), r.Setting)
 		if measured[setting] == nil {
 			settings = append(settings, setting)
@@ -83,34 +94,65 @@ func writeGoals(b *strings.Builder, goals []goal) {
 	b.WriteString("\n")
 }
 
-func writeWorkload(b *strings.Builder, all results, spec workload.Spec) {
-	fmt.Fprintf(b, "### %s: %s\n\n", spec.Name, spec.About)
+func writeSpeed(b *strings.Builder, all results, spec workload.Spec) {
 	b.WriteString("| Contender | Records/s | Spread | Efficiency | p99 wait, ms | CPU, µs/record | Peak RSS, MiB | Order violations | Repeats |\n")
 	b.WriteString("|---|--:|--:|--:|--:|--:|--:|--:|--:|\n")
 	for e, r := range all.on(spec) {
-		var remarks []string
-		waited := measured(r.median(wait))
-		if spec.Load > 0 {
-			waited += " (" + number(r.least(wait)) + " to " + number(r.most(wait)) + ")"
+		waited, spread := measured(r.median(wait)), "-"
+		if len(r.Runs) > 0 {
+			spread = fmt.Sprintf("%.1f%%", 100*r.spread(rate)/r.median(rate))
+			if spec.Load > 0 {
+				waited += " (" + number(r.least(wait)) + " to " + number(r.most(wait)) + ")"
+			}
 		}
-		if r.Tuning != "" {
-			remarks = append(remarks, r.Tuning)
-		}
-		if r.wasCut() {
-			remarks = append(remarks, "cut off")
-		}
-		if made := r.least(restarts); made < float64(spec.Restarts) {
-			remarks = append(remarks, "restarts: "+number(made))
-		}
-		title := e.title
-		if remarks != nil {
-			title += " (" + strings.Join(remarks, "; ") + ")"
-		}
-		writeRow(b, title, number(r.median(rate)), fmt.Sprintf("%.1f%%", 100*r.spread(rate)/r.median(rate)),
+		writeRow(b, rowTitle(e, r, spec), number(r.median(rate)), spread,
 			measured(r.median(efficiency)), waited, number(r.median(cpu)), measured(r.median(peak)),
 			number(r.most(violations)), number(r.most(repeats)))
 	}
 	b.WriteString("\n")
+}
+
+func writeHarm(b *strings.Builder, all results, spec workload.Spec) {
+	columns := views[spec.Trouble.Kind].columns
+	head := []string{"Contender"}
+	for _, c := range columns {
+		head = append(head, c.name)
+	}
+	head = append(head, "Peak RSS, MiB", "Order violations", "Repeats")
+	writeRow(b, head...)
+	b.WriteString("|---|" + strings.Repeat("--:|", len(head)-1) + "\n")
+	for e, r := range all.on(spec) {
+		cells := []string{rowTitle(e, r, spec)}
+		for _, c := range columns {
+			cells = append(cells, number(r.median(c.figure)))
+		}
+		writeRow(b, append(cells, measured(r.median(peak)), number(r.most(violations)), number(r.most(repeats)))...)
+	}
+	b.WriteString("\n")
+}
+
+// rowTitle is the contender's title, with what the reader must know of its runs.
+func rowTitle(e entrant, r result, spec workload.Spec) string {
+	var remarks []string
+	if r.Tuning != "" {
+		remarks = append(remarks, r.Tuning)
+	}
+	if e.isJava() && spec.Trouble != nil && spec.Trouble.MaxAttempts > 0 {
+		remarks = append(remarks, "with a breaker in its handler")
+	}
+	if r.wasCut() && spec.Trouble == nil {
+		remarks = append(remarks, "cut off")
+	}
+	if made := r.least(restarts); made < float64(spec.Restarts) {
+		remarks = append(remarks, "restarts: "+number(made))
+	}
+	if r.Failure != "" {
+		remarks = append(remarks, fmt.Sprintf("%s in run %d", r.Failure, len(r.Runs)+1))
+	}
+	if remarks == nil {
+		return e.title
+	}
+	return e.title + " (" + strings.Join(remarks, "; ") + ")"
 }
 
 func writeRow(b *strings.Builder, cells ...string) {
@@ -131,6 +173,8 @@ func number(v float64) string {
 	switch {
 	case math.IsNaN(v):
 		return "-"
+	case math.IsInf(v, 1):
+		return "not by the cut"
 	case v == math.Trunc(v):
 	case v < 1:
 		decimals = 3

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -19,7 +18,7 @@ import (
 )
 
 // stuckAfter is how long past its limit a job may take to be answered.
-const stuckAfter = 90 * time.Second
+const stuckAfter = 45 * time.Second
 
 // logTail is how many bytes of a failed process's log are shown.
 const logTail = 4000
@@ -33,7 +32,8 @@ type process struct {
 	out *bufio.Reader
 	// log is shown only after a failure, since Parallel Consumer prints stack
 	// traces even as it closes cleanly. It may be read once the process has ended.
-	log *bytes.Buffer
+	log      *bytes.Buffer
+	patience time.Duration // stuckAfter, but for tests
 }
 
 func startProcess(cmd *exec.Cmd) (*process, error) {
@@ -51,26 +51,51 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &process{started, cmd.Process.Pid, in, bufio.NewReader(out), &log}, nil
+	return &process{started, cmd.Process.Pid, in, bufio.NewReader(out), &log, stuckAfter}, nil
 }
 
-// do has the process run job. It kills the process if that fails or ctx ends.
+// failure is a contender's own: its process died, or did not answer in time.
+type failure struct {
+	what   string // in a few words, for the page
+	detail string
+}
+
+func (f *failure) Error() string { return f.what + ": " + f.detail }
+
+// do has the process run job. It kills the process if ctx ends, or if the job
+// fails, and then the error is a *failure.
 func (p *process) do(ctx context.Context, job contender.Job) (workload.Trace, error) {
-	patience := job.Limit + stuckAfter
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no answer in %v", patience))
+	patient, cancel := context.WithTimeout(ctx, job.Limit+p.patience)
 	defer cancel()
-	defer context.AfterFunc(ctx, p.Kill)()
+	defer context.AfterFunc(patient, p.Kill)()
 	var trace workload.Trace
 	err := json.NewEncoder(p.in).Encode(job)
 	if err == nil {
 		trace, err = workload.ReadTrace(p.out, job.Records)
 	}
-	if err != nil {
-		p.Kill()
-		log := p.log.Bytes()
-		return trace, fmt.Errorf("%w\n%s", cmp.Or(context.Cause(ctx), err), log[max(0, len(log)-logTail):])
+	if err == nil {
+		return trace, nil
 	}
-	return trace, nil
+	p.Kill()
+	log, what := p.log.Bytes(), "crashed"
+	switch {
+	case ctx.Err() != nil:
+		return trace, context.Cause(ctx)
+	case bytes.Contains(log, []byte("OutOfMemoryError")):
+		what = "ran out of memory"
+	case patient.Err() != nil:
+		what = "stalled"
+	}
+	return trace, &failure{what, fmt.Sprintf("%v\n%s", err, log[max(0, len(log)-logTail):])}
+}
+
+func (p *process) hasEnded() bool {
+	select {
+	case <-p.Done():
+		return true
+	default:
+		return false
+	}
 }
 
 // forgetPeak makes peakMiB start again from what is resident now.

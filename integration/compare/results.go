@@ -25,6 +25,17 @@ type sample struct {
 	Restarts   int     `json:"restarts,omitzero"`
 	Handled    int     `json:"handled"`
 	Cut        bool    `json:"cut_off,omitzero"`
+	Harm       harm    `json:"harm,omitzero"`
+}
+
+func newSample(plan *workload.Plan, trace workload.Trace, peakMiB float64) sample {
+	figures := plan.Measure(trace)
+	return sample{
+		Rate: figures.Rate, Efficiency: figures.Efficiency,
+		CPUMicros: figures.CPUPerRecord.Seconds() * 1e6, PeakMiB: peakMiB,
+		Violations: figures.Violations, Repeats: figures.Repeats, Restarts: trace.Restarts,
+		Handled: figures.Handled, Cut: figures.Cut,
+	}
 }
 
 // figure reads one column of a sample.
@@ -47,7 +58,11 @@ type result struct {
 	Setting   string   `json:"setting"`
 	Tuning    string   `json:"tuning,omitzero"`
 	Runs      []sample `json:"runs"`
+	// Failure is how the run after those ended, if the contender failed in it.
+	Failure string `json:"failure,omitzero"`
 }
+
+func (r result) tookPart() bool { return len(r.Runs) > 0 || r.Failure != "" }
 
 // quantile is NaN without runs, and so is whatever is worked out from it.
 func (r result) quantile(f figure, q float64) float64 {
@@ -87,7 +102,7 @@ func (all results) of(spec workload.Spec, contender string) result {
 func (all results) on(spec workload.Spec) iter.Seq2[entrant, result] {
 	return func(yield func(entrant, result) bool) {
 		for _, e := range entrants {
-			if r := all.of(spec, e.name); len(r.Runs) > 0 && !yield(e, r) {
+			if r := all.of(spec, e.name); r.tookPart() && !yield(e, r) {
 				return
 			}
 		}
@@ -97,7 +112,7 @@ func (all results) on(spec workload.Spec) iter.Seq2[entrant, result] {
 // workloads lists those that anybody has run.
 func (all results) workloads() []workload.Spec {
 	return slices.DeleteFunc(workload.All(), func(spec workload.Spec) bool {
-		return !slices.ContainsFunc(all, func(r result) bool { return r.Workload == spec.Name && len(r.Runs) > 0 })
+		return !slices.ContainsFunc(all, func(r result) bool { return r.Workload == spec.Name && r.tookPart() })
 	})
 }
 

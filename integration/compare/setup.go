@@ -14,7 +14,19 @@ import (
 	"github.com/sluice/sluice/integration/internal/workload"
 )
 
-// withArena starts the Java driver and Kafka, as far as they are needed, and
+// shareSettings let one broker serve share groups, with the most locks that Kafka
+// allows, and let a member join one quickly.
+var shareSettings = map[string]string{
+	"share.coordinator.state.topic.replication.factor": "1",
+	"share.coordinator.state.topic.min.isr":            "1",
+	"share.coordinator.state.topic.num.partitions":     "3",
+	"group.share.partition.max.record.locks":           "10000",
+	"group.share.max.partition.max.record.locks":       "10000",
+	"group.share.heartbeat.interval.ms":                "500",
+	"group.share.min.heartbeat.interval.ms":            "500",
+}
+
+// withArena builds the Java driver and starts Kafka, as far as they are needed, and
 // removes both again after use.
 func withArena(ctx context.Context, o options, progress io.Writer, use func(*arena) error) (err error) {
 	a := &arena{options: o, progress: progress}
@@ -30,22 +42,18 @@ func withArena(ctx context.Context, o options, progress io.Writer, use func(*are
 			return err
 		}
 		defer os.RemoveAll(dir)
-		driver, jvm, err := buildDriver(ctx, dir)
-		if err != nil {
+		if a.driver, err = buildDriver(ctx, dir); err != nil {
 			return err
 		}
-		if a.jvm, err = startProcess(driver); err != nil {
-			return err
-		}
-		defer a.jvm.Kill()
-		setting = append(setting, "Parallel Consumer "+parallelConsumerVersion+" on "+jvm)
+		defer a.stopJVM()
+		setting = append(setting, "Parallel Consumer "+parallelConsumerVersion+" on "+a.driver.java)
 	}
 
 	brokers, broker := kafka.FromEnv(), "the cluster in "+kafka.BrokersEnv
 	if len(brokers) == 0 {
 		fmt.Fprintln(progress, "Starting Kafka")
 		var own *kafka.Cluster
-		if own, err = kafka.Start(ctx, kafka.Options{FullJIT: true}); err != nil {
+		if own, err = kafka.Start(ctx, kafka.Options{FullJIT: true, Config: shareSettings}); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, own.Stop()) }()
@@ -57,12 +65,6 @@ func withArena(ctx context.Context, o options, progress io.Writer, use func(*are
 		return err
 	}
 	defer func() { err = errors.Join(err, a.cluster.Close()) }()
-	if a.jvm != nil {
-		fmt.Fprintln(progress, "Warming up the JVM")
-		if err := a.warmUp(ctx); err != nil {
-			return err
-		}
-	}
 	return use(a)
 }
 

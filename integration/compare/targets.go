@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/sluice/sluice/integration/internal/workload"
 )
@@ -31,10 +32,18 @@ func (all results) goals() []goal {
 		}
 		over := func(contender string, f figure) float64 { return own.median(f) / all.of(spec, contender).median(f) }
 
+		if spec.Trouble != nil {
+			for _, c := range views[spec.Trouble.Kind].columns {
+				if c.target.Text != "" {
+					add(strings.ToLower(c.name), own.median(c.figure), c.target)
+				}
+			}
+			continue
+		}
 		if spec.Efficiency > 0 {
 			add("efficiency", own.median(efficiency), workload.AtLeast(spec.Efficiency))
 		}
-		if title, rival := all.fastestRival(spec); title != "" {
+		if title, rival := all.fastestRival(spec); title != "" && len(own.Runs) > 0 {
 			// The rival may lead by as much as either's runs differ among themselves.
 			floor := 1 - max(own.spread(rate), rival.spread(rate))/rival.median(rate)
 			add("rate / that of the fastest other ("+title+")", over(rival.Contender, rate), workload.AtLeast(math.Round(floor*1000)/1000))
@@ -47,6 +56,8 @@ func (all results) goals() []goal {
 		case workload.W5.Name:
 			add("rate / Parallel Consumer's", over(parallelConsumer, rate), workload.AtLeast(5))
 			add("rate / that of plain PollFetches", over(plainPoll, rate), workload.AtLeast(0.65))
+			add("rate / that of hash lanes", over(hashLanes, rate), workload.AtLeast(1))
+		case workload.W12.Name:
 			add("rate / that of hash lanes", over(hashLanes, rate), workload.AtLeast(1))
 		case workload.W6.Name:
 			add("p99 wait / that of hash lanes", over(hashLanes, wait), workload.AtMost(0.1))
@@ -61,7 +72,7 @@ func (all results) goals() []goal {
 // fastestRival returns an empty title if only sluice has run.
 func (all results) fastestRival(spec workload.Spec) (title string, best result) {
 	for e, r := range all.on(spec) {
-		if e.name != sluice && !e.yardstick && (title == "" || r.median(rate) > best.median(rate)) {
+		if e.name != sluice && !e.yardstick && len(r.Runs) > 0 && (title == "" || r.median(rate) > best.median(rate)) {
 			title, best = e.title, r
 		}
 	}

@@ -2,56 +2,71 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/sluice/sluice/integration/internal/contender"
 	"github.com/sluice/sluice/integration/internal/workload"
 )
 
-const warmUpTime = 30 * time.Second
-
-// warmUp has the JVM work through backlogs, unmeasured, for the JIT compiler's
-// sake. Each is a job of its own, so that starting and closing are warm too.
-func (a *arena) warmUp(ctx context.Context) error {
-	spec := workload.W4.Shrunk(a.shrink)
-	spec.Work = workload.Fixed(200 * time.Microsecond)
-	topic, err := a.cluster.NewBacklog(ctx, spec.Plan())
-	for until := time.Now().Add(warmUpTime / time.Duration(a.shrink)); err == nil && time.Now().Before(until); {
-		job := contender.NewJob(a.cluster, topic, spec, a.limit/2)
-		job.Buffer = 10_000
-		_, err = a.jvm.do(ctx, job)
+// buffers lists the sizes of Parallel Consumer's buffer that are worth a trial; 0 is
+// its own dynamic one. Too small a buffer starves its threads, or fills with the
+// records of troubled keys. Too large a one slows its control loop, or fills its heap.
+func buffers(spec workload.Spec) []int {
+	var sizes []int
+	t := spec.Trouble
+	if t == nil {
+		for _, perHandler := range []int{0, 10, 100, 1000} {
+			sizes = append(sizes, min(perHandler*spec.Concurrency, spec.Records))
+		}
+		return slices.Compact(sizes)
 	}
-	if err != nil {
-		return fmt.Errorf("warming up the JVM: %w", err)
+	ample := int(t.Share*float64(spec.Records)) + 100*spec.Concurrency
+	if t.Kind == workload.Stuck {
+		return []int{ample / 8, ample / 2, ample}
 	}
-	return nil
+	return []int{ample}
 }
 
-// bestBuffer tries Parallel Consumer on the backlog with its own dynamic buffer
-// and with fixed ones, and returns the fastest. Too small a buffer starves its
-// threads, and too large a one slows its control loop.
-func (a *arena) bestBuffer(ctx context.Context, f field) (best int, err error) {
-	var buffers []int
-	for _, perHandler := range []int{0, 10, 100, 1000} {
-		buffers = append(buffers, min(perHandler*f.plan.Concurrency, f.plan.Records))
+// bestBuffer returns the buffer with which Parallel Consumer is fastest on the
+// backlog. A trial in which it fails is discarded.
+func (a *arena) bestBuffer(ctx context.Context, f field) (int, error) {
+	spec, limit := f.plan.Spec, a.limit/4
+	sizes := buffers(spec)
+	if len(sizes) == 1 {
+		return sizes[0], nil
 	}
-	spec := f.plan.Spec
 	spec.Restarts = 0
-	var fastest float64
-	for _, buffer := range slices.Compact(buffers) {
-		job := contender.NewJob(a.cluster, f.backlog, spec, a.limit/4)
-		job.Buffer = buffer
-		trace, err := a.jvm.do(ctx, job)
+	if spec.Trouble != nil {
+		if a.stuckBuffer != 0 {
+			return a.stuckBuffer, nil
+		}
+		limit = spec.Trouble.Until
+	}
+	best, fastest := sizes[0], 0.0
+	for _, buffer := range sizes {
+		p, err := a.warmJVM(ctx, spec)
 		if err != nil {
-			return 0, fmt.Errorf("tuning Parallel Consumer for %s: %w", spec.Name, err)
+			return 0, err
+		}
+		job := contender.NewJob(a.cluster, f.backlog, spec, limit)
+		job.Buffer = buffer
+		trace, err := p.do(ctx, job)
+		if failed, ok := errors.AsType[*failure](err); ok {
+			fmt.Fprintf(a.progress, "%-8s tuning      %-17s (%s) %v\n", spec.Name, parallelConsumer, describeBuffer(buffer), failed)
+			continue
+		} else if err != nil {
+			return 0, err
 		}
 		rate := f.plan.Measure(trace).Rate
 		fmt.Fprintf(a.progress, "%-8s tuning      %-17s %9s records/s  (%s)\n", spec.Name, parallelConsumer, number(rate), describeBuffer(buffer))
 		if rate > fastest {
 			best, fastest = buffer, rate
 		}
+	}
+	if spec.Trouble != nil {
+		a.stuckBuffer = best
 	}
 	return best, nil
 }

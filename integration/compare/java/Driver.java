@@ -62,7 +62,7 @@ public final class Driver {
   /** Starts one member, or two that it then replaces in turn. */
   private Void form() throws InterruptedException {
     if (job.restarts() == 0) {
-      members[0] = new Member(job, job.concurrency(), probe::handle);
+      members[0] = new Member(job, job.concurrency(), job.trouble() == null ? probe::handle : new Downstream(probe, job)::call);
       return null;
     }
     for (int i = 0; i < members.length + job.restarts(); i++) {

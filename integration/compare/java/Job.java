@@ -10,4 +10,6 @@ record Job(
     int restarts,
     long heartbeatNanos,
     long limitNanos,
-    int buffer) {}
+    int buffer,
+    Trouble trouble,
+    String deadLetters) {}

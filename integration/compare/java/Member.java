@@ -3,6 +3,7 @@ import io.confluent.parallelconsumer.ParallelConsumerOptions.CommitMode;
 import io.confluent.parallelconsumer.ParallelConsumerOptions.ProcessingOrder;
 import io.confluent.parallelconsumer.ParallelStreamProcessor;
 import java.time.Duration;
+import java.util.Collections;
 import java.util.List;
 import java.util.Properties;
 import java.util.function.Consumer;
@@ -14,6 +15,7 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 /** Confluent Parallel Consumer as one member of a group. */
 final class Member {
   private final ParallelStreamProcessor<String, byte[]> processor;
+  private final OutageGuard guard; // null unless attempts are limited
 
   Member(Job job, int concurrency, Consumer<byte[]> handle) {
     var client = new Properties();
@@ -27,21 +29,35 @@ final class Member {
     if (job.heartbeatNanos() > 0) {
       client.put("heartbeat.interval.ms", (int) Duration.ofNanos(job.heartbeatNanos()).toMillis());
     }
-    processor = ParallelStreamProcessor.createEosStreamProcessor(
-        ParallelConsumerOptions.<String, byte[]>builder()
-            .consumer(new KafkaConsumer<>(client, new StringDeserializer(), new ByteArrayDeserializer()))
-            .ordering(ProcessingOrder.KEY)
-            .maxConcurrency(concurrency)
-            .messageBufferSize(job.buffer())
-            .commitMode(CommitMode.PERIODIC_CONSUMER_ASYNCHRONOUS)
-            .commitInterval(Duration.ofSeconds(1))
-            .build());
+    var options = ParallelConsumerOptions.<String, byte[]>builder()
+        .consumer(new KafkaConsumer<>(client, new StringDeserializer(), new ByteArrayDeserializer()))
+        .ordering(ProcessingOrder.KEY)
+        .maxConcurrency(concurrency)
+        .messageBufferSize(job.buffer())
+        .commitMode(CommitMode.PERIODIC_CONSUMER_ASYNCHRONOUS)
+        .commitInterval(Duration.ofSeconds(1));
+    Trouble trouble = job.trouble();
+    guard = trouble != null && trouble.maxAttempts() > 0 ? new OutageGuard(job) : null;
+    if (trouble != null) {
+      options.retryDelayProvider(record -> {
+        Duration wait = trouble.waitAfter(record.getNumberOfFailedAttempts());
+        return guard == null ? wait : Collections.min(List.of(wait, OutageGuard.INTERVAL));
+      });
+    }
+    processor = ParallelStreamProcessor.createEosStreamProcessor(options.build());
     processor.subscribe(List.of(job.topic()));
-    processor.poll(context -> handle.accept(context.getSingleConsumerRecord().value()));
+    if (guard == null) {
+      processor.poll(context -> handle.accept(context.getSingleConsumerRecord().value()));
+    } else {
+      processor.poll(context -> guard.attempt(context.getSingleConsumerRecord(), handle));
+    }
   }
 
   /** Waits for running handlers, commits and leaves the group. */
   void stop() {
     processor.closeDontDrainFirst();
+    if (guard != null) {
+      guard.close();
+    }
   }
 }

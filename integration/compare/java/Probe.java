@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicIntegerArray;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
@@ -13,15 +14,16 @@ import java.util.function.BooleanSupplier;
 final class Probe {
   private static final int CLOCK_EVERY = 64;
 
-  private record Header(long baseMicros, int cut, long violations, int restarts, long cpuNanos) {}
+  private record Header(long baseMicros, int first, long failed, int cut, long violations, int restarts, long cpuNanos) {}
 
   private final long baseMicros = ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now());
   private final long baseNanos = System.nanoTime();
   private final AtomicIntegerArray calls;
   private final int[] start;
   private final int[] end;
-  private final AtomicLong violations = new AtomicLong();
-  private volatile boolean started;
+  final AtomicLong violations = new AtomicLong();
+  final AtomicLong failed = new AtomicLong();
+  final AtomicInteger first = new AtomicInteger();
   private volatile int cut;
 
   Probe(int records) {
@@ -45,19 +47,41 @@ final class Probe {
       calls.incrementAndGet(id);
       return;
     }
-    if (!started) {
-      started = true;
+    work(id, micros, begin());
+  }
+
+  /** Returns the time at which a call begins, and notes the first. */
+  int begin() {
+    int now = now();
+    if (first.get() == 0) {
+      first.compareAndSet(0, now);
     }
-    int began = now();
-    // Before JDK 21, Thread.sleep rounds to whole milliseconds.
-    long due = System.nanoTime() + micros * 1000L;
-    for (long left = micros * 1000L; left > 0; left = due - System.nanoTime()) {
-      LockSupport.parkNanos(left);
-    }
+    return now;
+  }
+
+  /** Takes a record's time, and counts it as handled. */
+  void work(int id, int micros, int began) {
+    sleep(micros * 1000L);
     int ended = now();
     if (cut == 0 && calls.incrementAndGet(id) == 1) {
       start[id] = began;
       end[id] = ended;
+    }
+  }
+
+  boolean isHandled(int id) {
+    return calls.get(id) > 0;
+  }
+
+  boolean isCut() {
+    return cut != 0;
+  }
+
+  /** Before JDK 21, Thread.sleep rounds to whole milliseconds. */
+  static void sleep(long nanos) {
+    long due = System.nanoTime() + nanos;
+    for (long left = nanos; left > 0; left = due - System.nanoTime()) {
+      LockSupport.parkNanos(left);
     }
   }
 
@@ -75,7 +99,7 @@ final class Probe {
       if (next == calls.length()) {
         return;
       }
-      if (!started) {
+      if (first.get() == 0) {
         continue;
       }
       if (began == 0) {
@@ -90,7 +114,7 @@ final class Probe {
 
   /** Writes what workload.ReadTrace reads. No call of handle may still be running. */
   void writeTrace(DataOutputStream out, int restarts, long cpuNanos) throws IOException {
-    out.writeBytes(new Gson().toJson(new Header(baseMicros, cut, violations.get(), restarts, cpuNanos)) + "\n");
+    out.writeBytes(new Gson().toJson(new Header(baseMicros, first.get(), failed.get(), cut, violations.get(), restarts, cpuNanos)) + "\n");
     for (int id = 0; id < calls.length(); id++) {
       out.writeInt(calls.get(id));
     }

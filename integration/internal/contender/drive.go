@@ -32,6 +32,10 @@ type Job struct {
 	Limit time.Duration `json:"limitNanos"`
 	// Buffer is Parallel Consumer's messageBufferSize, or 0 to let it choose.
 	Buffer int `json:"buffer"`
+	// Trouble is what goes wrong, or nil.
+	Trouble *workload.Trouble `json:"trouble"`
+	// DeadLetters is the topic for records that reach Trouble.MaxAttempts.
+	DeadLetters string `json:"deadLetters"`
 }
 
 // NewJob returns a run of spec over topic, in a fresh group.
@@ -39,6 +43,7 @@ func NewJob(c *workload.Cluster, topic *workload.Topic, spec workload.Spec, limi
 	job := Job{
 		Brokers: c.Brokers, Topic: topic.Name, Group: c.NewGroup(),
 		Records: spec.Records, Concurrency: spec.Concurrency, Restarts: spec.Restarts, Limit: limit,
+		Trouble: spec.Trouble,
 	}
 	if spec.Restarts > 0 {
 		// Members learn of a rebalance by heartbeat. At the usual 3 s, the
@@ -57,9 +62,13 @@ func (j Job) ClientOptions() []kgo.Opt {
 	return opts
 }
 
+// Handler makes one attempt at the record with this value. It fails only in a job
+// with trouble.
+type Handler func(ctx context.Context, value []byte) error
+
 // Member consumes as one member of the job's group, passing each value to
 // handle, until ctx ends. Then it stops cleanly and returns nil.
-type Member func(ctx context.Context, job Job, handle func(value []byte)) error
+type Member func(ctx context.Context, job Job, handle Handler) error
 
 // Drive runs member until the job's records are handled or the run is cut off.
 // Driver.java does the same for Java.
@@ -69,10 +78,10 @@ func Drive(ctx context.Context, member Member, job Job) (workload.Trace, error) 
 	ctx, fail := context.WithTimeoutCause(ctx, job.Limit+time.Minute, errors.New("the consumer is stuck"))
 	defer fail()
 	ctx, end := context.WithCancelCause(ctx)
-	g := &group{member: member, job: job, probe: probe, end: end}
+	g := &group{member: member, job: job, handle: job.handler(probe), end: end}
 
 	if job.Restarts == 0 {
-		g.start(ctx, probe.Handle)
+		g.start(ctx, g.handle)
 	} else {
 		g.rolling.Store(true)
 		g.running.Go(func() { g.roll(ctx) })
@@ -91,11 +100,21 @@ func Drive(ctx context.Context, member Member, job Job) (workload.Trace, error) 
 	return trace, err
 }
 
+func (j Job) handler(probe *workload.Probe) Handler {
+	if j.Trouble != nil {
+		return workload.NewDownstream(probe, j.Trouble).Call
+	}
+	return func(_ context.Context, value []byte) error {
+		probe.Handle(value)
+		return nil
+	}
+}
+
 // group runs the members of one job.
 type group struct {
 	member Member
 	job    Job
-	probe  *workload.Probe
+	handle Handler
 	end    context.CancelCauseFunc
 
 	running  sync.WaitGroup
@@ -105,7 +124,7 @@ type group struct {
 }
 
 // start adds a member, and returns a function that stops it and waits for it.
-func (g *group) start(ctx context.Context, handle func([]byte)) (stop func()) {
+func (g *group) start(ctx context.Context, handle Handler) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	stopped := make(chan struct{})
 	g.running.Go(func() {
@@ -132,9 +151,9 @@ func (g *group) roll(ctx context.Context) {
 		}
 		working := make(chan struct{})
 		signal := sync.OnceFunc(func() { close(working) })
-		stops[i%2] = g.start(ctx, func(value []byte) {
+		stops[i%2] = g.start(ctx, func(ctx context.Context, value []byte) error {
 			signal()
-			g.probe.Handle(value)
+			return g.handle(ctx, value)
 		})
 		select {
 		case <-ctx.Done():

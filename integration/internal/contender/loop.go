@@ -13,7 +13,9 @@ import (
 // kind: it commits only offsets below which everything is handled, and on a
 // revoke it drops what is queued, waits for running handlers and commits.
 type loop struct {
-	handle func([]byte)
+	job    Job
+	handle Handler
+	client *kgo.Client // set before the first dispatch
 
 	mu     sync.Mutex // guards claims, and the batches of each
 	claims map[int32]*claim
@@ -34,23 +36,34 @@ type batch struct {
 	marked  int // how many records, from the first, are marked for commit
 }
 
-func newLoop(handle func([]byte)) *loop {
-	return &loop{handle: handle, claims: map[int32]*claim{}}
+func newLoop(job Job, handle Handler) *loop {
+	return &loop{job: job, handle: handle, claims: map[int32]*claim{}}
 }
 
-// work handles record i of b, unless its partition has been revoked.
-func (l *loop) work(b *batch, i int) {
+// work handles record i of b, unless its partition has been revoked. It is false
+// if ctx ended with the record unfinished, and then no later one may be worked.
+func (l *loop) work(ctx context.Context, b *batch, i int) bool {
 	b.claim.gate.RLock()
 	defer b.claim.gate.RUnlock()
-	if !b.claim.revoked {
-		l.handle(b.records[i].Value)
-		b.done[i].Store(true)
+	if b.claim.revoked {
+		return true
 	}
+	if r := b.records[i]; l.job.Trouble == nil {
+		_ = l.handle(ctx, r.Value) // fails only in trouble
+	} else if !retry(ctx, l.job.Trouble, r, l.handle, l.deadLetter) {
+		return false
+	}
+	b.done[i].Store(true)
+	return true
+}
+
+func (l *loop) deadLetter(ctx context.Context, r *kgo.Record) error {
+	return l.client.ProduceSync(ctx, &kgo.Record{Topic: l.job.DeadLetters, Key: r.Key, Value: r.Value}).FirstErr()
 }
 
 // run gives each poll's batches to dispatch, which may block until ctx ends.
-func (l *loop) run(ctx context.Context, job Job, dispatch func([]*batch)) error {
-	client, err := kgo.NewClient(append(groupOptions(job),
+func (l *loop) run(ctx context.Context, dispatch func([]*batch)) error {
+	client, err := kgo.NewClient(append(groupOptions(l.job),
 		kgo.AutoCommitMarks(),
 		kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsLost(l.release),
@@ -63,6 +76,7 @@ func (l *loop) run(ctx context.Context, job Job, dispatch func([]*batch)) error 
 	if err != nil {
 		return err
 	}
+	l.client = client
 	ctx, cancel := context.WithCancel(ctx)
 	var marker sync.WaitGroup
 	marker.Go(func() { l.keepMarking(ctx, client) })

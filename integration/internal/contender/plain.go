@@ -16,8 +16,8 @@ const (
 )
 
 // Poll calls the handler from a plain PollFetches loop. With an empty handler,
-// it shows the most that the client can deliver.
-func Poll(ctx context.Context, job Job, handle func([]byte)) error {
+// it shows the most that the client can deliver. It retries nothing.
+func Poll(ctx context.Context, job Job, handle Handler) error {
 	client, err := kgo.NewClient(groupOptions(job)...)
 	if err != nil {
 		return err
@@ -31,16 +31,16 @@ func Poll(ctx context.Context, job Job, handle func([]byte)) error {
 		if err := fetches.Err(); err != nil {
 			return err
 		}
-		fetches.EachRecord(func(r *kgo.Record) { handle(r.Value) })
+		fetches.EachRecord(func(r *kgo.Record) { _ = handle(ctx, r.Value) })
 	}
 }
 
 // PerPartition gives each partition a goroutine, whatever the concurrency.
-func PerPartition(ctx context.Context, job Job, handle func([]byte)) error {
-	l := newLoop(handle)
+func PerPartition(ctx context.Context, job Job, handle Handler) error {
+	l := newLoop(job, handle)
 	queues := map[int32]chan *batch{}
 	var workers sync.WaitGroup
-	err := l.run(ctx, job, func(batches []*batch) {
+	err := l.run(ctx, func(batches []*batch) {
 		for _, b := range batches {
 			partition := b.records[0].Partition
 			queue := queues[partition]
@@ -50,7 +50,9 @@ func PerPartition(ctx context.Context, job Job, handle func([]byte)) error {
 				workers.Go(func() {
 					for b := range queue {
 						for i := range b.records {
-							l.work(b, i)
+							if !l.work(ctx, b, i) {
+								return
+							}
 						}
 					}
 				})
@@ -69,23 +71,25 @@ func PerPartition(ctx context.Context, job Job, handle func([]byte)) error {
 
 // HashLanes sends each record to goroutine hash(key) % concurrency, taking a
 // record from each partition in turn.
-func HashLanes(ctx context.Context, job Job, handle func([]byte)) error {
+func HashLanes(ctx context.Context, job Job, handle Handler) error {
 	type item struct {
 		batch *batch
 		index int
 	}
-	l := newLoop(handle)
+	l := newLoop(job, handle)
 	lanes := make([]chan item, job.Concurrency)
 	var workers sync.WaitGroup
 	for i := range lanes {
 		lanes[i] = make(chan item, laneQueue)
 		workers.Go(func() {
 			for it := range lanes[i] {
-				l.work(it.batch, it.index)
+				if !l.work(ctx, it.batch, it.index) {
+					return
+				}
 			}
 		})
 	}
-	err := l.run(ctx, job, func(batches []*batch) {
+	err := l.run(ctx, func(batches []*batch) {
 		for i, more := 0, true; more; i++ {
 			more = false
 			for _, b := range batches {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -11,10 +12,16 @@ import (
 )
 
 // Sluice returns sluice as a Member. Its settings are the defaults but for the
-// concurrency, and for what tune changes unless that is nil.
+// concurrency, the rules of the job's trouble, and what tune changes unless that
+// is nil.
 func Sluice(tune func(*parallel.Config), opts ...kgo.Opt) Member {
-	return func(ctx context.Context, job Job, handle func([]byte)) error {
-		cfg := job.Config(handle)
+	return func(ctx context.Context, job Job, handle Handler) error {
+		cfg := job.Config(nil)
+		cfg.Handler = func(ctx context.Context, r *kgo.Record) error { return handle(ctx, r.Value) }
+		if t := job.Trouble; t != nil {
+			cfg.Backoff = func(attempt int, _ error) time.Duration { return t.Wait(attempt) }
+			cfg.HandlerTimeout, cfg.MaxAttempts, cfg.DeadLetterTopic = t.Timeout, t.MaxAttempts, job.DeadLetters
+		}
 		if tune != nil {
 			tune(&cfg)
 		}

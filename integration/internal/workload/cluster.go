@@ -77,6 +77,16 @@ func (c *Cluster) NewGroup() string {
 	return name
 }
 
+// Count returns how many records have been written to a topic.
+func (c *Cluster) Count(ctx context.Context, topic string) (n int64, err error) {
+	ends, err := c.admin.ListEndOffsets(ctx, topic)
+	if err = errors.Join(err, ends.Error()); err != nil {
+		return 0, fmt.Errorf("counting the records of %s: %w", topic, err)
+	}
+	ends.Each(func(end kadm.ListedOffset) { n += end.Offset })
+	return n, nil
+}
+
 // AwaitGroup waits until the group has its partitions and has had a moment to
 // begin fetching, so that what is produced next does not wait for a join.
 func (c *Cluster) AwaitGroup(ctx context.Context, group string) error {

@@ -34,7 +34,7 @@ func (p *Plan) Measure(t Trace) Figures {
 	f := Figures{Violations: int(t.Violations), Cut: t.Cut != 0}
 	var first, last int32 = math.MaxInt32, 0
 	var total time.Duration
-	byKey := make([]time.Duration, p.Keys)
+	byKey := make([]time.Duration, p.allKeys())
 	for _, task := range p.tasks {
 		calls := int(t.Calls[task.id])
 		if calls == 0 {

@@ -14,6 +14,8 @@ import (
 const (
 	seed      = 1
 	valueSize = 100
+	// troubledAt is the byte of a value that is 1 if its key is a troubled one.
+	troubledAt = 12
 )
 
 // Plan is a Spec with every record drawn.
@@ -23,7 +25,8 @@ type Plan struct {
 }
 
 // task is one record. Its value starts with id, previous and micros, each a
-// big-endian int32, which is all that a handler in any language needs.
+// big-endian int32, and the byte at troubledAt. That is all that a handler in any
+// language needs.
 type task struct {
 	// id numbers the records partition by partition, so that a consumer moves
 	// through the probe's arrays in order and seldom misses the cache.
@@ -41,8 +44,9 @@ func (s Spec) Plan() *Plan {
 	sizes := make([]int32, s.Partitions)
 	for i := range p.tasks {
 		t := &p.tasks[i]
-		t.key = int32(drawKey())
-		if s.Work != nil {
+		if s.Trouble.draws(r, i, s.Records) {
+			t.key, t.micros = int32(s.Keys+r.IntN(s.Trouble.Keys)), int32(s.Trouble.Work.Microseconds())
+		} else if t.key = int32(drawKey()); s.Work != nil {
 			t.micros = int32(s.Work(r).Microseconds())
 		}
 		sizes[p.partition(*t)]++
@@ -52,7 +56,7 @@ func (s Spec) Plan() *Plan {
 	for i := 1; i < s.Partitions; i++ {
 		nextID[i] = nextID[i-1] + sizes[i-1]
 	}
-	latest := slices.Repeat([]int32{-1}, s.Keys)
+	latest := slices.Repeat([]int32{-1}, s.allKeys())
 	for i := range p.tasks {
 		t := &p.tasks[i]
 		t.id, t.previous = nextID[p.partition(*t)], latest[t.key]
@@ -61,6 +65,16 @@ func (s Spec) Plan() *Plan {
 	}
 	return p
 }
+
+// allKeys counts the healthy keys and the troubled ones, which are numbered after them.
+func (s Spec) allKeys() int {
+	if s.Trouble == nil {
+		return s.Keys
+	}
+	return s.Keys + s.Trouble.Keys
+}
+
+func (p *Plan) isTroubled(t task) bool { return int(t.key) >= p.Keys }
 
 func (s Spec) keyDrawer(r *rand.Rand) func() int {
 	if s.Zipf == 0 {
@@ -95,7 +109,10 @@ func (p *Plan) record(t task, filler *rand.ChaCha8) *kgo.Record {
 	binary.BigEndian.PutUint32(value, uint32(t.id))
 	binary.BigEndian.PutUint32(value[4:], uint32(t.previous))
 	binary.BigEndian.PutUint32(value[8:], uint32(t.micros))
-	_, _ = filler.Read(value[12:]) // never fails
+	if p.isTroubled(t) {
+		value[troubledAt] = 1
+	}
+	_, _ = filler.Read(value[troubledAt+1:]) // never fails
 	return &kgo.Record{
 		Partition: p.partition(t),
 		Key:       strconv.AppendInt([]byte("key-"), int64(t.key), 10),

@@ -21,7 +21,8 @@ type Probe struct {
 	calls      []atomic.Int32
 	start, end []int32
 	violations atomic.Int64
-	started    atomic.Bool
+	failed     atomic.Int64 // calls; only a Downstream fails any
+	first      atomic.Int32 // when the first timed call began, or 0
 	cut        atomic.Int32 // when the run was cut off, or 0
 }
 
@@ -50,10 +51,20 @@ func (p *Probe) Handle(value []byte) {
 		p.calls[t.id].Add(1)
 		return
 	}
-	if !p.started.Load() {
-		p.started.Store(true)
+	p.work(t, p.begin())
+}
+
+// begin returns the time at which a call begins, and notes the first.
+func (p *Probe) begin() int32 {
+	now := p.now()
+	if p.first.Load() == 0 {
+		p.first.CompareAndSwap(0, now)
 	}
-	start := p.now()
+	return now
+}
+
+// work takes the task's time, and counts its record as handled.
+func (p *Probe) work(t task, start int32) {
 	time.Sleep(micros(t.micros))
 	end := p.now()
 	if p.cut.Load() == 0 && p.calls[t.id].Add(1) == 1 {
@@ -77,7 +88,7 @@ func (p *Probe) Wait(ctx context.Context, limit time.Duration, hold *atomic.Bool
 		if next == len(p.calls) {
 			return nil
 		}
-		if began.IsZero() && p.started.Load() {
+		if began.IsZero() && p.first.Load() != 0 {
 			began = time.Now()
 		}
 		if !began.IsZero() && time.Since(began) >= limit && (hold == nil || !hold.Load()) {
@@ -100,6 +111,6 @@ func (p *Probe) Trace() Trace {
 	}
 	return Trace{
 		BaseMicros: p.base.UnixMicro(), Cut: p.cut.Load(), Violations: p.violations.Load(),
-		Calls: calls, Start: p.start, End: p.end,
+		First: p.first.Load(), Failed: p.failed.Load(), Calls: calls, Start: p.start, End: p.end,
 	}
 }

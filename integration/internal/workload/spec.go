@@ -4,7 +4,8 @@
 //
 // A [Spec] expands to a [Plan], the same one every time. Each record's value
 // tells the handler, a [Probe], what to do. The probe leaves a [Trace], which
-// [Plan.Measure] turns into figures.
+// [Plan.Measure] turns into figures. Where a workload has [Trouble], the handler
+// is a [Downstream], and [Plan.Progress] shows how the healthy records fared.
 package workload
 
 import (
@@ -32,6 +33,8 @@ type Spec struct {
 	Load float64
 	// Restarts is how often a member of a group of two is replaced.
 	Restarts int
+	// Trouble is what goes wrong, or nil.
+	Trouble *Trouble
 	// Efficiency is sluice's target, or zero if it has none.
 	Efficiency float64
 }
@@ -77,7 +80,7 @@ var (
 
 // All lists the standard workloads in order.
 func All() []Spec {
-	return []Spec{W1Keys20, W1Keys100, W1Keys10000, W2, W3, W4, W5, W6, W7}
+	return []Spec{W1Keys20, W1Keys100, W1Keys10000, W2, W3, W4, W5, W6, W7, W8, W8b, W9, W10, W11, W12}
 }
 
 // Fixed is a Spec.Work that takes d for every record.
@@ -109,8 +112,10 @@ func rarelySlow(r *rand.Rand) time.Duration {
 }
 
 // Shrunk returns s with its records and keys divided by factor, for a trial.
+// Its trouble passes up to ten times as fast.
 func (s Spec) Shrunk(factor int) Spec {
 	s.Records = max(s.Records/factor, 2*clockEvery)
 	s.Keys = max(s.Keys/factor, min(s.Keys, 100))
+	s.Trouble = s.Trouble.hastened(min(factor, 10))
 	return s
 }

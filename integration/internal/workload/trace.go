@@ -14,6 +14,10 @@ import (
 // since BaseMicros, a Unix time.
 type Trace struct {
 	BaseMicros int64 `json:"baseMicros"`
+	// First is when the first timed call began, whether or not it succeeded.
+	First int32 `json:"first"`
+	// Failed counts the calls that failed.
+	Failed int64 `json:"failed"`
 	// Cut is when the run was cut off, or 0 if it finished.
 	Cut int32 `json:"cut"`
 	// Violations counts calls that began before the key's previous record ended.
