@@ -1,6 +1,7 @@
 package parallel_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"testing"
@@ -68,5 +69,53 @@ func TestRunEndsIfAnOutputTopicIsCreatedAgainWhileACommitIsInDoubt(t *testing.T)
 		if err := m.wait(); err == nil || !hasParts(err.Error(), []string{outTopic, "recreated", "start the process again"}) {
 			t.Errorf("Run returned %v, want the topic, the cause and the fix", err)
 		}
+	})
+}
+
+func TestARefusedRecordBesideAPartitionWithoutALeaderHoldsNoOtherOutput(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		const wide = "wide"
+		must(t, k.CreateTopic(wide, 2, nil))
+		leaderless := k.Fault(kfake.Fault{
+			Keys: []kmsg.Key{kmsg.Produce}, Topic: wide, Partitions: []int32{1}, Err: kerr.NotLeaderForPartition, Count: -1,
+		})
+		k.start(parallel.Config{DeadLetterTopic: deadTopic, Handler: func(ctx context.Context, r *kgo.Record) error {
+			receipt := receiptFor(r)
+			receipt.Topic, receipt.Partition = wide, int32(max(1-r.Offset, 0))
+			return parallel.Emit(ctx, receipt)
+		}}, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		inputs := spelled("abc")
+		k.produce(inputs[0])
+		k.awaitHits(leaderless, 1)
+		refusal := k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: wide, Partitions: []int32{0}, Err: kerr.InvalidRecord, Count: 2})
+		k.produce(inputs[1])
+		k.awaitHits(refusal, 2)
+		k.produce(inputs[2])
+		time.Sleep(time.Minute)
+		k.wantValues(deadTopic, "1")
+		k.wantValues(wide, "2")
+		leaderless.Remove()
+		k.awaitCommit(0, 3)
+	})
+}
+
+func TestAGoodRecordIsNeverRefusedForTheSakeOfLaterOutput(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		const inputs, every = 200, 10
+		// The broker refuses each batch that has a bad record in it.
+		k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: outTopic, Err: kerr.InvalidRecord, Count: -1, When: func(req kmsg.Request) bool {
+			return bytes.Contains(req.AppendTo(nil), []byte("a bad output"))
+		}})
+		k.produce(keyed(0, inputs, inputs)...)
+		k.start(parallel.Config{DeadLetterTopic: deadTopic, Concurrency: 1, Handler: func(ctx context.Context, r *kgo.Record) error {
+			time.Sleep(time.Millisecond)
+			receipt := receiptFor(r)
+			if r.Offset%every == 0 {
+				receipt.Value = []byte("a bad output")
+			}
+			return parallel.Emit(ctx, receipt)
+		}}, kgo.ProducerLinger(20*time.Millisecond), kgo.ProducerBatchCompression(kgo.NoCompression()))
+		k.awaitCommit(0, inputs)
+		wantSame(t, "outputs and dead letters", []int{len(k.contents(outTopic)), len(k.contents(deadTopic))}, inputs-inputs/every, inputs/every)
 	})
 }

@@ -161,8 +161,13 @@ func (m *member) answer(err error) {
 		case m.w.missing[r.Topic]:
 			result.Err = kerr.UnknownTopicOrPartition
 		case slices.ContainsFunc(w.Records, sharesBatch),
-			m.w.oneIn(2) && slices.ContainsFunc(m.writes, func(other *write) bool { return slices.ContainsFunc(other.Records, sharesBatch) }):
-			result.Err = kerr.InvalidRecord
+			m.w.oneIn(2) && slices.ContainsFunc(m.writes, func(other *write) bool {
+				sameClient := m.txn != nil || other.Alone == w.Alone
+				return sameClient && slices.ContainsFunc(other.Records, sharesBatch)
+			}):
+			if result.Err = kerr.InvalidRecord; w.Alone && !m.payloads[r].bad {
+				m.failf("the output of %s is refused for another's sake, though it should be alone", m.payloads[r].item)
+			}
 		case m.begun:
 			m.written = append(m.written, r)
 		case m.txn == nil:

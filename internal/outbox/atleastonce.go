@@ -24,8 +24,8 @@ var errSilent = errors.New("it acknowledges nothing: it may be missing, or short
 // AtLeastOnce writes output outside transactions. An input is finished when its
 // output is acknowledged.
 //
-// A suspect goes out record by record, each with nothing else in flight to its
-// topic, so that a refusal is that record's own. Other topics go on meanwhile.
+// A suspect goes out record by record, each in a batch of its own, so that a
+// refusal is that record's own. Other output goes on meanwhile.
 type AtLeastOnce struct {
 	jobs   jobs
 	topics topics
@@ -57,6 +57,9 @@ func (a *AtLeastOnce) Next(now time.Duration) Orders {
 			a.sweep(&o)
 		}
 		for _, t := range a.topics.list {
+			for len(t.suspects) > 0 && !t.alone {
+				a.dispatch(now, shift(&t.suspects), t, &o)
+			}
 			for len(t.queue) > 0 && a.obstacle(now, t.queue[0], t) != t {
 				a.dispatch(now, shift(&t.queue), t, &o)
 			}
@@ -90,22 +93,13 @@ func (a *AtLeastOnce) sweep(o *Orders) {
 // obstacle returns a topic whose traffic j must wait for, or nil. turn is a
 // topic in whose queue j is first.
 func (a *AtLeastOnce) obstacle(now time.Duration, j *job, turn *topic) *topic {
-	records := j.nextRecords()
-	for _, r := range records {
-		t := a.topics.get(now, r.Topic)
-		if t.alone || j.suspect && t.flyingBytes > 0 || turn == nil && len(t.queue) > 0 {
+	for _, r := range j.records {
+		if t := a.topics.get(now, r.Topic); turn == nil && len(t.queue) > 0 {
 			return t
 		}
 	}
-	full, _ := a.topics.hasRoom(now, records)
+	full, _ := a.topics.hasRoom(now, j.records)
 	return full
-}
-
-func (j *job) nextRecords() []*kgo.Record {
-	if j.suspect && len(j.records) > 0 {
-		return j.records[:1:1]
-	}
-	return j.records
 }
 
 func (a *AtLeastOnce) dispatch(now time.Duration, j *job, turn *topic, o *Orders) {
@@ -116,18 +110,34 @@ func (a *AtLeastOnce) dispatch(now time.Duration, j *job, turn *topic, o *Orders
 	if !a.topics.admit(now, &a.jobs, j, open) {
 		return
 	}
+	if j.suspect {
+		a.isolate(now, j, o)
+		return
+	}
 	if t := a.obstacle(now, j, turn); t != nil {
 		t.queue = append(t.queue, j)
 		return
 	}
-	run, records := []*job{j}, j.nextRecords()
-	if j.send.Followed && !j.suspect {
+	run, records := []*job{j}, j.records
+	if j.send.Followed {
 		run, records = a.extend(now, run, slices.Clone(records))
 	}
-	w := a.topics.write(now, records, run...)
-	if j.suspect {
-		w.alone, a.topics.get(now, records[0].Topic).alone = true, true
+	a.send(a.topics.write(now, records, run...), o)
+}
+
+// isolate writes a suspect's next record, or has it wait for the one in flight.
+func (a *AtLeastOnce) isolate(now time.Duration, j *job, o *Orders) {
+	t := a.topics.get(now, j.records[0].Topic)
+	if t.alone {
+		t.suspects = append(t.suspects, j)
+		return
 	}
+	w := a.topics.write(now, j.records[:1:1], j)
+	w.Alone, t.alone = true, true
+	a.send(w, o)
+}
+
+func (a *AtLeastOnce) send(w *Write, o *Orders) {
 	a.flying[w] = true
 	o.Writes = append(o.Writes, w)
 }
@@ -143,7 +153,7 @@ func (a *AtLeastOnce) extend(now time.Duration, run []*job, records []*kgo.Recor
 		size += wireSize(j.records...)
 		if j.suspect || slices.ContainsFunc(j.records, func(r *kgo.Record) bool {
 			t := a.topics.get(now, r.Topic)
-			return t.access != open || t.alone || len(t.queue) > 0 || t.narrow > 0 && t.flyingBytes+size > t.narrow ||
+			return t.access != open || len(t.queue) > 0 || t.narrow > 0 && t.flyingBytes+size > t.narrow ||
 				a.jobs.host.Oversize(r, t.limit) != nil
 		}) {
 			break
@@ -169,7 +179,7 @@ func (a *AtLeastOnce) giveBack(sends []*engine.Send) {
 func (a *AtLeastOnce) Answered(now time.Duration, w *Write) {
 	delete(a.flying, w)
 	a.topics.answered(now, w)
-	if w.alone {
+	if w.Alone {
 		a.topics.get(now, w.Records[0].Topic).alone = false
 	}
 	errs := keepUnwritten(w)
@@ -193,7 +203,7 @@ func (a *AtLeastOnce) Answered(now time.Duration, w *Write) {
 	case j.ended:
 	case err == nil || errors.Is(err, context.Canceled): // a suspect's next record, or a recall
 		a.ready = append(a.ready, j)
-	case refusesRecord(err) && !w.alone:
+	case refusesRecord(err) && !w.Alone:
 		j.suspect, a.ready = true, append(a.ready, j)
 	case refusesRecord(err) || a.jobs.host.Fail(err): // the drain must not wait for a fatal one
 		a.jobs.refuse(j, err)

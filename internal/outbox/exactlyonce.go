@@ -247,7 +247,7 @@ func (x *ExactlyOnce) write(now time.Duration, o *Orders) (begun bool) {
 			break
 		}
 		w := x.topics.write(now, records, j)
-		if w.alone = j.suspect; t.flying == 0 {
+		if w.Alone = j.suspect; t.flying == 0 {
 			t.heardAt = now
 		}
 		j.sent, t.flying, o.Writes = j.sent+len(records), t.flying+1, append(o.Writes, w)
@@ -266,7 +266,7 @@ func (x *ExactlyOnce) Answered(now time.Duration, w *Write) {
 		case err == nil:
 			t.written, j.accepted = t.written+1, j.accepted+1
 			x.pace.acknowledge(now, wireSize(r))
-		case refusesRecord(err) && w.alone:
+		case refusesRecord(err) && w.Alone:
 			j.refusal = writeError(r, err)
 			t.fail(j.refusal)
 		case refusesRecord(err):

@@ -68,12 +68,12 @@ type Write struct {
 	Records []*kgo.Record
 	// Results is for the driver to fill in, by record.
 	Results []Result
+	// Alone is set if its one record must share no batch, so that a refusal is that
+	// record's own. No other such write is in flight to its topic. Outside a
+	// transaction ordinary ones may be, so the driver uses another client for it.
+	Alone bool
 
 	jobs []*job
-	// alone is set if nothing else is in flight to the topic of its one record,
-	// so that a refusal is that record's own.
-	alone  bool
-	sentAt time.Duration
 }
 
 // Result is the answer for one record.

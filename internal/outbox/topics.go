@@ -64,10 +64,10 @@ type topic struct {
 	// heardAt is the latest answer, or the start of the first write in flight.
 	heardAt time.Duration
 
-	// queue and alone are for AtLeastOnce: the jobs that wait for what is in
-	// flight, and whether that is a suspect.
-	queue []*job
-	alone bool
+	// The rest is for AtLeastOnce. queue waits for room beside what is in flight.
+	// suspects wait their turn while alone says that one of them is in flight.
+	queue, suspects []*job
+	alone           bool
 }
 
 // topics decides which jobs are held because of their topics.
@@ -194,7 +194,7 @@ func (ts *topics) write(now time.Duration, records []*kgo.Record, of ...*job) *W
 		}
 		t.flyingBytes += wireSize(r)
 	}
-	return &Write{Records: records, Results: make([]Result, len(records)), jobs: of, sentAt: now}
+	return &Write{Records: records, Results: make([]Result, len(records)), jobs: of}
 }
 
 // answered undoes write, and learns what the errors say of their topics.
@@ -205,7 +205,7 @@ func (ts *topics) answered(now time.Duration, w *Write) {
 		switch err := w.Results[i].Err; {
 		case errors.Is(err, kerr.UnknownTopicID):
 			t.stale = true
-		case errors.Is(err, kerr.MessageTooLarge) && t.limit > 0 && !w.alone:
+		case errors.Is(err, kerr.MessageTooLarge) && t.limit > 0 && !w.Alone:
 			t.narrow = t.limit * 3 / 4
 		}
 	}
@@ -224,7 +224,7 @@ func isMissing(err error) bool {
 // order adds the lookups that are due, and the problems of held output.
 func (ts *topics) order(now time.Duration, o *Orders) (problems []error) {
 	ts.list = slices.DeleteFunc(ts.list, func(t *topic) bool {
-		idle := len(t.held)+len(t.queue)+t.flyingBytes == 0 && !t.looking && now-max(t.heardAt, t.lookedAt) > forgetAfter
+		idle := len(t.held)+len(t.queue)+len(t.suspects)+t.flyingBytes == 0 && !t.looking && now-max(t.heardAt, t.lookedAt) > forgetAfter
 		if idle {
 			delete(ts.byName, t.name)
 		}
@@ -251,7 +251,7 @@ func (ts *topics) order(now time.Duration, o *Orders) (problems []error) {
 // sweep forgets the jobs that have ended.
 func (ts *topics) sweep() {
 	for _, t := range ts.list {
-		t.held, t.queue = withoutEnded(t.held), withoutEnded(t.queue)
+		t.held, t.queue, t.suspects = withoutEnded(t.held), withoutEnded(t.queue), withoutEnded(t.suspects)
 	}
 }
 

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -11,29 +12,23 @@ import (
 	"github.com/sluice/sluice/internal/fault"
 )
 
-// clients holds the client that writes. At first that is the group's own.
+// clients holds the client that writes.
 //
 // A broker acknowledges a batch unwritten if it has seen its producer, epoch and
 // sequence number before. kgo uses numbers again after a write has failed in a
 // transaction, and after it was told to forget a topic. It has no call that takes a
 // new epoch, so a new client takes over instead.
 type clients struct {
-	group   *kgo.Client
-	another func() (*kgo.Client, error)
-	own     atomic.Pointer[kgo.Client] // nil until the first renewal
-	retired sync.WaitGroup
+	// borrowed writes until the first renewal, and is not closed here. It may be nil.
+	borrowed *kgo.Client
+	another  func() (*kgo.Client, error)
+	own      atomic.Pointer[kgo.Client]
+	retired  sync.WaitGroup
 	// failed is set by each write that fails.
 	failed atomic.Bool
 }
 
-func newClients(cfg Config) *clients { return &clients{group: cfg.Client, another: cfg.NewProducer} }
-
-func (c *clients) current() *kgo.Client {
-	if own := c.own.Load(); own != nil {
-		return own
-	}
-	return c.group
-}
+func (c *clients) current() *kgo.Client { return cmp.Or(c.own.Load(), c.borrowed) }
 
 // renew replaces the client. The old one is closed once its writes are answered,
 // or when ctx ends. The error is fatal.
@@ -51,7 +46,7 @@ func (c *clients) renew(ctx context.Context) error {
 	return nil
 }
 
-// close closes every client but the group's. The context of each renewal has ended.
+// close closes every client but the borrowed one. The context of each renewal has ended.
 func (c *clients) close() {
 	if own := c.own.Load(); own != nil {
 		own.Close()

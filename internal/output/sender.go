@@ -43,43 +43,15 @@ type Config struct {
 	Wake chan struct{}
 }
 
-// Writer writes output outside transactions.
-type Writer struct{ sender }
-
-// NewWriter returns a Writer with nothing to write.
-func NewWriter(cfg Config) *Writer {
-	w := &Writer{sender{Config: cfg, clients: newClients(cfg)}}
-	w.box = outbox.NewAtLeastOnce(newHost(cfg, func(err error) bool {
-		fatal := cfg.Problems.Fatal(problemSubject, err)
-		if fatal != nil {
-			cfg.Fail(fatal)
-		}
-		return fatal != nil
-	}))
-	return w
-}
-
-// Run writes until ctx ends.
-func (w *Writer) Run(ctx context.Context) {
-	defer w.clients.close()
-	w.run(ctx, func(now time.Duration) outbox.Orders {
-		o := w.box.Next(now)
-		if o.Renew {
-			if err := w.clients.renew(ctx); err != nil {
-				w.Fail(err)
-			}
-		}
-		return o
-	})
-}
-
 // sender is the loop that drives an outbox. Only that loop touches the outbox:
 // other goroutines post what they have to tell it.
 type sender struct {
 	Config
-	clients  *clients
-	box      outbox.Outbox
-	requests sync.WaitGroup
+	// isolated takes the writes that go alone, and clients the others. In a
+	// transaction they are the same.
+	clients, isolated *clients
+	box               outbox.Outbox
+	requests          sync.WaitGroup
 
 	mu     sync.Mutex // guards events, and the results of writes in flight; takes no other lock
 	events []func(now time.Duration)
@@ -140,15 +112,18 @@ func (s *sender) post(event func(now time.Duration)) {
 }
 
 func (s *sender) write(ctx context.Context, w *outbox.Write) {
-	waiting := len(w.Records)
+	waiting, through := len(w.Records), s.clients
+	if w.Alone {
+		through = s.isolated
+	}
 	for i, r := range w.Records {
 		// The client and its hooks write to the record. A tracing hook takes its
 		// parent from the record's context.
 		c := *r
 		c.Headers, c.Context = slices.Clone(r.Headers), s.Telemetry.Extract(ctx, r)
-		s.clients.current().Produce(ctx, &c, func(sent *kgo.Record, err error) {
+		through.current().Produce(ctx, &c, func(sent *kgo.Record, err error) {
 			if err != nil {
-				s.clients.failed.Store(true)
+				through.failed.Store(true)
 			}
 			s.mu.Lock()
 			w.Results[i] = outbox.Result{Partition: sent.Partition, Err: markNoPartition(err)}

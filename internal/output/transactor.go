@@ -49,10 +49,10 @@ type Transactor struct {
 
 // NewTransactor returns a Transactor for a client with that id and timeout.
 func NewTransactor(cfg Config, member *group.Member, id string, timeout time.Duration) *Transactor {
-	clients := newClients(cfg)
+	writing := &clients{borrowed: cfg.Client, another: cfg.NewProducer}
 	t := &Transactor{
-		sender: sender{Config: cfg, clients: clients}, member: member,
-		output:   &clientProducer{clients: clients, problems: cfg.Problems, id: id},
+		sender: sender{Config: cfg, clients: writing, isolated: writing}, member: member,
+		output:   &clientProducer{clients: writing, problems: cfg.Problems, id: id},
 		offsets:  &offsetsProducer{client: cfg.Client, problems: cfg.Problems, id: id + "-offsets", timeout: timeout},
 		outcomes: make(chan outbox.Outcome, 1), failed: make(chan struct{}), stopped: make(chan struct{}),
 	}
