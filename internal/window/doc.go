@@ -5,7 +5,7 @@
 //     wait, probes look for the end of the outage, and records are not given up.
 //   - Lanes whose calls fail slowly share a quarter of the window.
 //   - Refusals by an overloaded downstream shrink the window, and successes
-//     widen it again.
+//     widen it again. Calls that hang do not keep it shut meanwhile.
 //
 // A Window has no goroutine, lock, clock or I/O, and is not safe for concurrent
 // use. Its caller keeps a Lane for each lane, and starts calls like this:

@@ -21,6 +21,8 @@ const (
 	quickFailure = 5 * time.Millisecond
 	// Slow lanes share one part in slowShare of the window.
 	slowShare = 4
+	// firstOverdue is how long calls hold a window that is cut, before any has succeeded.
+	firstOverdue = time.Minute
 	// The average moves by one part in smoothing with each success.
 	smoothing = 16
 	// freeRounds are the calls of a record, its first included, within which an
@@ -38,6 +40,9 @@ type Window[T any] struct {
 	running, runningSlow int
 	lastStart            time.Duration
 	average              time.Duration // of successful calls; 0 before the first
+	// overdue counts the running calls up to lastOverdue. See overdueAt.
+	overdue     int
+	lastOverdue uint64
 
 	slow line.Line[T] // fewest failures first
 	held held[T]      // by the open breaker
@@ -73,14 +78,34 @@ func (w *Window[T]) Outage() bool { return w.breaker.probes > falseAlarmProbes }
 
 // HasRoom reports whether one more call may start.
 func (w *Window[T]) HasRoom(now time.Duration) bool {
-	if w.overload.size >= 1 {
-		return w.running < int(w.overload.size)
+	if hasWorker := w.running < int(w.overload.most); !hasWorker || !w.Cut() {
+		return hasWorker
 	}
-	return w.running == 0 && now >= w.pacedAt()
+	counted := w.running - w.overdue
+	if now >= w.overdueAt() {
+		counted = 0
+	}
+	if w.overload.size >= 1 {
+		return counted < int(w.overload.size)
+	}
+	return counted == 0 && now >= w.pacedAt()
+}
+
+// overdueAt is when the running calls stop counting against a window that is cut,
+// unless another starts first. Only successes widen it, so calls that hang would
+// otherwise keep it shut.
+func (w *Window[T]) overdueAt() time.Duration {
+	if w.average == 0 {
+		return w.lastStart + firstOverdue
+	}
+	return w.lastStart + max(slowFactor*w.average, longestGap)
 }
 
 // pace is the length of a call, as a window below 1 counts it.
 func (w *Window[T]) pace() time.Duration { return max(w.average, time.Millisecond) }
+
+// least is the size at which starts are longestGap apart, or 1.
+func (w *Window[T]) least() float64 { return min(1, w.pace().Seconds()/longestGap.Seconds()) }
 
 func (w *Window[T]) pacedAt() time.Duration {
 	return w.lastStart + min(time.Duration(float64(w.pace())/w.overload.size), longestGap)
@@ -91,6 +116,9 @@ func (w *Window[T]) WakeAt(now time.Duration) time.Duration {
 	at := Never
 	if w.overload.size < 1 && w.pacedAt() > now {
 		at = w.pacedAt()
+	}
+	if w.Cut() && w.running > w.overdue && w.overdueAt() > now {
+		at = min(at, w.overdueAt())
 	}
 	if w.breaker.open && w.breaker.probeAt > now {
 		at = min(at, w.breaker.probeAt)
@@ -179,6 +207,9 @@ type Ticket struct {
 
 // Begin counts a call that starts.
 func (w *Window[T]) Begin(now time.Duration, c Call) Ticket {
+	if w.Cut() && now >= w.overdueAt() {
+		w.overdue, w.lastOverdue = w.running, w.calls
+	}
 	w.calls++
 	w.running++
 	w.lastStart = now
@@ -206,7 +237,9 @@ type Result struct {
 
 // End takes the result of a call.
 func (w *Window[T]) End(now time.Duration, t Ticket, r Result) {
-	w.running--
+	if w.running--; t.call <= w.lastOverdue {
+		w.overdue--
+	}
 	if t.slow {
 		w.runningSlow--
 	}
@@ -226,9 +259,12 @@ func (w *Window[T]) End(now time.Duration, t Ticket, r Result) {
 		w.breaker.failed(now)
 	}
 	if r.Refused {
-		w.overload.refused(r.Refusals, min(1, w.pace().Seconds()/longestGap.Seconds()))
+		w.overload.refused(r.Refusals, w.least())
 	} else if r.Succeeded {
 		w.overload.succeeded(r.Refusals > 0)
+		if w.overload.size < 1 { // it may have been cut before the length of a call was known
+			w.overload.size = max(w.overload.size, w.least())
+		}
 	}
 }
 

@@ -172,6 +172,38 @@ func TestDownstreamThatRefusesEverythingGetsACallASecond(t *testing.T) {
 	}
 }
 
+// A downstream that is overloaded often leaves some calls unanswered as well.
+func TestCallsThatHangDoNotHoldAWindowThatWasCut(t *testing.T) {
+	for name, from := range map[string]time.Duration{"from the start": 0, "later": time.Second} {
+		hung := 0
+		w := world{concurrency: 64, records: endless, lanes: 10_000, downstream: func(w *world, _ *head) (answer, time.Duration) {
+			switch {
+			case w.now < from || w.now > from+5*time.Second:
+				return success, 20 * ms
+			case hung < 3:
+				hung++
+				return success, 24 * time.Hour
+			}
+			return refusal, ms
+		}}
+		if rate := w.start().runUntil(from + 100*time.Second).rate(time.Second); rate < 0.9*61*50 || rate > 61*51 {
+			t.Errorf("%s: the rate is %.0f after the overload, want that of 61 workers", name, rate)
+		}
+	}
+}
+
+func TestLongCallsRecoverFromAnOverloadAtTheStart(t *testing.T) {
+	w := world{concurrency: 8, records: endless, lanes: 10_000, downstream: func(w *world, _ *head) (answer, time.Duration) {
+		if w.now < 10*time.Second {
+			return refusal, ms
+		}
+		return success, 30 * time.Second
+	}}
+	if w.start().runUntil(15 * time.Minute); w.window.Cut() {
+		t.Errorf("after %d successes the window is %d", w.done, w.window.Size())
+	}
+}
+
 func TestOneRefusedTenantDoesNotKeepTheWindowSmall(t *testing.T) {
 	w := world{concurrency: 64, records: endless, lanes: endless, downstream: func(w *world, h *head) (answer, time.Duration) {
 		if h.record%10 == 0 {
