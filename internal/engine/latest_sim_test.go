@@ -118,6 +118,9 @@ func (u *updates) handOver() {
 }
 
 func (u *updates) step() {
+	if leaks := u.Leaks(); leaks != nil {
+		u.t.Fatalf("leaks: %q", leaks)
+	}
 	switch u.rand.IntN(12) {
 	case 0, 1:
 		if f := u.Flow(u.now); f.Poll && u.Stats(u.now).Partitions[0].Pause != engine.PausedByBackpressure {

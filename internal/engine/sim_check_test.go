@@ -171,6 +171,9 @@ func (m *member) checkPoll() {
 
 // check runs after each call of the engine, and whenever time has passed.
 func (m *member) check() {
+	if leaks := m.engine.Leaks(); leaks != nil {
+		m.failf("leaks: %q", leaks)
+	}
 	s := m.engine.Stats(m.w.now)
 	m.checkSums(&s)
 	for i := range s.Partitions {

@@ -65,6 +65,7 @@ func newConsole(t *testing.T, seed uint64, seen *coverage) *console {
 	c.script = newScript(t, func(cfg *engine.Config) {
 		cfg.Origin, cfg.MaxBufferedRecords, cfg.Concurrency = time.Unix(1<<30, 0), 24, 3
 		cfg.DeadLetterTopic, cfg.Transactional = []string{"", "dead"}[seed&1], seed&2 != 0
+		cfg.RetryFor = []time.Duration{0, 0, 24 * time.Hour}[seed%3]
 		if seed&4 != 0 {
 			cfg.BatchSize, cfg.BatchWait = 4, 20*ms
 		}
@@ -111,6 +112,9 @@ func (c *console) step() {
 	if c.mustAdvance = c.mustAdvance || c.Signals()&engine.SignalAdvance != 0; c.mustAdvance && c.rand.IntN(3) == 0 {
 		c.mustAdvance = false
 		c.Advance(c.now)
+	}
+	if leaks := c.Leaks(); leaks != nil {
+		c.t.Fatalf("leaks: %q", leaks)
 	}
 	c.TakeCancels()
 	c.sends = append(c.sends, c.TakeSends()...)
