@@ -163,7 +163,9 @@ func (e *Engine) Explain(s *Send, f *Failure) {
 	if s.stage != offered {
 		return
 	}
-	s.held = f != nil
+	if s.held = f != nil; s.held {
+		f = &Failure{Text: f.Text, Err: f.Err, Free: true} // it is not the handler's, so it starts no RetryFor
+	}
 	for _, n := range s.nodes {
 		n.State.p.skips.stir(e.now, &e.mail)
 		switch {
