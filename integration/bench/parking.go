@@ -123,7 +123,7 @@ func (t *troubled) run(ctx context.Context, l *lab, work time.Duration, stuck, m
 		return nil
 	}
 	before, cpu := liveHeap(), workload.CPU()
-	err = watch(ctx, job, cfg, func(ctx context.Context, c *parallel.Consumer) error {
+	observe := func(ctx context.Context, c *parallel.Consumer) error {
 		for counts.last.Load() == 0 {
 			r.heap = max(r.heap, lastLiveHeap()-before)
 			if err := sleep(ctx, 20*time.Millisecond); err != nil {
@@ -144,7 +144,8 @@ func (t *troubled) run(ctx context.Context, l *lab, work time.Duration, stuck, m
 		err := workload.Until(ctx, "the stuck keys to catch up", func() bool { return counts.marked.Load() == t.marked })
 		r.logsFetched = float64(polled.Load()+c.Stats().RereadBytes) / float64(t.topic.Bytes())
 		return err
-	}, kgo.WithHooks(&polled))
+	}
+	err = l.profiles.during(func() error { return watch(ctx, job, cfg, observe, kgo.WithHooks(&polled)) })
 	if err == nil && counts.misses.Load() > 0 {
 		err = fmt.Errorf("%d records ran out of order or twice", counts.misses.Load())
 	}
