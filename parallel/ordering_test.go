@@ -88,7 +88,7 @@ func TestPartitionsTakeTurnsAndRunTheirOldestRecordFirst(t *testing.T) {
 	calls := make(chan *kgo.Record, 60)
 	m := k.startPaused(parallel.Config{Concurrency: 1, Handler: func(_ context.Context, r *kgo.Record) error {
 		calls <- r
-		time.Sleep(time.Microsecond) // quicker calls come in streaks
+		time.Sleep(100 * time.Microsecond) // quicker calls come in streaks
 		return nil
 	}})
 	m.awaitStats("all records to be buffered", func(s parallel.Stats) bool { return s.BufferedRecords == 60 })

@@ -13,8 +13,9 @@ import (
 // contextSlab is how many call contexts are allocated at a time.
 const contextSlab = 32
 
-// quickCall is how short calls must be for a worker to get several records at once.
-// Longer ones gain more from running side by side. Only tests change it.
+// quickCall is how short the calls of a lone partition must be for a worker to get
+// several records at once. Longer ones gain more from running side by side. Only
+// tests change it.
 var quickCall = time.Microsecond
 
 // noVerdict is the result of a call whose goroutine ended before it had one.
