@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -15,6 +14,8 @@ const (
 	noteAfter = 5 * time.Second
 	// farthest bounds a stored time's distance from the origin, short of overflow.
 	farthest = 100 * 365 * 24 * time.Hour
+	// leastNoteBytes is the least metadata that a note takes: four bytes, in base 64.
+	leastNoteBytes = 5
 )
 
 // inheritedFailure stands for the failures of a record under earlier owners.
@@ -118,21 +119,37 @@ func (b *notebook) recall(n *node) time.Duration {
 }
 
 // stored returns the notes for a commit of offset next, the longest failing first.
-func (b *notebook) stored(now time.Duration, next int64) (list []commit.Note) {
-	b.eraseOutside(next, int64(Never))
-	for _, offset := range slices.Sorted(maps.Keys(b.notes)) {
-		n := b.notes[offset]
-		if !n.worthStoring(now) {
+// It leaves out those that cannot fit in metadata of limit bytes: there may be very
+// many, and to sort them all would hold up every worker at each commit.
+func (b *notebook) stored(now time.Duration, next int64, limit int) (list []commit.Note) {
+	most, trimmed := limit/leastNoteBytes+1, false
+	trim := func() {
+		slices.SortFunc(list, longestFailing)
+		list = list[:min(len(list), most)]
+	}
+	for offset, n := range b.notes {
+		if offset < next {
+			b.erase(offset)
 			continue
 		}
 		s := commit.Note{Offset: offset, Attempts: n.attempts, Since: b.seconds(n.since)}
+		if !n.worthStoring(now) || trimmed && longestFailing(s, list[most-1]) > 0 {
+			continue
+		}
 		if n.until > now {
 			s.Until = b.seconds(n.until)
 		}
-		list = append(list, s)
+		if list = append(list, s); len(list) == 2*most {
+			trim()
+			trimmed = true
+		}
 	}
-	slices.SortStableFunc(list, func(a, b commit.Note) int { return cmp.Compare(a.Since, b.Since) })
+	trim()
 	return list
+}
+
+func longestFailing(a, b commit.Note) int {
+	return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Offset, b.Offset))
 }
 
 // seconds rounds up, so that no wait ends early and no failure seems older than it is.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/ordering"
 )
 
 // Under RetryFor each record of a failing lane is noted as it comes first. Those notes
@@ -35,5 +36,35 @@ func TestARecordThatFinishesWithoutACallLeavesNoNote(t *testing.T) {
 				t.Errorf("the commit calls %d finished records failing", len(stored.Notes))
 			}
 		})
+	}
+}
+
+func TestOfMoreNotesThanFitACommitHasThoseThatHaveFailedLongest(t *testing.T) {
+	const records, early, limit = 900, 10, 300
+	s := newScript(t, func(c *engine.Config) {
+		c.Origin, c.Ordering, c.MaxMetadataBytes = time.Unix(1<<30, 0), ordering.Unordered, limit
+		c.Concurrency, c.DisableBreaker = records, true
+	})
+	s.fetch(0, strings.Repeat("-", records))
+	var calls []*engine.Call
+	for offset := range int64(records) {
+		calls = append(calls, s.start(0, offset))
+	}
+	for i := range records { // the last few fail first
+		if i == early {
+			s.wait(2 * time.Second)
+		}
+		s.fail(calls[(records-early+i)%records], engine.Failure{Wait: time.Minute})
+	}
+	s.wait(10 * time.Second)
+	metadata := s.commit()[0].Metadata
+	stored, err := commit.Decode(metadata)
+	if err != nil || len(metadata) < limit-15 {
+		t.Fatalf("the commit has %d bytes, and the error %v; want it to be full", len(metadata), err)
+	}
+	for i, n := range stored.Notes {
+		if want := int64(records-early+i) % records; n.Offset != want {
+			t.Fatalf("note %d is for offset %d, want %d", i, n.Offset, want)
+		}
 	}
 }

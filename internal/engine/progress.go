@@ -227,7 +227,7 @@ func (pr *progress) plan(now time.Duration, p *partition) (Commit, error) {
 		m.FinishedEpoch = pr.leaderEpoch
 	}
 	// Notes need version 2, which ends the run of a transactional member that reads only version 1.
-	if notes := pr.notes.stored(now, s.Next); !pr.room.neverCut || len(parked.Lanes) > 0 {
+	if notes := pr.notes.stored(now, s.Next, pr.room.limit); !pr.room.neverCut || len(parked.Lanes) > 0 {
 		m.Notes = notes
 	}
 	metadata, whole := m.Encode(pr.room.limit)
