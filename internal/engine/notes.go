@@ -86,6 +86,18 @@ func (b *notebook) eraseOutside(start, end int64) {
 	}
 }
 
+// eraseUnread erases the inherited notes whose records will never come up.
+func (b *notebook) eraseUnread(gone func(offset int64) bool) {
+	if b.unread == 0 {
+		return
+	}
+	for offset, n := range b.notes {
+		if n.unread && gone(offset) {
+			b.erase(offset)
+		}
+	}
+}
+
 // write notes a record that has failed and waits until then. It reports whether a
 // commit should tell of it.
 func (b *notebook) write(now time.Duration, n *node, until time.Duration) bool {

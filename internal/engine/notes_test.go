@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -66,5 +67,33 @@ func TestOfMoreNotesThanFitACommitHasThoseThatHaveFailedLongest(t *testing.T) {
 		if want := int64(records-early+i) % records; n.Offset != want {
 			t.Fatalf("note %d is for offset %d, want %d", i, n.Offset, want)
 		}
+	}
+}
+
+// Each later owner would inherit it, for as long as another key held the commit back.
+func TestTheNoteOfARecordThatWasCompactedAwayGoes(t *testing.T) {
+	s := newScript(t, func(c *engine.Config) { c.Origin = time.Unix(1<<30, 0) })
+	notes := []commit.Note{{Offset: 0, Attempts: 3, Since: 1 << 29}, {Offset: 2, Attempts: 3, Since: 1 << 29}}
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(2), From: commit.Snapshot{Epoch: commit.NoEpoch, Notes: notes}})
+	s.fetch(2, "ab")
+	s.next[2]++
+	s.fetch(2, "c")
+	s.start(2, 0)
+	s.succeed(s.start(2, 1))
+	s.succeed(s.start(2, 3))
+	if stored, err := commit.Decode(s.commit()[0].Metadata); err != nil || !slices.Equal(stored.Notes, notes[:1]) {
+		t.Errorf("the commit has the notes %v and the error %v, want only the note of offset 0", stored.Notes, err)
+	}
+}
+
+func TestAParkedLaneKeepsItsNoteUntilItsHeadIsReadAgain(t *testing.T) {
+	s := newScript(t, func(c *engine.Config) { c.Origin = time.Unix(1<<30, 0) })
+	from := commit.Snapshot{
+		Finished: []commit.Range{{End: 100}}, Parked: commit.Parked{Lanes: []commit.ParkedLane{{Lane: 7, Count: 20}}},
+		Notes: []commit.Note{{Attempts: 3, Since: 1 << 29}},
+	}
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(2), From: from, Unsaved: true})
+	if stored, err := commit.Decode(s.commit()[0].Metadata); err != nil || !slices.Equal(stored.Notes, from.Notes) {
+		t.Errorf("the commit has the notes %v and the error %v", stored.Notes, err)
 	}
 }

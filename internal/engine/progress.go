@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/commit"
@@ -226,6 +227,10 @@ func (pr *progress) plan(now time.Duration, p *partition) (Commit, error) {
 	} else if m.FinishedEpoch == commit.NoEpoch {
 		m.FinishedEpoch = pr.leaderEpoch
 	}
+	// A noted record may have been compacted away. The head of a parked lane is in the set too.
+	pr.notes.eraseUnread(func(offset int64) bool {
+		return pr.offsets.Has(offset) && !slices.ContainsFunc(parked.Lanes, func(l commit.ParkedLane) bool { return l.First == offset })
+	})
 	// Notes need version 2, which ends the run of a transactional member that reads only version 1.
 	if notes := pr.notes.stored(now, s.Next, pr.room.limit); !pr.room.neverCut || len(parked.Lanes) > 0 {
 		m.Notes = notes
