@@ -58,8 +58,8 @@ func (c Config) ownRoute() Route {
 func (r Route) usesKeyFunc() bool { return r.KeyFunc != nil && r.Ordering == ordering.Key }
 
 // engineConfig returns the route's part of the engine's settings.
-func (r Route) engineConfig() engine.Config {
-	ec := engine.Config{
+func (r Route) engineConfig() engine.RouteConfig {
+	ec := engine.RouteConfig{
 		Name: strings.Join(r.Topics, ","), Weight: r.Weight, Concurrency: r.Concurrency, Limits: specsOf(r.Limits),
 		Ordering: r.Ordering, KeyFunc: r.usesKeyFunc(), LatestOnly: r.LatestOnly,
 		MaxAttempts: r.MaxAttempts, RetryFor: r.RetryFor, DeadLetterTopic: r.DeadLetterTopic, DisableBreaker: r.DisableBreaker,

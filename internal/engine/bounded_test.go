@@ -52,7 +52,7 @@ func TestASlowCallGetsACopyThatIsNotCopiedAgain(t *testing.T) {
 }
 
 func TestNothingIsFetchedOnceThePortionsHaveUsedUpTheirRoom(t *testing.T) {
-	s := newScript(t, func(cfg *engine.Config) { cfg.MaxBufferedRecords, cfg.Ordering = 100_000, ordering.Partition }) // 1 MiB holds 2,325
+	s := newScript(t, func(cfg *Config) { cfg.MaxBufferedRecords, cfg.Ordering = 100_000, ordering.Partition }) // 1 MiB holds 2,325
 	s.activate(2)
 	s.commit()
 	s.fetch(0, strings.Repeat("a", 3000))

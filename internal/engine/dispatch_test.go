@@ -9,8 +9,8 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 )
 
-func batchesOf(size int) func(*engine.Config) {
-	return func(cfg *engine.Config) { cfg.BatchSize, cfg.BatchWait = size, 50*ms }
+func batchesOf(size int) func(*Config) {
+	return func(cfg *Config) { cfg.BatchSize, cfg.BatchWait = size, 50*ms }
 }
 
 func TestPartitionsTakeTurnsAndTheOldestRecordGoesFirst(t *testing.T) {

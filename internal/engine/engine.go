@@ -5,53 +5,11 @@ import (
 
 	"github.com/sluice/sluice/internal/limit"
 	"github.com/sluice/sluice/internal/parking"
-	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/rebalance"
 )
 
 // Never is a time that does not come.
 const Never = rebalance.Never
-
-// Config holds valid settings with their defaults filled in. The fields mean
-// what they do in parallel.Config.
-type Config struct {
-	// Routes take the place of the one route that a Config is by itself. Of each, only
-	// Name and the fields of a parallel.Route count. RouteOf gives a topic's index in it.
-	Routes  []Config
-	RouteOf func(topic string) int
-	Name    string
-	Weight  int
-
-	Ordering ordering.Mode
-	// KeyFunc says that lanes are named through a function of the user's.
-	KeyFunc    bool
-	LatestOnly bool
-	StopAtEnd  bool
-	// QuickCall is how short calls must be for streaks. With 0 there are none.
-	QuickCall time.Duration
-	// Origin is the time from which the engine's times count.
-	Origin             time.Time
-	ReadCommitted      bool
-	Concurrency        int
-	MaxBufferedRecords int
-	MaxBufferedBytes   int64
-	CommitInterval     time.Duration
-	DrainTimeout       time.Duration
-	MaxMetadataBytes   int
-	MaxAttempts        int
-	DeadLetterTopic    string
-	RetryFor           time.Duration
-	DisableBreaker     bool
-	Limits             []limit.Spec
-	Transactional      bool
-	// FetchMaxWait is how long a resumed partition may wait for its next fetch.
-	FetchMaxWait time.Duration
-	// BatchSize is 0 when records run one by one.
-	BatchSize int
-	BatchWait time.Duration
-	// TakeToken, if set, spends a token for one call or says how long to wait.
-	TakeToken func(now time.Duration) (ok bool, wait time.Duration)
-}
 
 // Engine is the state of one group member. Its parts own that state and the
 // rules about it; the engine only passes each event to the parts that it concerns.

@@ -10,7 +10,7 @@ import (
 
 // fullBesideEmpty has partition 0 far above its share and partition 1 empty.
 func fullBesideEmpty(t *testing.T, keys string) *script {
-	s := newScript(t, func(cfg *engine.Config) { cfg.Concurrency, cfg.MaxBufferedRecords = 2, 10 })
+	s := newScript(t, func(cfg *Config) { cfg.Concurrency, cfg.MaxBufferedRecords = 2, 10 })
 	s.fetch(0, keys)
 	if f := s.Flow(s.now); f.Poll || len(f.Pause) > 0 {
 		t.Fatalf("the flow is %+v, want a wait while the full partition may have work", f)

@@ -53,7 +53,7 @@ func TestABatchThatReturnsAfterTheGraceIsCountedOut(t *testing.T) {
 }
 
 func TestADrainDoesNotWaitForAResultThatCanGetNoRoom(t *testing.T) {
-	s := newScript(t, func(cfg *engine.Config) { cfg.Transactional, cfg.MaxMetadataBytes = true, noRoomForASet })
+	s := newScript(t, func(cfg *Config) { cfg.Transactional, cfg.MaxMetadataBytes = true, noRoomForASet })
 	s.fetch(0, "abc")
 	first, second, third := s.start(0, 0), s.start(0, 1), s.start(0, 2)
 	s.succeed(second)
@@ -71,7 +71,7 @@ func TestADrainDoesNotWaitForAResultThatCanGetNoRoom(t *testing.T) {
 }
 
 func TestOutputRefusedAfterTheGraceIsNotCommitted(t *testing.T) {
-	s := newScript(t, func(cfg *engine.Config) { cfg.Transactional = true })
+	s := newScript(t, func(cfg *Config) { cfg.Transactional = true })
 	s.fetch(0, "a")
 	s.Return(s.now, s.start(0, 0), engine.Result{Output: []*kgo.Record{{}}})
 	send := s.TakeSends()[0]
@@ -97,7 +97,7 @@ func TestAfterALossNothingStartsUntilACommitIsAccepted(t *testing.T) {
 
 // A batch that has not started may yet be given up, so it makes no room.
 func TestADeadLetterDoesNotOvertakeABatchThatIsStillFilling(t *testing.T) {
-	s := newScript(t, func(cfg *engine.Config) {
+	s := newScript(t, func(cfg *Config) {
 		cfg.BatchSize, cfg.BatchWait, cfg.MaxMetadataBytes = 3, time.Second, noRoomForASet
 	})
 	s.fetch(0, "a!")

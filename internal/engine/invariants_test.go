@@ -43,7 +43,7 @@ func (s *script) fetchAt(offsets ...int64) {
 func TestASlowCommitIsFollowedByARestThatTheLeaseOutlasts(t *testing.T) {
 	// The session is an hour, so the lease is 40 minutes.
 	for took, rest := range map[time.Duration]time.Duration{15 * time.Minute: 12*time.Minute + 30*time.Second, 11 * time.Minute: 11 * time.Minute} {
-		s := newScript(t, func(cfg *engine.Config) { cfg.CommitInterval = time.Hour })
+		s := newScript(t, func(cfg *Config) { cfg.CommitInterval = time.Hour })
 		s.fetch(0, "a")
 		s.commitTaking(took, nil)
 		if got := s.CommitAt() - s.now; got != rest {
@@ -103,7 +103,7 @@ func TestGapsBetweenWaitingRecordsTakeNoRoomInTheCompletedSet(t *testing.T) {
 }
 
 func TestAGapBehindARunningRecordIsClaimedToo(t *testing.T) {
-	s := newScript(t, func(cfg *engine.Config) { cfg.MaxMetadataBytes = noRoomForASet })
+	s := newScript(t, func(cfg *Config) { cfg.MaxMetadataBytes = noRoomForASet })
 	s.fetchAt(0)
 	s.start(0, 0)
 	// With no room for a set, a record may start only if all before it is claimed.
@@ -123,7 +123,7 @@ func finishedIn(t *testing.T, c engine.Commit) []commit.Range {
 // fullTransactionalSet fails the even offsets, and finishes the odd ones as far as
 // limit bytes of metadata have room. Its records have no lane that could be parked.
 func fullTransactionalSet(t *testing.T, limit int) *script {
-	s := newScript(t, func(cfg *engine.Config) {
+	s := newScript(t, func(cfg *Config) {
 		cfg.Ordering, cfg.Transactional, cfg.MaxMetadataBytes = ordering.Unordered, true, limit
 	})
 	s.fetch(0, strings.Repeat("a", 10*limit))
@@ -183,7 +183,7 @@ func TestOneSweepCopiesOnlySoMuch(t *testing.T) {
 }
 
 func TestAnEmptyPartitionWithABacklogWaitsLongerForABusyOne(t *testing.T) {
-	s := newScript(t, func(cfg *engine.Config) { cfg.Concurrency, cfg.MaxBufferedRecords = 2, 10 })
+	s := newScript(t, func(cfg *Config) { cfg.Concurrency, cfg.MaxBufferedRecords = 2, 10 })
 	s.fetch(0, "abcdefghijklmnopqrst")
 	s.SetEnd(partition(1), 1000)
 	for range 2 {

@@ -21,7 +21,7 @@ type updates struct {
 	*engine.Engine
 	t      *testing.T
 	rand   *rand.Rand
-	cfg    engine.Config
+	cfg    Config
 	coarse bool // keys share lanes
 	calm   bool
 	now    time.Duration
@@ -58,7 +58,7 @@ func TestSimulatedUpdatesEndOnEachKeysLast(t *testing.T) {
 func oneOf[T any](u *updates, values ...T) T { return values[u.rand.IntN(len(values))] }
 
 func (u *updates) run() {
-	u.cfg = engine.Config{
+	u.cfg = Config{
 		Concurrency: oneOf(u, 2, 4), MaxBufferedRecords: oneOf(u, 20, 60), MaxBufferedBytes: 1 << 20,
 		MaxMetadataBytes: oneOf(u, roomyMetadata, 160), CommitInterval: time.Second, DrainTimeout: time.Hour, Transactional: oneOf(u, false, true),
 	}
@@ -97,7 +97,7 @@ func (u *updates) run() {
 
 func (u *updates) takeOver() {
 	a := engine.Assignment{TopicPartition: partition(0), From: u.stored}
-	u.Engine, u.calls = engine.New(u.cfg), nil
+	u.Engine, u.calls = newEngine(u.cfg), nil
 	u.position, _ = a.Start()
 	u.Activate(u.now, a)
 	u.commit()

@@ -19,9 +19,9 @@ import (
 var otherRoute = engine.TopicPartition{Topic: "u", Partition: 2}
 
 // twoRoutes gives partitions 0 and 1 to the first route, and partition 2 to a plain one.
-func twoRoutes(t *testing.T, first engine.Config, shared ...limit.Spec) *script {
-	s := newScript(t, func(c *engine.Config) {
-		c.Limits, c.Routes = shared, []engine.Config{first, {}}
+func twoRoutes(t *testing.T, first engine.RouteConfig, shared ...limit.Spec) *script {
+	s := newScript(t, func(c *Config) {
+		c.Limits, c.Routes = shared, []engine.RouteConfig{first, {}}
 		c.RouteOf = func(topic string) int { return map[string]int{"u": 1}[topic] }
 	})
 	s.Activate(s.now, engine.Assignment{TopicPartition: otherRoute, From: commit.Snapshot{Epoch: commit.NoEpoch}})
@@ -53,7 +53,7 @@ func (s *script) runFor(d time.Duration) map[int32]int {
 
 func TestOwnLimitOfARouteHoldsNoOtherAtASharedKey(t *testing.T) {
 	tenant := limit.Charge{Key: "tenant", Cost: 1}
-	s := twoRoutes(t, engine.Config{Limits: []limit.Spec{{Rate: 1, Burst: 2, Costed: true}}}, limit.Spec{Rate: 20, Burst: 1, Keyed: true})
+	s := twoRoutes(t, engine.RouteConfig{Limits: []limit.Spec{{Rate: 1, Burst: 2, Costed: true}}}, limit.Spec{Rate: 20, Burst: 1, Keyed: true})
 	s.fetchCharged(partition(0), 300, tenant, limit.Charge{Cost: 1})
 	s.runFor(time.Second)
 	s.fetchCharged(otherRoute, 300, tenant)
@@ -63,7 +63,7 @@ func TestOwnLimitOfARouteHoldsNoOtherAtASharedKey(t *testing.T) {
 }
 
 func TestRecordIsNotPassedForEverBetweenItsRoutesLimitAndASharedKey(t *testing.T) {
-	s := twoRoutes(t, engine.Config{Limits: []limit.Spec{{Rate: 13, Burst: 10, Costed: true}}}, limit.Spec{Rate: 10, Burst: 10, Keyed: true, Costed: true})
+	s := twoRoutes(t, engine.RouteConfig{Limits: []limit.Spec{{Rate: 13, Burst: 10, Costed: true}}}, limit.Spec{Rate: 10, Burst: 10, Keyed: true, Costed: true})
 	s.fetchCharged(otherRoute, 10, limit.Charge{Key: "busy", Cost: 1})
 	s.fetchCharged(partition(1), 300, limit.Charge{Key: "free"}, limit.Charge{Cost: 1})
 	s.runFor(ms)
@@ -76,7 +76,7 @@ func TestRecordIsNotPassedForEverBetweenItsRoutesLimitAndASharedKey(t *testing.T
 }
 
 func TestRecordsKeepTheirOrderAtALimitWhileTheirRouteIsFull(t *testing.T) {
-	s := twoRoutes(t, engine.Config{Concurrency: 2}, limit.Spec{Rate: 10, Burst: 10, Keyed: true, Costed: true})
+	s := twoRoutes(t, engine.RouteConfig{Concurrency: 2}, limit.Spec{Rate: 10, Burst: 10, Keyed: true, Costed: true})
 	s.fetchCharged(partition(0), 2, limit.Charge{Key: "tenant", Cost: 10})
 	s.start(0, 0)
 	s.start(0)
@@ -103,7 +103,7 @@ func TestEveryRecordOfEveryRouteGetsThroughItsLimits(t *testing.T) {
 	}), 0, 2)
 	rapid.Check(t, func(rt *rapid.T) {
 		shared := specs.Draw(rt, "shared")
-		first := engine.Config{Limits: specs.Draw(rt, "own"), Concurrency: pick(rt, "cap", 0, 1, 2), BatchSize: pick(rt, "BatchSize", 0, 3), BatchWait: 20 * ms}
+		first := engine.RouteConfig{Limits: specs.Draw(rt, "own"), Concurrency: pick(rt, "cap", 0, 1, 2), BatchSize: pick(rt, "BatchSize", 0, 3), BatchWait: 20 * ms}
 		s := twoRoutes(t, first, shared...)
 		s.SetConcurrency(pick(rt, "workers", 1, 3, 100))
 		w := &waker{script: s, rt: rt, advanceAt: engine.Never}
@@ -170,7 +170,7 @@ func (w *waker) run(d time.Duration) {
 }
 
 func TestSlowRouteDoesNotTakeAllCallsOfASharedLimit(t *testing.T) {
-	s := twoRoutes(t, engine.Config{}, limit.Spec{Calls: 20})
+	s := twoRoutes(t, engine.RouteConfig{}, limit.Spec{Calls: 20})
 	s.fetchCharged(partition(0), 100)
 	s.fetchCharged(otherRoute, 100)
 	hung, quick := 0, 0
@@ -189,7 +189,7 @@ func TestSlowRouteDoesNotTakeAllCallsOfASharedLimit(t *testing.T) {
 
 func TestProbeGetsThroughALimitThatAnotherRouteKeepsBusy(t *testing.T) {
 	tenant := limit.Charge{Key: "tenant", Cost: 1}
-	s := twoRoutes(t, engine.Config{}, limit.Spec{Rate: 20, Burst: 1, Keyed: true})
+	s := twoRoutes(t, engine.RouteConfig{}, limit.Spec{Rate: 20, Burst: 1, Keyed: true})
 	s.TripBreakers(s.now)
 	s.fetchCharged(otherRoute, 40, tenant)
 	s.runFor(time.Second)

@@ -34,7 +34,7 @@ func TestLimitsChargeRecordsOrCalls(t *testing.T) {
 		{limit.Spec{Rate: 100, Burst: 1, Keyed: true}, costs(1), 10, 100},
 		{limit.Spec{Calls: 2, Keyed: true}, costs(1), 0, 100},
 	} {
-		l := load{Config: engine.Config{Limits: []limit.Spec{c.spec}, BatchSize: c.batchSize}, records: 6000, keys: 500, partitions: 2, handle: healthy, charges: c.charges}.start(t)
+		l := load{Config: Config{Limits: []limit.Spec{c.spec}, BatchSize: c.batchSize}, records: 6000, keys: 500, partitions: 2, handle: healthy, charges: c.charges}.start(t)
 		rate := l.runUntil(time.Second).rate(10 * time.Second)
 		if s := l.Stats(l.now); !near(rate, c.want) || s.Limits[0].Waiting == 0 {
 			t.Errorf("%+v, batches of %d: %.0f records a second, want %.0f; Stats has %+v", c.spec, c.batchSize, rate, c.want, s.Limits)
@@ -44,7 +44,7 @@ func TestLimitsChargeRecordsOrCalls(t *testing.T) {
 
 func TestTenantAtItsLimitWaitsWithoutAWorker(t *testing.T) {
 	specs := []limit.Spec{{Name: "tenant", Rate: 5, Burst: 1, Keyed: true}, {Name: "all", Rate: 1000, Burst: 10, Costed: true}}
-	l := load{Config: engine.Config{Limits: specs}, records: 4000, keys: endless, handle: healthy, charges: func(id int) []limit.Charge {
+	l := load{Config: Config{Limits: specs}, records: 4000, keys: endless, handle: healthy, charges: func(id int) []limit.Charge {
 		return []limit.Charge{{Key: strconv.Itoa(max(id, 2999)), Cost: 1}, {Cost: 1}}
 	}}.start(t)
 	s := l.runUntil(1100 * ms).Stats(l.now)
@@ -60,7 +60,7 @@ func TestTenantAtItsLimitWaitsWithoutAWorker(t *testing.T) {
 func TestTenantWithMoreThanABufferSlowsNoOther(t *testing.T) {
 	// The big tenant has 40 lanes, and two thirds of the records.
 	big := func(id int) bool { return id%3 > 0 }
-	l := load{Config: engine.Config{MaxBufferedRecords: 1000, Limits: []limit.Spec{{Rate: 20, Burst: 1, Keyed: true}}}, records: 15_000, keys: 1, handle: healthy,
+	l := load{Config: Config{MaxBufferedRecords: 1000, Limits: []limit.Spec{{Rate: 20, Burst: 1, Keyed: true}}}, records: 15_000, keys: 1, handle: healthy,
 		keyOf: func(id int) int { return map[bool]int{true: -1 - id%40, false: id}[big(id)] },
 		charges: func(id int) []limit.Charge {
 			return []limit.Charge{{Key: map[bool]string{true: "big", false: strconv.Itoa(id)}[big(id)], Cost: 1}}
@@ -75,7 +75,7 @@ func TestTenantWithMoreThanABufferSlowsNoOther(t *testing.T) {
 
 func TestCostlyRecordKeepsItsPlaceWhileTheLimiterWaits(t *testing.T) {
 	hasToken := true
-	s := newScript(t, func(c *engine.Config) {
+	s := newScript(t, func(c *Config) {
 		c.Limits = []limit.Spec{{Rate: 10, Burst: 10, Keyed: true, Costed: true}}
 		c.TakeToken = func(time.Duration) (bool, time.Duration) { return hasToken, ms }
 	})
@@ -96,7 +96,7 @@ func TestCostlyRecordKeepsItsPlaceWhileTheLimiterWaits(t *testing.T) {
 }
 
 func TestGroupRateFollowsThePartitionsOwned(t *testing.T) {
-	l := load{Config: engine.Config{Limits: []limit.Spec{{Rate: 400, Burst: 1, Group: true}}}, records: 8000, keys: 1000, partitions: 4, handle: healthy}.start(t)
+	l := load{Config: Config{Limits: []limit.Spec{{Rate: 400, Burst: 1, Group: true}}}, records: 8000, keys: 1000, partitions: 4, handle: healthy}.start(t)
 	expect := func(want float64) {
 		t.Helper()
 		if rate := l.runUntil(l.now + time.Second).rate(5 * time.Second); !near(rate, want) {
@@ -113,7 +113,7 @@ func TestGroupRateFollowsThePartitionsOwned(t *testing.T) {
 }
 
 func TestKeysThatHangDoNotTakeAllCallsOfALimit(t *testing.T) {
-	l := load{Config: engine.Config{Concurrency: 256, Limits: []limit.Spec{{Calls: 20}}}, records: endless, keys: endless,
+	l := load{Config: Config{Concurrency: 256, Limits: []limit.Spec{{Calls: 20}}}, records: endless, keys: endless,
 		handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
 			if id := idOf(call.Records[0]); id < 1000 && id%10 == 9 {
 				return engine.Result{Failure: &engine.Failure{Wait: 100 * ms}}, time.Second
@@ -126,7 +126,7 @@ func TestKeysThatHangDoNotTakeAllCallsOfALimit(t *testing.T) {
 }
 
 func TestRecordThatIsBeingSkippedDoesNotStartFromALine(t *testing.T) {
-	s := newScript(t, func(c *engine.Config) { c.Limits = []limit.Spec{{Rate: 1, Burst: 1, Keyed: true}} })
+	s := newScript(t, func(c *Config) { c.Limits = []limit.Spec{{Rate: 1, Burst: 1, Keyed: true}} })
 	s.fetchCharged(partition(0), 2, limit.Charge{Cost: 1})
 	s.succeed(s.start(0, 0))
 	s.start(0)

@@ -19,7 +19,7 @@ import (
 // to measure rates and counts. Record i has the key i % keys, and key k is in
 // partition k % partitions.
 type load struct {
-	engine.Config
+	Config
 	records, keys, partitions int
 	// handle says how a call ends, and when.
 	handle  func(l *load, call *engine.Call) (engine.Result, time.Duration)
@@ -47,7 +47,7 @@ func (l load) start(t *testing.T) *load {
 	l.MaxBufferedRecords, l.MaxBufferedBytes, l.MaxMetadataBytes = cmp.Or(l.MaxBufferedRecords, 10_000), 64<<20, roomyMetadata
 	l.Origin = time.Unix(1_700_000_000, 0)
 	l.CommitInterval, l.DrainTimeout, l.BatchWait, l.DeadLetterTopic = time.Second, time.Second, 50*ms, "dead"
-	l.t, l.rand, l.Engine = t, rand.New(rand.NewPCG(1, 2)), engine.New(l.Config)
+	l.t, l.rand, l.Engine = t, rand.New(rand.NewPCG(1, 2)), newEngine(l.Config)
 	l.partitions = max(1, l.partitions)
 	l.fetched, l.paused = make([]int, l.partitions), make([]bool, l.partitions)
 	for p := range l.partitions {

@@ -16,7 +16,7 @@ import (
 func TestARecordThatFinishesWithoutACallLeavesNoNote(t *testing.T) {
 	for _, way := range []string{"skipped", "replaced"} {
 		t.Run(way, func(t *testing.T) {
-			s := newScript(t, func(c *engine.Config) {
+			s := newScript(t, func(c *Config) {
 				c.Origin, c.RetryFor, c.DeadLetterTopic, c.LatestOnly = time.Unix(1<<30, 0), time.Hour, "", way == "replaced"
 			})
 			s.fetch(0, "ab")
@@ -42,7 +42,7 @@ func TestARecordThatFinishesWithoutACallLeavesNoNote(t *testing.T) {
 
 func TestOfMoreNotesThanFitACommitHasThoseThatHaveFailedLongest(t *testing.T) {
 	const records, early, limit = 900, 10, 300
-	s := newScript(t, func(c *engine.Config) {
+	s := newScript(t, func(c *Config) {
 		c.Origin, c.Ordering, c.MaxMetadataBytes = time.Unix(1<<30, 0), ordering.Unordered, limit
 		c.Concurrency, c.DisableBreaker = records, true
 	})
@@ -72,7 +72,7 @@ func TestOfMoreNotesThanFitACommitHasThoseThatHaveFailedLongest(t *testing.T) {
 
 // Each later owner would inherit it, for as long as another key held the commit back.
 func TestTheNoteOfARecordThatWasCompactedAwayGoes(t *testing.T) {
-	s := newScript(t, func(c *engine.Config) { c.Origin = time.Unix(1<<30, 0) })
+	s := newScript(t, func(c *Config) { c.Origin = time.Unix(1<<30, 0) })
 	notes := []commit.Note{{Offset: 0, Attempts: 3, Since: 1 << 29}, {Offset: 2, Attempts: 3, Since: 1 << 29}}
 	s.Activate(s.now, engine.Assignment{TopicPartition: partition(2), From: commit.Snapshot{Epoch: commit.NoEpoch, Notes: notes}})
 	s.fetch(2, "ab")
@@ -87,7 +87,7 @@ func TestTheNoteOfARecordThatWasCompactedAwayGoes(t *testing.T) {
 }
 
 func TestAParkedLaneKeepsItsNoteUntilItsHeadIsReadAgain(t *testing.T) {
-	s := newScript(t, func(c *engine.Config) { c.Origin = time.Unix(1<<30, 0) })
+	s := newScript(t, func(c *Config) { c.Origin = time.Unix(1<<30, 0) })
 	from := commit.Snapshot{
 		Finished: []commit.Range{{End: 100}}, Parked: commit.Parked{Lanes: []commit.ParkedLane{{Lane: 7, Count: 20}}},
 		Notes: []commit.Note{{Attempts: 3, Since: 1 << 29}},

@@ -30,7 +30,7 @@ func outage(from, to time.Duration) handler {
 }
 
 func TestOutageOfAMinuteDeadLettersNoBacklog(t *testing.T) {
-	l := load{Config: engine.Config{MaxAttempts: 3}, records: 100_000, keys: 10_000, partitions: 8, handle: outage(time.Second, 61*time.Second)}.start(t)
+	l := load{Config: Config{MaxAttempts: 3}, records: 100_000, keys: 10_000, partitions: 8, handle: outage(time.Second, 61*time.Second)}.start(t)
 	usual, before := l.rate(time.Second), l.calls
 	s := l.runUntil(61 * time.Second).Stats(l.now)
 	calls := l.calls - before
@@ -47,7 +47,7 @@ func TestOutageOfAMinuteDeadLettersNoBacklog(t *testing.T) {
 }
 
 func TestOutageOfAnHourDeadLettersFewRecords(t *testing.T) {
-	for _, cfg := range []engine.Config{
+	for _, cfg := range []Config{
 		{MaxAttempts: 1}, {MaxAttempts: 3, BatchSize: 100}, {RetryFor: time.Minute},
 		{MaxAttempts: 3, Ordering: ordering.Partition}, {MaxAttempts: 3, Ordering: ordering.Partition, BatchSize: 100},
 	} {
@@ -83,7 +83,7 @@ func TestFailuresThatAreNoOutageCostLittle(t *testing.T) {
 		"first attempts":    func(_ *load, call *engine.Call, _ int) bool { return call.Attempt == 1 },
 	} {
 		rate := func(disabled bool) float64 {
-			return load{Config: engine.Config{DisableBreaker: disabled}, records: endless, keys: 10_000, partitions: 4, handle: failsIf(20*ms, bad)}.start(t).rate(3 * time.Second)
+			return load{Config: Config{DisableBreaker: disabled}, records: endless, keys: 10_000, partitions: 4, handle: failsIf(20*ms, bad)}.start(t).rate(3 * time.Second)
 		}
 		if ratio := rate(false) / rate(true); ratio < 0.85 {
 			t.Errorf("%s fail: %.2f of the rate without a breaker", name, ratio)
@@ -93,7 +93,7 @@ func TestFailuresThatAreNoOutageCostLittle(t *testing.T) {
 
 func TestRunOfPoisonRecordsIsPassed(t *testing.T) {
 	for _, batchSize := range []int{0, 20} {
-		l := load{Config: engine.Config{MaxAttempts: 3, BatchSize: batchSize}, records: 3000, keys: endless, partitions: 2,
+		l := load{Config: Config{MaxAttempts: 3, BatchSize: batchSize}, records: 3000, keys: endless, partitions: 2,
 			handle: failsIf(20*ms, func(_ *load, _ *engine.Call, id int) bool { return id < 1000 })}.start(t)
 		if got := l.runUntil(15 * time.Second).succeeded(); got != 2000 || batchSize == 0 && len(l.dead) != 1000 {
 			t.Errorf("batches of %d: %d records succeeded, and %d are dead letters", batchSize, got, len(l.dead))
@@ -102,7 +102,7 @@ func TestRunOfPoisonRecordsIsPassed(t *testing.T) {
 }
 
 func TestPoisonInEveryBatchIsStillFound(t *testing.T) {
-	l := load{Config: engine.Config{MaxAttempts: 3, BatchSize: 50}, records: 4000, keys: endless,
+	l := load{Config: Config{MaxAttempts: 3, BatchSize: 50}, records: 4000, keys: endless,
 		handle: failsIf(20*ms, func(_ *load, _ *engine.Call, id int) bool { return id%20 == 0 })}.start(t)
 	if got := l.runUntil(5 * time.Minute).succeeded(); got != 3800 || len(l.dead) != 200 || l.calls > 3000 {
 		t.Errorf("in %d calls %d records succeeded, and %d are dead letters", l.calls, got, len(l.dead))
@@ -112,7 +112,7 @@ func TestPoisonInEveryBatchIsStillFound(t *testing.T) {
 func TestBatchesAreFullAgainAfterAnOutage(t *testing.T) {
 	// With few lanes, their batches are halved many times before the breaker opens.
 	for _, keys := range []int{4, 1000} {
-		l := load{Config: engine.Config{BatchSize: 50}, records: 1000, keys: keys, partitions: 2, handle: outage(0, 10*time.Minute)}.start(t)
+		l := load{Config: Config{BatchSize: 50}, records: 1000, keys: keys, partitions: 2, handle: outage(0, 10*time.Minute)}.start(t)
 		before := l.runUntil(10 * time.Minute).calls
 		if l.runUntil(11 * time.Minute); l.succeeded() != 1000 || l.calls-before > 25 {
 			t.Errorf("%d keys: %d records took %d calls, want 1000 in about 20", keys, l.succeeded(), l.calls-before)
@@ -124,7 +124,7 @@ func TestWindowFollowsTheCapacityOfTheDownstream(t *testing.T) {
 	for _, batchSize := range []int{0, 3} {
 		var capacity, refused int
 		var serving []time.Duration // until when
-		l := load{Config: engine.Config{Concurrency: 256, MaxAttempts: 1, BatchSize: batchSize}, records: endless, keys: 10_000, partitions: 4,
+		l := load{Config: Config{Concurrency: 256, MaxAttempts: 1, BatchSize: batchSize}, records: endless, keys: 10_000, partitions: 4,
 			handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
 				if serving = slices.DeleteFunc(serving, func(end time.Duration) bool { return end <= l.now }); len(serving) >= capacity {
 					refused++
@@ -147,7 +147,7 @@ func TestWindowFollowsTheCapacityOfTheDownstream(t *testing.T) {
 
 func TestRetryForDrainsADeadLane(t *testing.T) {
 	for _, batchSize := range []int{0, 10} {
-		l := load{Config: engine.Config{RetryFor: time.Hour, BatchSize: batchSize}, records: 1000, keys: 2,
+		l := load{Config: Config{RetryFor: time.Hour, BatchSize: batchSize}, records: 1000, keys: 2,
 			handle: failsIf(20*ms, func(_ *load, _ *engine.Call, id int) bool { return id%2 == 0 })}.start(t)
 		if l.runUntil(time.Hour); len(l.dead) > 0 {
 			t.Errorf("batches of %d: %d dead letters before the time is up", batchSize, len(l.dead))
@@ -160,7 +160,7 @@ func TestRetryForDrainsADeadLane(t *testing.T) {
 }
 
 func TestRetryForDrainsAParkedLane(t *testing.T) {
-	l := load{Config: engine.Config{RetryFor: time.Minute, MaxBufferedRecords: 200}, records: 4000, keys: 1, keyOf: func(id int) int { return id % 2 * id },
+	l := load{Config: Config{RetryFor: time.Minute, MaxBufferedRecords: 200}, records: 4000, keys: 1, keyOf: func(id int) int { return id % 2 * id },
 		handle: failsIf(ms, func(_ *load, _ *engine.Call, id int) bool { return id%2 == 0 })}.start(t)
 	if l.runUntil(time.Minute); l.succeeded() != 2000 || len(l.dead) > 0 {
 		t.Errorf("before the time is up, %d records have succeeded and %d are dead letters", l.succeeded(), len(l.dead))
@@ -174,7 +174,7 @@ func TestRetryForStartsAgain(t *testing.T) {
 	plain := engine.Failure{Wait: time.Hour}
 	// expire has the first record of lane a given up, and returns the number of dead letters that follow.
 	expire := func(t *testing.T, keys string) (*script, func() int) {
-		s := newScript(t, func(c *engine.Config) { c.RetryFor, c.MaxAttempts = time.Minute, 5 })
+		s := newScript(t, func(c *Config) { c.RetryFor, c.MaxAttempts = time.Minute, 5 })
 		dead := func() int {
 			sends := s.TakeSends()
 			for _, send := range sends {
@@ -215,7 +215,7 @@ func TestRetryForStartsAgain(t *testing.T) {
 }
 
 func TestRetryForLeavesRequestedWaitsOut(t *testing.T) {
-	s := newScript(t, func(c *engine.Config) { c.RetryFor = time.Minute })
+	s := newScript(t, func(c *Config) { c.RetryFor = time.Minute })
 	s.fetch(0, "a")
 	for _, f := range []engine.Failure{{Free: true, Wait: 2 * time.Minute}, {Wait: 2 * time.Minute}, {Free: true, Wait: 2 * time.Minute}} {
 		if s.fail(s.start(0, 0), f); len(s.TakeSends()) > 0 {

@@ -29,7 +29,7 @@ type stream struct {
 const streamStep = 10 * ms
 
 func newStream(t *testing.T, end int64, key func(int64) string, fails func(string) bool) *stream {
-	s := newScript(t, func(cfg *engine.Config) { cfg.MaxBufferedRecords, cfg.MaxBufferedBytes = 2000, 64<<20 })
+	s := newScript(t, func(cfg *Config) { cfg.MaxBufferedRecords, cfg.MaxBufferedBytes = 2000, 64<<20 })
 	s.Revoke(s.now, []engine.TopicPartition{partition(1)}, errRevoked)
 	s.commit()
 	return &stream{script: s, key: key, fails: fails, end: end, finished: map[string]int{}}
@@ -180,7 +180,7 @@ func TestARecordThatChangesItsLaneOnTheSecondReadStillRuns(t *testing.T) {
 
 func TestAQuietTransactionalPartitionWritesNoNotes(t *testing.T) {
 	for _, transactional := range []bool{false, true} {
-		s := newScript(t, func(cfg *engine.Config) { cfg.Transactional, cfg.Origin = transactional, time.Unix(1000, 0) })
+		s := newScript(t, func(cfg *Config) { cfg.Transactional, cfg.Origin = transactional, time.Unix(1000, 0) })
 		s.fetch(0, "a")
 		s.fail(s.start(0, 0), engine.Failure{Free: true, Wait: time.Minute + ms})
 		m, err := commit.Decode(s.commit()[0].Metadata)

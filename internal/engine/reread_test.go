@@ -63,7 +63,7 @@ func (h *heir) readsUntil(key string) (reads int) {
 }
 
 func newHeir(t *testing.T, end int64, keys map[int64]string) *heir {
-	return &heir{script: newScript(t, func(cfg *engine.Config) { cfg.MaxBufferedBytes = 8 << 20 }), end: end, keys: keys, ran: map[string]int{}}
+	return &heir{script: newScript(t, func(cfg *Config) { cfg.MaxBufferedBytes = 8 << 20 }), end: end, keys: keys, ran: map[string]int{}}
 }
 
 func TestALaneFarBehindDoesNotKeepTheReadsFromALaterOne(t *testing.T) {

@@ -42,7 +42,7 @@ type route struct {
 	emptiedAt time.Duration
 }
 
-func newRoute(cfg Config) *route {
+func newRoute(cfg RouteConfig) *route {
 	return &route{
 		name: cfg.Name, ordering: cfg.Ordering, keyFunc: cfg.KeyFunc, latestOnly: cfg.LatestOnly,
 		maxAttempts: cfg.MaxAttempts, retryFor: cfg.RetryFor, deadLetterTopic: cfg.DeadLetterTopic,

@@ -20,12 +20,8 @@ type routes struct {
 
 func newRoutes(cfg Config, limits *limit.Set[*node]) routes {
 	rs := routes{indexOf: cfg.RouteOf, mostCalls: limit.MostCalls(cfg.Limits)}
-	each, shared := cfg.Routes, limits.Add(cfg.Limits)
-	if len(each) == 0 {
-		cfg.Limits, cfg.Concurrency = nil, 0
-		each, rs.indexOf = []Config{cfg}, func(string) int { return 0 }
-	}
-	for i, own := range each {
+	shared := limits.Add(cfg.Limits)
+	for i, own := range cfg.Routes {
 		r := newRoute(own)
 		r.index, r.share, r.ownLimits = i, rs.workers.Add(own.Weight, own.Concurrency), limits.Add(own.Limits)
 		r.limits = limits.Scope(slices.Concat(shared, r.ownLimits))

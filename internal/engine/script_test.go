@@ -16,7 +16,7 @@ import (
 type script struct {
 	*engine.Engine
 	t    *testing.T
-	cfg  engine.Config
+	cfg  Config
 	now  time.Duration
 	next map[int32]int64
 }
@@ -26,15 +26,15 @@ func partition(n int32) engine.TopicPartition {
 }
 
 // newScript returns an engine that owns partitions 0 and 1, and has its lease.
-func newScript(t *testing.T, change func(*engine.Config)) *script {
-	s := &script{t: t, next: map[int32]int64{}, cfg: engine.Config{
+func newScript(t *testing.T, change func(*Config)) *script {
+	s := &script{t: t, next: map[int32]int64{}, cfg: Config{
 		Concurrency: 100, MaxBufferedRecords: 1000, MaxBufferedBytes: 1 << 20, MaxMetadataBytes: roomyMetadata,
 		CommitInterval: time.Minute, DrainTimeout: time.Second, DeadLetterTopic: "dead",
 	}}
 	if change != nil {
 		change(&s.cfg)
 	}
-	s.Engine = engine.New(s.cfg)
+	s.Engine = newEngine(s.cfg)
 	s.activate(0)
 	s.activate(1)
 	s.commit()

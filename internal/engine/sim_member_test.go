@@ -59,7 +59,7 @@ func (w *world) newMember() *member {
 		m.naming = anyOf(w, 1, 1, 1, 2, 0)
 	}
 	cfg.KeyFunc = m.naming > 0
-	m.engine = engine.New(cfg)
+	m.engine = newEngine(cfg)
 	m.newSender()
 	m.engine.SetRetention("a", engine.Retention{})
 	m.engine.SetRetention("b", engine.Retention{})

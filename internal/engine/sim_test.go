@@ -115,7 +115,7 @@ func play(t *rapid.T, s settings) *world {
 
 // settings is what stays the same throughout a history.
 type settings struct {
-	engine.Config
+	Config
 	salt                      uint64
 	members, partitions, keys int
 	backlog                   int
@@ -140,7 +140,7 @@ func pick[T any](t *rapid.T, label string, values ...T) T {
 
 func drawSettings(t *rapid.T, mode ordering.Mode, batches, transactional, tight bool) settings {
 	s := settings{
-		Config: engine.Config{
+		Config: Config{
 			Ordering: mode, Origin: time.Unix(1<<30, 0), Transactional: transactional, MaxMetadataBytes: roomyMetadata,
 			Concurrency:        pick(t, "Concurrency", 4, 2, 12, 1),
 			MaxBufferedRecords: pick(t, "MaxBufferedRecords", 1000, 20, 6, 1),

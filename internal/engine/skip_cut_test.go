@@ -13,7 +13,7 @@ import (
 
 func TestASkipIsNotCommittedByASetThatIsCutBelowIt(t *testing.T) {
 	const last = 800
-	s := newScript(t, func(cfg *engine.Config) {
+	s := newScript(t, func(cfg *Config) {
 		cfg.DeadLetterTopic, cfg.Ordering, cfg.Concurrency = "", ordering.Unordered, last
 	})
 	s.fetch(0, strings.Repeat("a", last+1))

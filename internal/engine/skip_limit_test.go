@@ -14,7 +14,7 @@ import (
 // The commit that renews the lease lets both the skip and the workers go on, and a
 // worker may come first.
 func TestASkippedRecordDoesNotStartFromALimitsLine(t *testing.T) {
-	s := newScript(t, func(cfg *engine.Config) {
+	s := newScript(t, func(cfg *Config) {
 		cfg.DeadLetterTopic, cfg.Limits = "", []limit.Spec{{Rate: 1, Burst: 1, Keyed: true}}
 	})
 	f := engine.Fetch{TopicPartition: partition(0), End: 2}

@@ -62,7 +62,7 @@ func TestActionsAtAnyMomentTakeOnlyTheirRecords(t *testing.T) {
 
 func newConsole(t *testing.T, seed uint64, seen *coverage) *console {
 	c := &console{rand: rand.New(rand.NewPCG(seed, 1)), seen: seen, succeeded: map[int64]bool{}, lettered: map[int64]bool{}, doomed: map[int64]bool{}}
-	c.script = newScript(t, func(cfg *engine.Config) {
+	c.script = newScript(t, func(cfg *Config) {
 		cfg.Origin, cfg.MaxBufferedRecords, cfg.Concurrency = time.Unix(1<<30, 0), 24, 3
 		cfg.DeadLetterTopic, cfg.Transactional = []string{"", "dead"}[seed&1], seed&2 != 0
 		cfg.RetryFor = []time.Duration{0, 0, 24 * time.Hour}[seed%3]
@@ -384,7 +384,7 @@ func TestLanesAreTheLongestOfMany(t *testing.T) {
 
 func BenchmarkLanesOfAFullBufferInLongCalls(b *testing.B) {
 	const n = 100_000
-	e := engine.New(engine.Config{Ordering: ordering.Unordered, Concurrency: n, MaxBufferedRecords: n, MaxBufferedBytes: 1 << 30, MaxMetadataBytes: roomyMetadata})
+	e := newEngine(Config{Ordering: ordering.Unordered, Concurrency: n, MaxBufferedRecords: n, MaxBufferedBytes: 1 << 30, MaxMetadataBytes: roomyMetadata})
 	e.Activate(0, engine.Assignment{TopicPartition: partition(0), From: commit.Snapshot{Epoch: commit.NoEpoch}})
 	plan, _ := e.PlanCommit(0)
 	e.Committed(0, plan, time.Hour)

@@ -15,7 +15,7 @@ func TestOutputThatWasHeldUsesUpNoneOfRetryFor(t *testing.T) {
 		"a dead letter": {Failure: &engine.Failure{Permanent: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScript(t, func(c *engine.Config) { c.Origin, c.RetryFor = time.Unix(1<<30, 0), time.Minute })
+			s := newScript(t, func(c *Config) { c.Origin, c.RetryFor = time.Unix(1<<30, 0), time.Minute })
 			s.fetch(0, "aa")
 			s.Return(s.now, s.start(0, 0), result)
 			send := s.TakeSends()[0]

@@ -12,8 +12,8 @@ import (
 
 // onStreak returns a call for offset 1 of partition 0 that has come with a streak,
 // because the call for offset 0 was quick.
-func onStreak(t *testing.T, change func(*engine.Config)) (*script, *engine.Call) {
-	s := newScript(t, func(cfg *engine.Config) {
+func onStreak(t *testing.T, change func(*Config)) (*script, *engine.Call) {
+	s := newScript(t, func(cfg *Config) {
 		if cfg.QuickCall = time.Microsecond; change != nil {
 			change(cfg)
 		}
@@ -77,11 +77,11 @@ func TestWhateverStopsCallsEndsAStreak(t *testing.T) {
 }
 
 func TestNoStreakFormsWhereEachStartIsAskedAbout(t *testing.T) {
-	for name, change := range map[string]func(*engine.Config){
-		"a limiter":    func(cfg *engine.Config) { cfg.TakeToken = func(time.Duration) (bool, time.Duration) { return true, 0 } },
-		"a limit":      func(cfg *engine.Config) { cfg.Limits = []limit.Spec{{Name: "calls", Calls: 5}} },
-		"transactions": func(cfg *engine.Config) { cfg.Transactional = true },
-		"slow calls":   func(cfg *engine.Config) { cfg.QuickCall = 100 },
+	for name, change := range map[string]func(*Config){
+		"a limiter":    func(cfg *Config) { cfg.TakeToken = func(time.Duration) (bool, time.Duration) { return true, 0 } },
+		"a limit":      func(cfg *Config) { cfg.Limits = []limit.Spec{{Name: "calls", Calls: 5}} },
+		"transactions": func(cfg *Config) { cfg.Transactional = true },
+		"slow calls":   func(cfg *Config) { cfg.QuickCall = 100 },
 	} {
 		if _, call := onStreak(t, change); call.HasNext() {
 			t.Errorf("a streak forms with %s", name)
@@ -90,7 +90,7 @@ func TestNoStreakFormsWhereEachStartIsAskedAbout(t *testing.T) {
 }
 
 func TestStreaksThatEachEndInAFailureDoNotOpenTheBreaker(t *testing.T) {
-	s, call := onStreak(t, func(cfg *engine.Config) { cfg.Ordering = ordering.Unordered })
+	s, call := onStreak(t, func(cfg *Config) { cfg.Ordering = ordering.Unordered })
 	for offset := int64(3); offset < 95; offset += 2 {
 		call.Next(s.now)
 		s.fail(call, engine.Failure{Wait: time.Hour})
@@ -103,7 +103,7 @@ func TestStreaksThatEachEndInAFailureDoNotOpenTheBreaker(t *testing.T) {
 }
 
 func TestAStreakGivesBackItsRoomWhenItStandsStill(t *testing.T) {
-	s, _ := onStreak(t, func(cfg *engine.Config) { cfg.MaxMetadataBytes, cfg.Concurrency = noRoomForASet, 20 })
+	s, _ := onStreak(t, func(cfg *Config) { cfg.MaxMetadataBytes, cfg.Concurrency = noRoomForASet, 20 })
 	s.wait(ms)
 	second := s.start(0, 2)
 	for offset := int64(3); offset <= 10; offset++ {
@@ -114,7 +114,7 @@ func TestAStreakGivesBackItsRoomWhenItStandsStill(t *testing.T) {
 }
 
 func TestAStreakGivesBackItsRoomInTheCompletedSet(t *testing.T) {
-	s, call := onStreak(t, func(cfg *engine.Config) { cfg.MaxMetadataBytes = noRoomForASet })
+	s, call := onStreak(t, func(cfg *Config) { cfg.MaxMetadataBytes = noRoomForASet })
 	s.fail(call, engine.Failure{Wait: time.Hour})
 	s.start(0)
 	if err := s.RetryNow(s.now, partition(0), 1); err != nil {
@@ -181,7 +181,7 @@ func TestTheMorePartitionsHaveWorkTheLongerAQuickCallMayBe(t *testing.T) {
 		took       time.Duration
 		want       bool
 	}{{1, 900, true}, {1, 1100, false}, {3, 2900, true}, {3, 3100, false}, {8, 3900, true}, {8, 4100, false}} {
-		s := newScript(t, func(cfg *engine.Config) { cfg.QuickCall = time.Microsecond })
+		s := newScript(t, func(cfg *Config) { cfg.QuickCall = time.Microsecond })
 		for p := int32(2); p < 8; p++ {
 			s.activate(p)
 		}
@@ -199,7 +199,7 @@ func TestTheMorePartitionsHaveWorkTheLongerAQuickCallMayBe(t *testing.T) {
 }
 
 func TestAStreakOfQuickCallsThatRunsOutOfTimeIsFollowedByAnother(t *testing.T) {
-	s, call := onStreak(t, func(cfg *engine.Config) { cfg.QuickCall = 10 * time.Microsecond })
+	s, call := onStreak(t, func(cfg *Config) { cfg.QuickCall = 10 * time.Microsecond })
 	s.goOn(call, 80)
 	s.wait(500 * time.Microsecond)
 	s.succeed(call)

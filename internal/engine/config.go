@@ -1,0 +1,57 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/ordering"
+)
+
+// Config holds valid settings with their defaults filled in. The fields mean
+// what they do in parallel.Config.
+type Config struct {
+	// Routes has at least one entry, and RouteOf gives a topic's index in it.
+	Routes  []RouteConfig
+	RouteOf func(topic string) int
+
+	// Origin is the time from which the engine's times count.
+	Origin time.Time
+	// QuickCall is how short calls must be for streaks. With 0 there are none.
+	QuickCall time.Duration
+	// FetchMaxWait is how long a resumed partition may wait for its next fetch.
+	FetchMaxWait time.Duration
+	// TakeToken, if set, spends a token for one call or says how long to wait.
+	TakeToken func(now time.Duration) (ok bool, wait time.Duration)
+
+	Concurrency        int
+	Limits             []limit.Spec
+	MaxBufferedRecords int
+	MaxBufferedBytes   int64
+	MaxMetadataBytes   int
+	CommitInterval     time.Duration
+	DrainTimeout       time.Duration
+	ReadCommitted      bool
+	Transactional      bool
+	StopAtEnd          bool
+}
+
+// RouteConfig is the same for a parallel.Route.
+type RouteConfig struct {
+	// Name stands for the route in Stats.
+	Name string
+	// KeyFunc says that lanes are named through a function of the user's.
+	KeyFunc bool
+	// BatchSize is 0 when records run one by one.
+	BatchSize int
+
+	BatchWait       time.Duration
+	Weight          int
+	Concurrency     int
+	Limits          []limit.Spec
+	Ordering        ordering.Mode
+	LatestOnly      bool
+	MaxAttempts     int
+	RetryFor        time.Duration
+	DeadLetterTopic string
+	DisableBreaker  bool
+}
