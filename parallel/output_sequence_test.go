@@ -99,11 +99,10 @@ func TestOutputIsNotTakenForARepeatOfAWriteThatWasAborted(t *testing.T) {
 			onBothTransactionVersions(t, 1, func(_ *testing.T, k *cluster) {
 				var deaf atomic.Bool
 				k.start(exactlyOnce(emitReceipt), k.deafDialer(&deaf))
-				inputs := spelled("ab")
+				inputs := spelled("abc")
 				k.produce(inputs[0])
 				k.awaitCommit(0, 1)
-				// The first try is appended, but its answer is lost. The others are refused until the abort.
-				deaf.Store(true)
+				// Each first try is appended, but its answer is lost. The others are refused until the abort.
 				var aborted atomic.Bool
 				k.Fault(kfake.Fault{
 					Keys: []kmsg.Key{kmsg.Produce, kmsg.EndTxn}, Err: refusal, Count: -1,
@@ -115,9 +114,13 @@ func TestOutputIsNotTakenForARepeatOfAWriteThatWasAborted(t *testing.T) {
 						return !deaf.Load() && !aborted.Load()
 					},
 				})
-				k.produce(inputs[1])
-				k.awaitCommit(0, 2)
-				k.wantValues(outTopic, "0", "1")
+				for i, input := range inputs[1:] { // the second time it is a new client's turn
+					deaf.Store(true)
+					aborted.Store(false)
+					k.produce(input)
+					k.awaitCommit(0, int64(i+2))
+				}
+				k.wantValues(outTopic, "0", "1", "2")
 			})
 		})
 	}

@@ -71,7 +71,7 @@ type run struct {
 	*Consumer
 	logger          *client.Logger
 	client          *kgo.Client
-	writing         []kgo.Opt // the options of client that a producer needs
+	producers       *client.Producers
 	member          *group.Member
 	reader          *reread.Reader
 	assigner        *assigner
@@ -100,16 +100,18 @@ func (r *run) connect(ctx context.Context) error {
 	r.sizer = client.NewFetchSizer(r.cfg.MaxBufferedBytes, r.settings)
 	rebalanceTimeout := max(r.settings.RebalanceTimeout, r.cfg.DrainTimeout+releasedBy+rebalanceMargin)
 	r.sizes = output.NewSizes(r.settings.BatchLimit, r.settings.Compressor, r.routes.deadLetterTopics()...)
-	r.writing = slices.Concat([]kgo.Opt{kgo.WithLogger(r.logger)}, r.options, r.sizes.Options(r.settings.StreamingCompression), []kgo.Opt{
+	writing := slices.Concat([]kgo.Opt{kgo.WithLogger(r.logger)}, r.options, r.sizes.Options(r.settings.StreamingCompression), []kgo.Opt{
 		kgo.WithContext(ctx),
 		// The engine bounds output. At a bound of kgo's, one stalled topic would block all.
 		kgo.MaxBufferedRecords(math.MaxInt32), kgo.MaxBufferedBytes(0),
 	})
 	if r.cfg.transactional() {
 		r.transactionalID = r.cfg.TransactionalIDPrefix + "-" + rand.Text()
-		r.writing = append(r.writing, kgo.TransactionalID(r.transactionalID))
+		writing = append(writing, kgo.TransactionalID(r.transactionalID))
 	}
-	options := slices.Concat(r.writing, r.sizer.Options(), r.assigner.options(), r.revoker.options(r.settings), []kgo.Opt{
+	r.producers = client.NewProducers(writing)
+	options := slices.Concat(writing, r.sizer.Options(), r.assigner.options(), r.revoker.options(r.settings), []kgo.Opt{
+		kgo.WithHooks(r.producers),
 		kgo.ConsumerGroup(r.cfg.Group),
 		kgo.ConsumeTopics(r.routes.topics()...),
 		kgo.DisableAutoCommit(),
@@ -141,7 +143,7 @@ func (r *run) rules(topic string) group.Rules {
 
 func (r *run) start(background context.Context) {
 	out := output.Config{
-		Client: r.client, NewProducer: func() (*kgo.Client, error) { return client.Producer(r.writing) },
+		Client: r.client, NewProducer: r.producers.New,
 		Sizes: r.sizes, Group: r.cfg.Group, AutoCreateTopics: r.settings.AutoCreateTopics,
 		Telemetry: r.telemetry, Problems: &r.problems.Board, Update: r.core.update, Now: r.core.now, Fail: r.life.fail, Wake: r.core.wakeSender,
 	}

@@ -1,81 +1,103 @@
 package client
 
 import (
+	"maps"
+	"net"
 	"slices"
+	"strconv"
+	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
 )
 
-// Producer returns a client that writes as one with those options does, and
-// consumes nothing.
-func Producer(options []kgo.Opt) (*kgo.Client, error) {
-	var kept []kgo.Opt
+// Producers starts clients that write as the group's does, and consume nothing. It
+// must be a hook of the group's client. It is safe for concurrent use.
+type Producers struct {
+	options func() []kgo.Opt
+
+	mu   sync.Mutex // guards the rest; takes no other lock
+	rack string
+	// connected counts the open connections of the group's client, by address.
+	connected map[string]int
+}
+
+// NewProducers takes the options of the group's client.
+func NewProducers(options []kgo.Opt) *Producers {
+	return &Producers{options: sync.OnceValue(func() []kgo.Opt { return forWriting(options) }), connected: map[string]int{}}
+}
+
+// New returns a client with hook added. It starts from the brokers that the group's
+// client talks to, since the first seeds may be long gone.
+func (p *Producers) New(hook kgo.HookBrokerWrite) (*kgo.Client, error) {
+	p.mu.Lock()
+	seeds, rack := slices.Collect(maps.Keys(p.connected)), p.rack
+	p.mu.Unlock()
+	options := slices.Concat(p.options(), []kgo.Opt{
+		kgo.WithHooks(hook), kgo.Rack(rack),
+		kgo.FetchMaxBytes(1),       // unused, but it must lie below the limit on responses
+		kgo.DisableClientMetrics(), // closing would wait to push them
+	})
+	if len(seeds) > 0 {
+		options = append(options, kgo.SeedBrokers(seeds...))
+	}
+	return kgo.NewClient(options...)
+}
+
+// OnNewClient implements kgo.HookNewClient. The rack is a consumer's option that a
+// partitioner may read too.
+func (p *Producers) OnNewClient(cl *kgo.Client) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.rack = value[string](cl, kgo.Rack)
+}
+
+// OnBrokerConnect implements kgo.HookBrokerConnect.
+func (p *Producers) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err == nil {
+		p.count(broker, 1)
+	}
+}
+
+// OnBrokerDisconnect implements kgo.HookBrokerDisconnect.
+func (p *Producers) OnBrokerDisconnect(broker kgo.BrokerMetadata, _ net.Conn) { p.count(broker, -1) }
+
+func (p *Producers) count(broker kgo.BrokerMetadata, change int) {
+	address := net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.connected[address] += change; p.connected[address] <= 0 {
+		delete(p.connected, address)
+	}
+}
+
+// forWriting returns options without those of a consumer, and with hooks and logins
+// made fit to share. kgo shows what an option holds only through a client. One that is
+// not valid alone holds neither.
+func forWriting(options []kgo.Opt) (kept []kgo.Opt) {
 	for _, option := range options {
 		switch option.(type) {
 		case kgo.ConsumerOpt, kgo.GroupOpt:
-		default:
-			if hooks := hooksOf(option); len(hooks) > 0 {
+			continue
+		}
+		if cl, err := inert([]kgo.Opt{option}); err == nil {
+			if hooks := value[[]kgo.Hook](cl, kgo.WithHooks); len(hooks) > 1 { // the first is inert's own
 				option = kgo.WithHooks(writingHooks(hooks)...)
+			} else if logins := sharedLogins(cl); len(logins) > 0 {
+				option = kgo.SASL(logins...)
 			}
-			kept = append(kept, option)
 		}
+		kept = append(kept, option)
 	}
-	return kgo.NewClient(append(kept,
-		kgo.FetchMaxBytes(1),       // unused, but it must lie below the limit on responses
-		kgo.DisableClientMetrics(), // closing would wait to push them
-	)...)
+	return kept
 }
 
-// hooksOf returns the hooks that an option adds. One that is not valid alone adds none.
-func hooksOf(option kgo.Opt) []kgo.Hook {
-	cl, err := inert([]kgo.Opt{option})
-	if err != nil {
-		return nil
+// sharedLogins returns the SASL mechanisms of cl for another client, which would
+// otherwise close them when it closes.
+func sharedLogins(cl *kgo.Client) (shared []sasl.Mechanism) {
+	for _, login := range value[[]sasl.Mechanism](cl, kgo.SASL) {
+		shared = append(shared, struct{ sasl.Mechanism }{login})
 	}
-	return slices.DeleteFunc(value[[]kgo.Hook](cl, kgo.WithHooks), func(hook kgo.Hook) bool {
-		_, own := hook.(stopper)
-		return own
-	})
-}
-
-// writingHooks returns the parts of hooks that see connections and writes. They are
-// not told that a client opens or closes, since some, such as kprom's, can serve only one.
-func writingHooks(hooks []kgo.Hook) (parts []kgo.Hook) {
-	for _, hook := range hooks {
-		if h, ok := hook.(kgo.HookBrokerConnect); ok {
-			parts = append(parts, struct{ kgo.HookBrokerConnect }{h})
-		}
-		if h, ok := hook.(kgo.HookBrokerDisconnect); ok {
-			parts = append(parts, struct{ kgo.HookBrokerDisconnect }{h})
-		}
-		if h, ok := hook.(kgo.HookBrokerWrite); ok {
-			parts = append(parts, struct{ kgo.HookBrokerWrite }{h})
-		}
-		if h, ok := hook.(kgo.HookBrokerRead); ok {
-			parts = append(parts, struct{ kgo.HookBrokerRead }{h})
-		}
-		if h, ok := hook.(kgo.HookBrokerE2E); ok {
-			parts = append(parts, struct{ kgo.HookBrokerE2E }{h})
-		}
-		if h, ok := hook.(kgo.HookBrokerThrottle); ok {
-			parts = append(parts, struct{ kgo.HookBrokerThrottle }{h})
-		}
-		if h, ok := hook.(kgo.HookProduceBatchWritten); ok {
-			parts = append(parts, struct{ kgo.HookProduceBatchWritten }{h})
-		}
-		if h, ok := hook.(kgo.HookProduceRecordBuffered); ok {
-			parts = append(parts, struct{ kgo.HookProduceRecordBuffered }{h})
-		}
-		if h, ok := hook.(kgo.HookProduceRecordPartitioned); ok {
-			parts = append(parts, struct {
-				kgo.HookProduceRecordPartitioned
-			}{h})
-		}
-		if h, ok := hook.(kgo.HookProduceRecordUnbuffered); ok {
-			parts = append(parts, struct {
-				kgo.HookProduceRecordUnbuffered
-			}{h})
-		}
-	}
-	return parts
+	return shared
 }

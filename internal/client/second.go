@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
-	"github.com/twmb/franz-go/pkg/sasl"
 )
 
 // Second returns a client that reaches the brokers as first does, and consumes
@@ -19,7 +18,7 @@ func Second(first *kgo.Client) (*kgo.Client, error) {
 		kgo.SeedBrokers(value[[]string](first, kgo.SeedBrokers)...),
 		// kgo has built its dialer from the TLS options by now.
 		kgo.Dialer(value[func(context.Context, string, string) (net.Conn, error)](first, kgo.Dialer)),
-		kgo.SASL(value[[]sasl.Mechanism](first, kgo.SASL)...),
+		kgo.SASL(sharedLogins(first)...),
 		kgo.MaxVersions(value[*kversion.Versions](first, kgo.MaxVersions)),
 		kgo.MinVersions(value[*kversion.Versions](first, kgo.MinVersions)),
 		kgo.BrokerMaxReadBytes(value[int32](first, kgo.BrokerMaxReadBytes)),

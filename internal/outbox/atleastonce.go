@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -215,7 +216,10 @@ func (a *AtLeastOnce) Answered(now time.Duration, w *Write) {
 // retry writes a job again after a moment. Only a missing topic holds other jobs too.
 func (a *AtLeastOnce) retry(now time.Duration, w *Write, j *job, err error) {
 	for i, r := range w.Records {
-		if cause := w.Results[i].Err; isMissing(cause) {
+		switch cause := w.Results[i].Err; {
+		case errors.Is(cause, kerr.UnknownTopicID):
+			a.topics.get(now, r.Topic).pause(now, &a.jobs, cause)
+		case errors.Is(cause, kerr.UnknownTopicOrPartition):
 			a.topics.get(now, r.Topic).close(&a.jobs, cause, now+resendAfter)
 		}
 	}

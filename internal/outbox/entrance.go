@@ -25,6 +25,9 @@ type entrance struct {
 	// committed. No untried job joins meanwhile, so that a stream of bad records
 	// cannot waste the same output again and again.
 	recovering bool
+	// refused lasts from the refusal of a suspect until the next commit. Each refusal
+	// aborts, so suspects then give way to a commit, or a run of them would starve it.
+	refused bool
 	// barred are the partitions whose offsets were refused. Their results would
 	// only be aborted again, so they wait until a commit without them is accepted.
 	barred map[engine.TopicPartition]bool

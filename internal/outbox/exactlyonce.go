@@ -363,7 +363,7 @@ func (x *ExactlyOnce) committed() {
 			delete(x.entrance.barred, c.TopicPartition)
 		}
 	}
-	x.entrance.recovering = x.entrance.recovering && !x.recovered
+	x.entrance.recovering, x.entrance.refused = x.entrance.recovering && !x.recovered, false
 	x.entrance.arrived = append(take(&x.entrance.deferred), x.entrance.arrived...)
 	x.asked, x.outcome, x.trouble = false, &Outcome{Plan: *x.txn.plan}, nil
 	x.txn = transaction{}
@@ -382,6 +382,7 @@ func (x *ExactlyOnce) withdraw() {
 	for _, j := range joined {
 		if j.sent, j.accepted = 0, 0; j.refusal != nil {
 			x.jobs.refuse(j, j.refusal)
+			x.entrance.refused = true
 		}
 	}
 	if plan := x.txn.plan; plan != nil {

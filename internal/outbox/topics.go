@@ -20,7 +20,7 @@ const (
 	limitLasts = 5 * time.Second
 	// A topic without output for this long is forgotten.
 	forgetAfter = 5 * time.Minute
-	// A topic that failed a transaction rests before its trial. The rest doubles
+	// A topic rests before its trial, and before it causes a renewal. The rest doubles
 	// with each failure, until the topic has been open for twice the longest.
 	firstRest, longestRest = 100 * time.Millisecond, 16 * time.Second
 	// DeadLetterBatch bounds the bytes in flight to a dead-letter topic whose own
@@ -163,13 +163,19 @@ func (t *topic) open(now time.Duration, js *jobs) (freed []*job) {
 
 // fail closes a topic that made a transaction abort.
 func (t *topic) fail(now time.Duration, js *jobs, cause error) {
+	t.failed = t.failed || t.access != closed
+	t.pause(now, js, cause)
+}
+
+// pause closes a topic for its next rest.
+func (t *topic) pause(now time.Duration, js *jobs, cause error) {
 	if t.access == closed {
 		return
 	}
 	if t.access == open && now-t.openedAt > 2*longestRest {
 		t.rest = 0
 	}
-	t.failed, t.rest = true, min(max(2*t.rest, firstRest), longestRest)
+	t.rest = min(max(2*t.rest, firstRest), longestRest)
 	t.close(js, cause, now+t.rest)
 }
 
@@ -215,10 +221,6 @@ func (ts *topics) answered(now time.Duration, w *Write) {
 func (ts *topics) takeRenewal() (due bool) {
 	due, ts.renew = ts.renew, false
 	return due
-}
-
-func isMissing(err error) bool {
-	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
 }
 
 // order adds the lookups that are due, and the problems of held output.

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/fault"
 )
@@ -21,11 +23,19 @@ import (
 type clients struct {
 	// borrowed writes until the first renewal, and is not closed here. It may be nil.
 	borrowed *kgo.Client
-	another  func() (*kgo.Client, error)
+	another  func(kgo.HookBrokerWrite) (*kgo.Client, error)
 	own      atomic.Pointer[kgo.Client]
 	retired  sync.WaitGroup
-	// failed is set by each write that fails.
-	failed atomic.Bool
+	// failed is set by each write that fails. unused lasts from a renewal until a write
+	// has left a client.
+	failed, unused atomic.Bool
+}
+
+// OnBrokerWrite implements kgo.HookBrokerWrite.
+func (c *clients) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if key == kmsg.Produce.Int16() {
+		c.unused.Store(false)
+	}
 }
 
 func (c *clients) current() *kgo.Client { return cmp.Or(c.own.Load(), c.borrowed) }
@@ -33,10 +43,11 @@ func (c *clients) current() *kgo.Client { return cmp.Or(c.own.Load(), c.borrowed
 // renew replaces the client. The old one is closed once its writes are answered,
 // or when ctx ends. The error is fatal.
 func (c *clients) renew(ctx context.Context) error {
-	next, err := c.another()
+	next, err := c.another(c)
 	if err != nil {
 		return &fault.Error{Err: fmt.Errorf("starting a new producer: %w", err), Fix: "start the process again"}
 	}
+	c.unused.Store(true)
 	if old := c.own.Swap(next); old != nil {
 		c.retired.Go(func() {
 			_ = old.Flush(ctx) // closing fails what is left

@@ -52,9 +52,10 @@ func (p *clientProducer) begin(ctx context.Context, renew bool) error {
 }
 
 // mayReuseNumbers reports whether the next writes could get the epoch and sequence numbers
-// of one that failed. With transaction.version 2 the abort has given a new epoch.
+// of one that failed. With transaction.version 2 the abort has given a new epoch. A client
+// that was too slow to send anything is kept, since the next would be as slow.
 func (p *clientProducer) mayReuseNumbers(ctx context.Context) bool {
-	if !p.clients.failed.Load() {
+	if !p.clients.failed.Load() || p.clients.unused.Load() {
 		return false
 	}
 	next, err := p.identity(ctx)

@@ -27,7 +27,7 @@ const (
 type Config struct {
 	// Client is the group's. NewProducer returns one that writes as it does.
 	Client      *kgo.Client
-	NewProducer func() (*kgo.Client, error)
+	NewProducer func(kgo.HookBrokerWrite) (*kgo.Client, error)
 	// Sizes is the one whose Options the client was built with.
 	Sizes            *Sizes
 	Group            string
