@@ -49,7 +49,6 @@ func TestAmongQuickCallsASlowOrFailingOneHoldsOnlyItsLane(t *testing.T) {
 }
 
 func TestQuickCallsAreAllMeasuredAtEachCollectionAndAfterRun(t *testing.T) {
-	parallel.CountAllCallsAsQuick(t)
 	const total = 1000
 	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
 		meters := newMetering()
