@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"image/color"
+	"math"
 	"os"
 
 	"gonum.org/v1/plot"
@@ -18,7 +19,7 @@ import (
 
 const (
 	chartColumns                      = 3
-	panelWidth, panelHeight vg.Length = 290, 125
+	panelWidth, panelHeight vg.Length = 290, 145
 )
 
 var (
@@ -66,7 +67,13 @@ func panel(all results, spec workload.Spec) (*plot.Plot, error) {
 		shown, unit = wait, "p99 wait in ms, lower is better"
 	} else if spec.Trouble != nil {
 		bar := views[spec.Trouble.Kind].bar
-		shown, unit = bar.figure, bar.name
+		unit = bar.name
+		shown = func(s sample) float64 {
+			if v := bar.figure(s); !math.IsInf(v, 1) {
+				return v
+			}
+			return spec.Trouble.Cut.Seconds() // a time that did not come is drawn up to the cut
+		}
 	}
 	p := plot.New()
 	p.Title.Text = spec.Name + ", " + spec.About + ": " + unit
@@ -130,7 +137,7 @@ func barLabel(spec workload.Spec, r result, median float64) string {
 		return r.Failure
 	case spec.Restarts > 0:
 		return number(median) + "; " + number(r.most(repeats)) + " repeats"
-	case spec.Load > 0 && r.wasCut():
+	case spec.Load > 0 && r.wasCut(), spec.Trouble != nil && math.IsInf(r.median(views[spec.Trouble.Kind].bar.figure), 1):
 		return "over " + number(median)
 	}
 	return number(median)

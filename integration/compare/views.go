@@ -18,7 +18,7 @@ type view struct {
 
 var views = map[workload.Kind]view{
 	workload.Stuck: {
-		bar: column{name: "% of healthy records finished meanwhile", figure: shareMeanwhile},
+		bar: column{name: "% of healthy finished", figure: shareMeanwhile},
 		columns: []column{
 			{"Healthy records finished while keys are stuck, %", shareMeanwhile, workload.AtLeast(100)},
 			{name: "Healthy records/s", figure: healthyRate},
@@ -28,7 +28,7 @@ var views = map[workload.Kind]view{
 		},
 	},
 	workload.Burst: {
-		bar: column{name: "healthy records/s", figure: healthyRate},
+		bar: column{name: "s to first healthy, lower is better", figure: firstHealthy},
 		columns: []column{
 			{"Time to the first healthy record, s", firstHealthy, workload.AtMost(2)},
 			{name: "Healthy records finished, %", figure: shareMeanwhile},

@@ -58,7 +58,7 @@ var (
 	W8  = stuckKeys("W8", "one stuck key", 1)
 	W8b = stuckKeys("W8b", "100 stuck keys", 100)
 	W9  = Spec{
-		Name: "W9", About: "a burst on one key", Partitions: 1, Records: 400_000, Keys: 10_000, Concurrency: 64,
+		Name: "W9", About: "a burst", Partitions: 1, Records: 400_000, Keys: 10_000, Concurrency: 64,
 		Trouble: &Trouble{Kind: Burst, Keys: 1, Share: 0.5, Work: 5 * time.Millisecond, Until: 10 * time.Second, Cut: 10 * time.Second},
 	}
 	W10 = Spec{
