@@ -164,6 +164,22 @@ func TestABusyPartitionBesideIdleOnesKeepsTheWorkersBusy(t *testing.T) {
 	})
 }
 
+func TestQuickWorkOnABacklogBesideIdlePartitionsWaitsOutNoLongPolls(t *testing.T) {
+	onFakeTime(t, 12, func(t *testing.T, k *cluster) {
+		const total = 16_000
+		oneBatch := k.backlog(1000, keyed(0, total, total))
+		m := k.start(parallel.Config{
+			Concurrency: 20, MaxBufferedRecords: 1000,
+			Handler: func(context.Context, *kgo.Record) error { time.Sleep(4 * time.Millisecond); return nil },
+		}, oneBatch)
+		first := m.awaitStats("the others to have been idle for a while", func(s parallel.Stats) bool { return s.Finished > total/4 })
+		began := time.Now()
+		m.awaitFinished(total)
+		ideal := time.Duration(total-first.Finished) * 4 * time.Millisecond / 20
+		wantWithin(t, "time", time.Since(began), ideal*99/100, ideal*21/20)
+	})
+}
+
 func TestEvenBacklogsAreFetchedOnceAndInStep(t *testing.T) {
 	const partitions, each = 4, 2500
 	onFakeTime(t, partitions, func(t *testing.T, k *cluster) {

@@ -53,6 +53,8 @@ type flowControl struct {
 	resume  []TopicPartition
 	waiting bool          // the last decision was not to poll
 	pauseAt time.Duration // when that wait ends, or 0
+	// prolonged is true once that wait has been made longer.
+	prolonged bool
 }
 
 // fetchState is what flow control keeps for one partition.
@@ -170,7 +172,7 @@ func (f *flowControl) decide(now time.Duration) Flow {
 	f.waiting = !flow.Poll
 	f.mail.signals &^= SignalFlow
 	if flow.Poll || most < urgentDemand {
-		f.pauseAt = 0
+		f.pauseAt, f.prolonged = 0, false
 	}
 	if flow.Poll {
 		for _, p := range slices.DeleteFunc(toPause, func(p *partition) bool { return f.runsOutSoon(now, p) }) {
@@ -187,11 +189,28 @@ func (f *flowControl) decide(now time.Duration) Flow {
 func (f *flowControl) worthWaiting(now time.Duration, full []*partition, patience time.Duration) bool {
 	countCandidates(f.routes, full)
 	starved := slices.ContainsFunc(f.routes, func(r *route) bool { return r.buffer.urgent && r.buffer.candidates < r.workers })
-	if f.pauseAt == 0 || f.pauseAt > now+patience {
+	switch {
+	case f.prolonged:
+	case f.pauseAt == 0 || f.pauseAt > now+patience:
 		f.pauseAt = now + patience
+		f.mail.advanceBy(f.pauseAt)
+	case now >= f.pauseAt && patience == currentPatience && f.pauseWouldIdle(now, full):
+		f.pauseAt, f.prolonged = now+min(f.resumeTime, behindPatience), true
 		f.mail.advanceBy(f.pauseAt)
 	}
 	return !starved && now < f.pauseAt
+}
+
+// pauseWouldIdle reports whether to pause the full partitions would leave workers
+// idle for nothing. They would run out during a long poll, which is likely to last,
+// since those that want it have had no record for as long. And the buffer has no
+// room for them to borrow.
+func (f *flowControl) pauseWouldIdle(now time.Duration, full []*partition) bool {
+	lasts := func(p *partition) bool { return !p.fetch.runway.endsWithin(now, p.queue.Len(), f.resumeTime) }
+	lively := func(p *partition) bool {
+		return p.fetch.demand == urgentDemand && now-p.fetch.runway.since < f.resumeTime
+	}
+	return f.noRoom && !slices.ContainsFunc(full, lasts) && !slices.ContainsFunc(f.owned.all, lively)
 }
 
 // advance wakes the poller if a decision no longer holds. It returns when to

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/internal/engine"
 )
@@ -48,5 +49,35 @@ func TestAFullPartitionThatCatchesUpIsNotPaused(t *testing.T) {
 	}
 	if f := s.Flow(s.now); !f.Poll || len(f.Pause) > 0 {
 		t.Errorf("the flow is %+v, want a poll that keeps the prefetch", f)
+	}
+}
+
+func TestOnlyAnIdlePartitionWaitsLongerAndOnlyOnceForOneThatRunsOutSoon(t *testing.T) {
+	for name, c := range map[string]struct {
+		idleFor  time.Duration
+		finished int64
+		longer   bool
+	}{"idle": {time.Second, 80, true}, "lively": {100 * ms, 80, false}, "idle, beside a backlog that lasts": {time.Second, 5, false}} {
+		t.Run(name, func(t *testing.T) {
+			s := newScript(t, func(cfg *Config) { cfg.Concurrency, cfg.MaxBufferedRecords, cfg.FetchMaxWait = 2, 10, 400*ms })
+			s.wait(time.Minute)
+			s.fetch(1, "a")
+			s.succeed(s.start(1, 0))
+			s.Flow(s.now)
+			s.wait(c.idleFor)
+			s.fetch(0, strings.Repeat("abcdefghij", 10))
+			s.Flow(s.now)
+			for offset := range c.finished {
+				s.succeed(s.start(0, offset))
+			}
+			if s.wait(100 * ms); c.longer {
+				if f := s.Flow(s.now); f.Poll {
+					t.Fatalf("the flow is %+v, want a wait", f)
+				}
+				s.Signals()
+				s.wait(500 * ms)
+			}
+			s.wantPauseAndPoll()
+		})
 	}
 }
