@@ -154,10 +154,11 @@ func (g *group) calls(log survivingLog) (calls []history.Call) {
 // member's word is taken for them.
 //
 // After a rebalance has refused a transaction, sluice repeats its last commit to
-// learn whether results may go again. That one covers nothing new, and is left out.
+// learn whether results may go again. That one covers nothing new, and is left out, up to
+// once for each of a cooperative group's two rounds.
 func (g *group) commits(log survivingLog) (commits []history.Commit) {
 	const lastOffsetKeyVersion = 1 // later ones are of other kinds of record
-	last := map[int32]kmsg.OffsetCommitValue{}
+	last, repeats := map[int32]kmsg.OffsetCommitValue{}, map[int32]int{}
 	for _, r := range g.client.Read("__consumer_offsets") {
 		var key kmsg.OffsetCommitKey
 		if key.ReadFrom(r.Key) != nil || key.Version > lastOffsetKeyVersion || key.Group != g.Group {
@@ -166,7 +167,9 @@ func (g *group) commits(log survivingLog) (commits []history.Commit) {
 		var value kmsg.OffsetCommitValue
 		must(g.t, value.ReadFrom(r.Value))
 		before, known := last[key.Partition]
-		if last[key.Partition] = value; g.Transactional && known && before.Offset == value.Offset && before.Metadata == value.Metadata {
+		if last[key.Partition] = value; !g.Transactional || !known || before.Offset != value.Offset || before.Metadata != value.Metadata {
+			repeats[key.Partition] = 0
+		} else if repeats[key.Partition]++; repeats[key.Partition] <= 2 {
 			continue
 		}
 		commits = append(commits, history.Commit{

@@ -17,8 +17,9 @@ import (
 type Producers struct {
 	options func() []kgo.Opt
 
-	mu   sync.Mutex // guards the rest; takes no other lock
-	rack string
+	mu    sync.Mutex // guards the rest; takes no other lock
+	rack  string
+	seeds []string
 	// connected counts the open connections of the group's client, by address.
 	connected map[string]int
 }
@@ -29,20 +30,16 @@ func NewProducers(options []kgo.Opt) *Producers {
 }
 
 // New returns a client with hook added. It starts from the brokers that the group's
-// client talks to, since the first seeds may be long gone.
+// client talks to and from the user's seeds, since either may be gone when it needs them.
 func (p *Producers) New(hook kgo.HookBrokerWrite) (*kgo.Client, error) {
 	p.mu.Lock()
-	seeds, rack := slices.Collect(maps.Keys(p.connected)), p.rack
+	seeds, rack := append(slices.Collect(maps.Keys(p.connected)), p.seeds...), p.rack
 	p.mu.Unlock()
-	options := slices.Concat(p.options(), []kgo.Opt{
-		kgo.WithHooks(hook), kgo.Rack(rack),
+	return kgo.NewClient(slices.Concat(p.options(), []kgo.Opt{
+		kgo.WithHooks(hook), kgo.Rack(rack), kgo.SeedBrokers(seeds...),
 		kgo.FetchMaxBytes(1),       // unused, but it must lie below the limit on responses
 		kgo.DisableClientMetrics(), // closing would wait to push them
-	})
-	if len(seeds) > 0 {
-		options = append(options, kgo.SeedBrokers(seeds...))
-	}
-	return kgo.NewClient(options...)
+	})...)
 }
 
 // OnNewClient implements kgo.HookNewClient. The rack is a consumer's option that a
@@ -50,7 +47,7 @@ func (p *Producers) New(hook kgo.HookBrokerWrite) (*kgo.Client, error) {
 func (p *Producers) OnNewClient(cl *kgo.Client) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.rack = value[string](cl, kgo.Rack)
+	p.rack, p.seeds = value[string](cl, kgo.Rack), value[[]string](cl, kgo.SeedBrokers)
 }
 
 // OnBrokerConnect implements kgo.HookBrokerConnect.

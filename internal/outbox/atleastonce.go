@@ -37,6 +37,8 @@ type AtLeastOnce struct {
 	// troubled are the jobs that have failed and are not through yet.
 	troubled map[*job]error
 	flying   map[*Write]bool
+	// overdueAt is when to look for overdue writes again.
+	overdueAt time.Duration
 }
 
 // NewAtLeastOnce returns an outbox with nothing to write.
@@ -52,6 +54,7 @@ func (a *AtLeastOnce) Next(now time.Duration) Orders {
 	if len(a.failed) > 0 && now >= a.resendAt {
 		a.ready = append(take(&a.failed), a.ready...)
 	}
+	a.writeOffOverdue(now)
 	for {
 		offered, swept := a.jobs.collect()
 		if swept {
@@ -76,8 +79,28 @@ func (a *AtLeastOnce) Next(now time.Duration) Orders {
 	if len(a.failed) > 0 {
 		o.wakeBy(a.resendAt)
 	}
+	if a.crowded() {
+		o.wakeBy(max(a.overdueAt, now+resendAfter))
+	}
 	o.Problem = summarize(a.problems(now, &o))
 	return o
+}
+
+// crowded reports whether any job waits for room beside what is in flight.
+func (a *AtLeastOnce) crowded() bool {
+	return slices.ContainsFunc(a.topics.list, func(t *topic) bool { return len(t.queue) > 0 })
+}
+
+func (a *AtLeastOnce) writeOffOverdue(now time.Duration) {
+	if now < a.overdueAt || !a.crowded() {
+		return
+	}
+	a.overdueAt = now + time.Second
+	for w := range a.flying {
+		if !w.overdue && now-w.sentAt >= silentAfter {
+			a.topics.writeOff(w)
+		}
+	}
 }
 
 // sweep forgets ended jobs. Their output would land after the next owner's, so
@@ -154,7 +177,7 @@ func (a *AtLeastOnce) extend(now time.Duration, run []*job, records []*kgo.Recor
 		size += wireSize(j.records...)
 		if j.suspect || slices.ContainsFunc(j.records, func(r *kgo.Record) bool {
 			t := a.topics.get(now, r.Topic)
-			return t.access != open || len(t.queue) > 0 || t.narrow > 0 && t.flyingBytes+size > t.narrow ||
+			return t.access != open || len(t.queue) > 0 || t.narrow > 0 && t.flyingBytes-t.overdueBytes+size > t.narrow ||
 				a.jobs.host.Oversize(r, t.limit) != nil
 		}) {
 			break
@@ -193,8 +216,10 @@ func (a *AtLeastOnce) Answered(now time.Duration, w *Write) {
 		return
 	}
 	var behind []*engine.Send
-	for _, j := range w.jobs[done+1:] {
-		behind = append(behind, j.send)
+	for i := done + 1; i < len(w.jobs); i++ {
+		// Otherwise they would be refused together again after each suspect.
+		w.jobs[i].suspect = w.jobs[i].suspect || refusesRecord(errs[i])
+		behind = append(behind, w.jobs[i].send)
 	}
 	a.giveBack(behind)
 
@@ -242,8 +267,12 @@ func keepUnwritten(w *Write) []error {
 		sent := min(len(j.records), len(results))
 		for at, r := range j.records[:sent] {
 			tp, err := engine.TopicPartition{Topic: r.Topic, Partition: results[at].Partition}, results[at].Err
-			overtook := slices.Contains(broken, tp)
-			if err != nil && !overtook {
+			whole := engine.TopicPartition{Topic: r.Topic, Partition: -1}
+			overtook := slices.Contains(broken, tp) || slices.Contains(broken, whole)
+			if err != nil && !refusesRecord(err) && tp.Partition == r.Partition {
+				tp = whole // it may have failed before the client chose its partition
+			}
+			if err != nil && !slices.Contains(broken, tp) {
 				broken = append(broken, tp)
 			}
 			if err != nil && errs[i] == nil {

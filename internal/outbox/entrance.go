@@ -26,7 +26,7 @@ type entrance struct {
 	// cannot waste the same output again and again.
 	recovering bool
 	// refused lasts from the refusal of a suspect until the next commit. Each refusal
-	// aborts, so suspects then give way to a commit, or a run of them would starve it.
+	// aborts, so the other suspects wait meanwhile, or a run of them would starve all else.
 	refused bool
 	// barred are the partitions whose offsets were refused. Their results would
 	// only be aborted again, so they wait until a commit without them is accepted.
@@ -34,7 +34,7 @@ type entrance struct {
 }
 
 func (en *entrance) mustDefer(j *job) bool {
-	if en.recovering && !j.proven && len(j.records) > 0 {
+	if en.refused && j.suspect || en.recovering && !j.proven && len(j.records) > 0 {
 		return true
 	}
 	if len(en.barred) > 0 {

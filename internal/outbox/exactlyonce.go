@@ -373,17 +373,15 @@ func (x *ExactlyOnce) committed() {
 // withdraw follows an abort. The engine offers the results again.
 func (x *ExactlyOnce) withdraw() {
 	joined := slices.Concat(x.txn.jobs, take(&x.next))
-	x.jobs.host.Update(func(e *engine.Engine, now time.Duration) {
-		e.Withdraw(now, sendsOf(joined)...)
-		if len(x.entrance.barred) > 0 {
-			e.CommitSoon()
-		}
-	})
+	x.jobs.host.Update(func(e *engine.Engine, now time.Duration) { e.Withdraw(now, sendsOf(joined)...) })
 	for _, j := range joined {
 		if j.sent, j.accepted = 0, 0; j.refusal != nil {
 			x.jobs.refuse(j, j.refusal)
 			x.entrance.refused = true
 		}
+	}
+	if len(x.entrance.barred) > 0 || x.entrance.refused {
+		x.commitSoon()
 	}
 	if plan := x.txn.plan; plan != nil {
 		for i := range plan.Commits {

@@ -70,10 +70,6 @@ func (x *ExactlyOnce) joinReady(now time.Duration) (joined bool) {
 	}
 	x.jobs.host.Update(func(e *engine.Engine, at time.Duration) {
 		for len(en.ready) > 0 && t.trial == nil && x.pace.allows(now) {
-			if en.ready[0].suspect && en.refused && x.asked {
-				en.deferred = append(en.deferred, shift(&en.ready))
-				continue
-			}
 			if en.ready[0].suspect && (t.plan != nil || x.pace.pending > 0 || x.asked && len(t.jobs) > 0) {
 				return
 			}

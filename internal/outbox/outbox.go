@@ -73,7 +73,10 @@ type Write struct {
 	// transaction ordinary ones may be, so the driver uses another client for it.
 	Alone bool
 
-	jobs []*job
+	jobs   []*job
+	sentAt time.Duration
+	// overdue is set once it no longer counts against its topics' bounds.
+	overdue bool
 }
 
 // Result is the answer for one record.

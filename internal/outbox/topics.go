@@ -58,9 +58,9 @@ type topic struct {
 	rest, openedAt   time.Duration
 
 	// narrow bounds the bytes in flight, so that the client cannot build a batch
-	// that is too large for the topic. It is 0 for no bound.
-	narrow      int
-	flyingBytes int
+	// that is too large for the topic. It is 0 for no bound. overdueBytes are the part
+	// of flyingBytes that does not count.
+	narrow, flyingBytes, overdueBytes int
 	// heardAt is the latest answer, or the start of the first write in flight.
 	heardAt time.Duration
 
@@ -184,7 +184,7 @@ func (t *topic) pause(now time.Duration, js *jobs, cause error) {
 func (ts *topics) hasRoom(now time.Duration, records []*kgo.Record) (full *topic, ok bool) {
 	for _, r := range records {
 		t := ts.get(now, r.Topic)
-		if t.narrow > 0 && t.flyingBytes > 0 && t.flyingBytes+wireSize(records...) > t.narrow {
+		if used := t.flyingBytes - t.overdueBytes; t.narrow > 0 && used > 0 && used+wireSize(records...) > t.narrow {
 			return t, false
 		}
 	}
@@ -200,7 +200,16 @@ func (ts *topics) write(now time.Duration, records []*kgo.Record, of ...*job) *W
 		}
 		t.flyingBytes += wireSize(r)
 	}
-	return &Write{Records: records, Results: make([]Result, len(records)), jobs: of}
+	return &Write{Records: records, Results: make([]Result, len(records)), jobs: of, sentAt: now}
+}
+
+// writeOff stops counting w against the bounds. It may be waiting for a partition without
+// a leader, which must not hold up the topic's others.
+func (ts *topics) writeOff(w *Write) {
+	w.overdue = true
+	for _, r := range w.Records {
+		ts.byName[r.Topic].overdueBytes += wireSize(r)
+	}
 }
 
 // answered undoes write, and learns what the errors say of their topics.
@@ -208,6 +217,9 @@ func (ts *topics) answered(now time.Duration, w *Write) {
 	for i, r := range w.Records {
 		t := ts.byName[r.Topic]
 		t.flyingBytes, t.heardAt = t.flyingBytes-wireSize(r), now
+		if w.overdue {
+			t.overdueBytes -= wireSize(r)
+		}
 		switch err := w.Results[i].Err; {
 		case errors.Is(err, kerr.UnknownTopicID):
 			t.stale = true

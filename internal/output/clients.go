@@ -25,7 +25,9 @@ type clients struct {
 	borrowed *kgo.Client
 	another  func(kgo.HookBrokerWrite) (*kgo.Client, error)
 	own      atomic.Pointer[kgo.Client]
+	// retired are closed in the background. draining counts them.
 	retired  sync.WaitGroup
+	draining atomic.Int32
 	// failed is set by each write that fails. unused lasts from a renewal until a write
 	// has left a client.
 	failed, unused atomic.Bool
@@ -49,7 +51,9 @@ func (c *clients) renew(ctx context.Context) error {
 	}
 	c.unused.Store(true)
 	if old := c.own.Swap(next); old != nil {
+		c.draining.Add(1)
 		c.retired.Go(func() {
+			defer c.draining.Add(-1)
 			_ = old.Flush(ctx) // closing fails what is left
 			old.Close()
 		})

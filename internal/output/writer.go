@@ -9,6 +9,10 @@ import (
 	"github.com/sluice/sluice/internal/outbox"
 )
 
+// mostDraining bounds the old clients that wait for the answer to a write. Beyond it a
+// renewal is left out, and the topic that asked for it asks again after its rest.
+const mostDraining = 4
+
 // Writer writes output outside transactions.
 type Writer struct{ sender }
 
@@ -45,13 +49,14 @@ func (w *Writer) Run(ctx context.Context) {
 
 // prepareClients starts those that the orders need.
 func (w *Writer) prepareClients(ctx context.Context, o outbox.Orders) error {
-	if o.Renew {
+	renew := o.Renew && w.clients.draining.Load()+w.isolated.draining.Load() < mostDraining
+	if renew {
 		if err := w.clients.renew(ctx); err != nil {
 			return err
 		}
 	}
 	started := w.isolated.current() != nil
-	if started && o.Renew || !started && slices.ContainsFunc(o.Writes, func(write *outbox.Write) bool { return write.Alone }) {
+	if started && renew || !started && slices.ContainsFunc(o.Writes, func(write *outbox.Write) bool { return write.Alone }) {
 		return w.isolated.renew(ctx)
 	}
 	return nil
