@@ -316,6 +316,7 @@ func (m *member) setBack(it *item, s engine.Standing) {
 	switch {
 	case !s.InLane:
 		it.dropped = true
+		it.setBack(it.state) // in a drain it leaves a hole all the same
 	case s.Status == engine.Failed && it.dead:
 		it.setBack(held)
 	case s.Invalid && !it.dead:
