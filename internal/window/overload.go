@@ -32,6 +32,8 @@ func (o *overload) succeeded(wasRefused bool) {
 	}
 }
 
+func (o *overload) widenTo(calls int) { o.size = max(o.size, min(o.most, float64(calls))) }
+
 // refused takes a refusal of a lane that has had so many before. The window
 // shrinks no further than least.
 func (o *overload) refused(before int, least float64) {

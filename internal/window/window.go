@@ -40,9 +40,6 @@ type Window[T any] struct {
 	running, runningSlow int
 	lastStart            time.Duration
 	average              time.Duration // of successful calls; 0 before the first
-	// overdue counts the running calls up to lastOverdue. See overdueAt.
-	overdue     int
-	lastOverdue uint64
 
 	slow line.Line[T] // fewest failures first
 	held held[T]      // by the open breaker
@@ -81,19 +78,16 @@ func (w *Window[T]) HasRoom(now time.Duration) bool {
 	if hasWorker := w.running < int(w.overload.most); !hasWorker || !w.Cut() {
 		return hasWorker
 	}
-	counted := w.running - w.overdue
-	if now >= w.overdueAt() {
-		counted = 0
+	if w.full() {
+		return now >= w.overdueAt()
 	}
-	if w.overload.size >= 1 {
-		return counted < int(w.overload.size)
-	}
-	return counted == 0 && now >= w.pacedAt()
+	return w.overload.size >= 1 || now >= w.pacedAt()
 }
 
-// overdueAt is when the running calls stop counting against a window that is cut,
-// unless another starts first. Only successes widen it, so calls that hang would
-// otherwise keep it shut.
+func (w *Window[T]) full() bool { return w.running >= w.Size() }
+
+// overdueAt is when one extra call may start beside those that fill a window that is
+// cut. Only successes widen it, so calls that hang would otherwise keep it shut.
 func (w *Window[T]) overdueAt() time.Duration {
 	if w.average == 0 {
 		return w.lastStart + firstOverdue
@@ -117,7 +111,7 @@ func (w *Window[T]) WakeAt(now time.Duration) time.Duration {
 	if w.overload.size < 1 && w.pacedAt() > now {
 		at = w.pacedAt()
 	}
-	if w.Cut() && w.running > w.overdue && w.overdueAt() > now {
+	if w.Cut() && w.full() && w.overdueAt() > now {
 		at = min(at, w.overdueAt())
 	}
 	if w.breaker.open && w.breaker.probeAt > now {
@@ -203,17 +197,16 @@ type Call struct {
 type Ticket struct {
 	call, block uint64
 	slow        bool
+	extra       bool // see overdueAt
 }
 
 // Begin counts a call that starts.
 func (w *Window[T]) Begin(now time.Duration, c Call) Ticket {
-	if w.Cut() && now >= w.overdueAt() {
-		w.overdue, w.lastOverdue = w.running, w.calls
-	}
+	extra := w.full()
 	w.calls++
 	w.running++
 	w.lastStart = now
-	t := Ticket{call: w.calls, slow: c.Slow}
+	t := Ticket{call: w.calls, slow: c.Slow, extra: extra}
 	if c.Slow {
 		w.runningSlow++
 	}
@@ -237,9 +230,7 @@ type Result struct {
 
 // End takes the result of a call.
 func (w *Window[T]) End(now time.Duration, t Ticket, r Result) {
-	if w.running--; t.call <= w.lastOverdue {
-		w.overdue--
-	}
+	w.running--
 	if t.slow {
 		w.runningSlow--
 	}
@@ -258,9 +249,14 @@ func (w *Window[T]) End(now time.Duration, t Ticket, r Result) {
 	if r.Failed {
 		w.breaker.failed(now)
 	}
-	if r.Refused {
+	if t.extra && !r.Refused && (r.Succeeded || !w.IsSlow(r.Took)) {
+		w.overload.widenTo(w.running + 1) // the downstream had room beside the calls that still run
+	}
+	switch {
+	case r.Refused && t.extra: // the window was right to be full
+	case r.Refused:
 		w.overload.refused(r.Refusals, w.least())
-	} else if r.Succeeded {
+	case r.Succeeded:
 		w.overload.succeeded(r.Refusals > 0)
 		if w.overload.size < 1 { // it may have been cut before the length of a call was known
 			w.overload.size = max(w.overload.size, w.least())

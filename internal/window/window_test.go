@@ -192,6 +192,53 @@ func TestCallsThatHangDoNotHoldAWindowThatWasCut(t *testing.T) {
 	}
 }
 
+// Their retries are the oldest work, so they get every call that starts beside those that hang.
+func TestPoisonRecordsDoNotHelpCallsThatHangToHoldAWindow(t *testing.T) {
+	hung := 0
+	w := world{concurrency: 64, records: endless, lanes: 10_000, downstream: func(w *world, h *head) (answer, time.Duration) {
+		switch {
+		case h.record < 1000 && h.record%10 == 0:
+			return failure, ms
+		case w.now < time.Second || w.now > 6*time.Second:
+			return success, 20 * ms
+		case hung < 3:
+			hung++
+			return success, 24 * time.Hour
+		}
+		return refusal, ms
+	}}
+	if rate := w.start().runUntil(20 * time.Second).rate(time.Second); rate < 0.9*61*50 {
+		t.Errorf("the rate is %.0f after the overload, want that of 61 workers", rate)
+	}
+}
+
+// Calls that are merely long still take up the downstream's capacity.
+func TestLongCallsAmongShortOnesNeitherShrinkTheWindowNorFloodTheDownstream(t *testing.T) {
+	for _, c := range []struct {
+		capacity, oneIn int
+		long            time.Duration
+	}{{1, 100, 2 * time.Second}, {4, 10, 5 * time.Second}, {10, 10, 5 * time.Second}, {2, 20, 30 * time.Second}, {10, 20, 30 * time.Second}} {
+		const length = 10 * time.Minute
+		var busy time.Duration
+		w := world{concurrency: 64, records: endless, lanes: 10_000, downstream: func(w *world, _ *head) (answer, time.Duration) {
+			if w.serving >= c.capacity {
+				return refusal, w.about(ms)
+			}
+			took := w.about(50 * ms)
+			if w.rand.IntN(c.oneIn) == 0 {
+				took = w.about(c.long)
+			}
+			busy += took
+			return success, took
+		}}
+		w.start().runUntil(length)
+		mostRefused := w.done/5 + int(length/longestGap) // the usual share, and the extra calls
+		if used := busy.Seconds() / length.Seconds() / float64(c.capacity); used < 0.9 || w.refused > mostRefused {
+			t.Errorf("capacity %d, one call in %d takes %v: %.2f of it used, and %d of %d calls refused", c.capacity, c.oneIn, c.long, used, w.refused, w.calls)
+		}
+	}
+}
+
 func TestLongCallsRecoverFromAnOverloadAtTheStart(t *testing.T) {
 	w := world{concurrency: 8, records: endless, lanes: 10_000, downstream: func(w *world, _ *head) (answer, time.Duration) {
 		if w.now < 10*time.Second {
