@@ -101,9 +101,9 @@ func (b *notebook) eraseUnread(gone func(offset int64) bool) {
 // write notes a record that has failed and waits until then. It reports whether a
 // commit should tell of it.
 func (b *notebook) write(now time.Duration, n *node, until time.Duration) bool {
-	written := note{attempts: n.State.allAttempts(), since: n.State.failingSince}
+	written := note{since: n.State.failingSince}
 	if n.State.failing {
-		written.attempts = max(1, written.attempts) // which tells the next owner that it is
+		written.attempts = max(1, n.State.allAttempts()) // any attempts tell the next owner that it is
 	}
 	if n.State.failure.Free && until != Never { // a backoff is not kept, so that a fix is tried at once
 		written.until = min(until, farthest)
