@@ -108,8 +108,11 @@ func (e *Engine) Stats(now time.Duration) Stats {
 			s.Counts[status] += n
 		}
 		s.ParkedLanes, s.ParkedRecords = s.ParkedLanes+ps.Parked.Lanes, s.ParkedRecords+ps.Parked.Records
-		if stop := stops[p.route.index]; stop != nil && p.mayRun() {
-			stopped[stop] += p.queue.Candidates() + p.held.counts[WaitWorker]
+		if stop := stops[p.route.index]; stop != nil {
+			// Records that are in a batch have their room, even if no others may run.
+			if stopped[stop] += p.held.counts[WaitWorker]; p.mayRun() {
+				stopped[stop] += p.queue.Candidates()
+			}
 		}
 		s.Partitions = append(s.Partitions, ps)
 	}
