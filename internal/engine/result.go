@@ -138,9 +138,12 @@ func (e *Engine) failBatch(nodes []*node, size int, f *Failure) {
 		backoff := r.spendInBatch(e.now, &n.State.retries, size, f)
 		if n.First() && !f.Permanent {
 			e.wait(n, wait{WaitBackoff, after(e.now, backoff)})
-		} else {
-			e.putBack(n)
+			continue
 		}
+		if !f.Permanent && n.Ahead() != nil && n.Ahead().State.status == WaitOutput {
+			n.Record.Due = after(e.now, backoff) // an abort has put a result back ahead of the batch
+		}
+		e.putBack(n)
 	}
 }
 
