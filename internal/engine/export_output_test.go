@@ -17,7 +17,7 @@ type Standing struct {
 }
 
 // Standings returns a lookup for an owned partition, good until the engine changes.
-func (e *Engine) Standings(tp TopicPartition) func(offset int64, lane ordering.Lane) Standing {
+func (e *Engine) Standings(tp TopicPartition) func(offset int64, lane ordering.Lane, barrier bool) Standing {
 	p, found := e.owned.byName[tp], map[int64]Standing{}
 	note := func(n *node, inLane bool) {
 		s := n.State.send
@@ -40,10 +40,10 @@ func (e *Engine) Standings(tp TopicPartition) func(offset int64, lane ordering.L
 			note(n, true)
 		}
 	}
-	return func(offset int64, lane ordering.Lane) Standing {
+	return func(offset int64, lane ordering.Lane, barrier bool) Standing {
 		s, inMemory := found[offset]
 		if !s.parked {
-			s.InCommit = p.progress.offsets.Has(offset) && (inMemory || p.progress.parked.Overrules(lane, offset) == nil)
+			s.InCommit = p.progress.offsets.Has(offset) && (inMemory || barrier || p.progress.parked.Overrules(lane, offset) == nil)
 		}
 		return s
 	}

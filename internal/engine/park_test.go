@@ -208,3 +208,39 @@ func TestARecordWithoutALaneWaitsForParkedRecordsThatAreOnlyInTheLog(t *testing.
 	s.succeed(s.start(2, 0))
 	s.start(2, 1)
 }
+
+func TestAParkedRecordThatADrainDropsAheadOfARunningOneIsNotCommitted(t *testing.T) {
+	s := newScript(t, func(cfg *Config) { cfg.Transactional = true })
+	tp, lane := partition(2), s.cfg.Ordering.Lane([16]byte{}, []byte("a"), 0)
+	s.Activate(s.now, engine.Assignment{TopicPartition: tp, From: commit.Snapshot{
+		Finished: []commit.Range{{End: 3}}, Parked: commit.Parked{Lanes: []commit.ParkedLane{{Lane: uint64(lane), Count: 3}}},
+	}})
+	readOn := func() {
+		read, ok := s.NextRead(s.now)
+		result := engine.ReadResult{Next: 3}
+		for offset := read.From; ok && offset < 3; offset++ {
+			result.Entries = append(result.Entries, engine.Entry{Offset: offset, Lane: lane, Record: engine.Record{Kafka: &kgo.Record{Partition: 2, Offset: offset}}})
+		}
+		if ok {
+			s.ReadDone(s.now, read, result)
+		}
+	}
+	readOn()
+	s.succeed(s.start(2, 0))
+	s.wait(time.Second)
+	readOn()
+	s.Return(s.now, s.start(2, 1), engine.Result{Output: []*kgo.Record{{Topic: "out"}}})
+	send := s.TakeSends()[0]
+	s.Join(s.now, send)
+	s.start(2, 2)
+	s.Withdraw(s.now, send)
+	s.Revoke(s.now, []engine.TopicPartition{tp}, errRevoked)
+	s.Refused(s.now, send, &engine.Failure{Permanent: true})
+
+	commits := s.commit()
+	c := commits[slices.IndexFunc(commits, func(c engine.Commit) bool { return c.TopicPartition == tp })]
+	m, err := commit.Decode(c.Metadata)
+	if err != nil || c.Offset != 1 || len(m.Parked.Lanes) != 1 || m.Parked.Lanes[0].First != 1 {
+		t.Errorf("the commit is %d with the parked lanes %v, %v; want both to go on from 1", c.Offset, m.Parked.Lanes, err)
+	}
+}

@@ -269,7 +269,9 @@ func (m *member) follow(t *ownership) {
 		return
 	}
 	lookUp := m.engine.Standings(t.log.tp)
-	standings := func(it *item) engine.Standing { return lookUp(it.offset, m.w.laneName(it.record, m.naming)) }
+	standings := func(it *item) engine.Standing {
+		return lookUp(it.offset, m.w.laneName(it.record, m.naming), it.barrier)
+	}
 	for _, it := range t.items {
 		if !it.underWay() {
 			continue

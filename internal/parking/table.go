@@ -253,7 +253,8 @@ func (t *Table) Entries(open func(*Lane) (offset int64, ok bool)) (p commit.Park
 		if !ok && t.CaughtUp(l) {
 			continue
 		}
-		if !ok {
+		// A drain may have dropped a record ahead of one that is still running.
+		if !ok || l.Behind() && l.cursor < first {
 			first = l.cursor
 		}
 		p.Lanes = append(p.Lanes, commit.ParkedLane{Lane: uint64(l.Name), First: first, Count: l.count})
