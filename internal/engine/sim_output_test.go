@@ -311,7 +311,11 @@ func (t *ownership) sharing(standings func(*item) engine.Standing, it *item) []*
 func (m *member) setBack(it *item, s engine.Standing) {
 	t := it.ownership
 	m.logf("gives up the result of %s: %+v", it, s)
-	if !m.upset && !t.timedOut(m.w.now) && (!m.w.tight() || !m.w.Transactional || m.w.BatchSize == 0 && !t.draining) {
+	// A batch's shared output goes with any of its partitions.
+	timedOut := t.timedOut(m.w.now) || m.w.BatchSize > 0 && slices.ContainsFunc(m.ownerships[:], func(other *ownership) bool {
+		return other != nil && other.timedOut(m.w.now)
+	})
+	if !m.upset && !timedOut && (!m.w.tight() || !m.w.Transactional || m.w.BatchSize == 0 && !t.draining) {
 		m.failf("promise 4: the result of %s is given up for no reason", it)
 	}
 	m.upset, it.unwritten = true, 0
