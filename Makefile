@@ -38,7 +38,7 @@ fuzz: ## Fuzz the metadata decoder for a minute
 bench: ## Measure speed and memory against the targets, on kfake (6 minutes)
 	go run ./integration/bench
 
-compare: ## Compare with other consumers on real Kafka, and rewrite docs/comparison.md (21 minutes)
+compare: ## Compare with other consumers on real Kafka, and rewrite docs/comparison.md (19 minutes)
 	go run ./integration/compare
 
 chaos: ## Run every fault on three real brokers (10 minutes); ONLY=kill/eager/txn picks some
