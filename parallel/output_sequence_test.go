@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -238,5 +239,70 @@ func TestAProducerThatReplacesAnotherKeepsTheOptionsAndLooksLikeOneClientToHooks
 		}
 		must(t, m.stop())
 		wantSame(t, "clients opened and closed, and records written", []int32{hook.opened.Load(), hook.closed.Load(), hook.written.Load()}, 1, 1, 3)
+	})
+}
+
+// A broker that has just started may also deny the topic, and then gives no id.
+func TestALookupWithoutAnIDDoesNotMakeAnOutputTopicNew(t *testing.T) {
+	eitherWayOnFakeTime(t, 1, func(_ *testing.T, k *cluster, cfg parallel.Config) {
+		k.useOldTransactions()
+		cfg.Handler = emitReceipt
+		m, inputs := k.start(cfg), spelled("ab")
+		k.produce(inputs[0])
+		k.awaitCommit(0, 1)
+		// Only the first lookup is denied. A new client asks in the same form, and a lasting denial ends Run.
+		denial := k.Fault(kfake.Fault{
+			Keys: []kmsg.Key{kmsg.Metadata}, Topic: outTopic, Err: kerr.TopicAuthorizationFailed,
+			When: func(req kmsg.Request) bool { return len(req.(*kmsg.MetadataRequest).Topics) == 1 },
+		})
+		fault := k.refuseWrites(outTopic, kerr.UnknownTopicOrPartition, -1)
+		k.produce(inputs[1])
+		m.awaitProblem(outTopic, "UNKNOWN_TOPIC")
+		k.awaitHits(denial, 1)
+		fault.Remove()
+		k.awaitCommit(0, 2)
+		k.wantValues(outTopic, "0", "1")
+	})
+}
+
+func TestATopicThatWasWrittenToBeforeItsIDWasKnownIsNotTakenForANewOne(t *testing.T) {
+	eitherWayOnFakeTime(t, 1, func(_ *testing.T, k *cluster, cfg parallel.Config) {
+		k.useOldTransactions()
+		cfg.Handler = emitReceipt
+		denial := k.Fault(kfake.Fault{
+			Keys: []kmsg.Key{kmsg.Metadata}, Topic: outTopic, Err: kerr.TopicAuthorizationFailed, Count: -1,
+			When: func(req kmsg.Request) bool { return len(req.(*kmsg.MetadataRequest).Topics) == 1 },
+		})
+		m, inputs := k.start(cfg), spelled("abc")
+		for i := range int64(2) {
+			k.produce(inputs[i])
+			k.awaitCommit(0, i+1)
+		}
+		denial.Remove()
+		fault := k.refuseWrites(outTopic, kerr.UnknownTopicOrPartition, -1)
+		k.produce(inputs[2])
+		m.awaitProblem(outTopic, "UNKNOWN_TOPIC")
+		fault.Remove()
+		k.awaitCommit(0, 3)
+		k.wantValues(outTopic, "0", "1", "2")
+	})
+}
+
+func TestATopicWhoseFirstLookupWasDeniedCanBeCreatedAgain(t *testing.T) {
+	eitherWayOnFakeTime(t, 1, func(t *testing.T, k *cluster, cfg parallel.Config) {
+		cfg.Handler = emitReceipt
+		k.Fault(kfake.Fault{
+			Keys: []kmsg.Key{kmsg.Metadata}, Topic: outTopic, Err: kerr.TopicAuthorizationFailed,
+			When: func(req kmsg.Request) bool { return len(req.(*kmsg.MetadataRequest).Topics) == 1 },
+		})
+		k.start(cfg)
+		inputs := spelled("ab")
+		k.produce(inputs[0])
+		k.awaitCommit(0, 1)
+		_, err := kadm.NewClient(k.client).DeleteTopic(t.Context(), outTopic)
+		must(t, err)
+		k.addTopics(outTopic)
+		k.produce(inputs[1])
+		k.awaitCommit(0, 2)
 	})
 }
