@@ -52,4 +52,4 @@ simulate: ## Run the engine's simulation on many more histories, from a random s
 	go test ./internal/engine -run Simulated -rapid.seed 0 -rapid.checks 3000
 
 mutants: ## Plant known bugs one at a time, and fail if the tests miss one; ONLY=regexp picks some by area/name
-	go run ./internal/mutants -only "$$ONLY"
+	go run ./internal/testtools/mutants -only "$$ONLY"

@@ -3,7 +3,7 @@ package ordering_test
 import (
 	"testing"
 
-	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/internal/testtools/seeded"
 )
 
 func TestMain(m *testing.M) { seeded.Main(m) }

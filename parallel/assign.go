@@ -13,8 +13,8 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/group"
+	"github.com/sluice/sluice/internal/kafka/group"
+	"github.com/sluice/sluice/internal/report/fault"
 )
 
 const (

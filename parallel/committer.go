@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/group"
-	"github.com/sluice/sluice/internal/output"
+	"github.com/sluice/sluice/internal/kafka/group"
+	"github.com/sluice/sluice/internal/kafka/output"
+	"github.com/sluice/sluice/internal/report/fault"
 )
 
 // committer makes one commit at a time. With transactions it leaves each to the

@@ -10,10 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/attempt"
-	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/telemetry"
-	"github.com/sluice/sluice/internal/throttle"
+	"github.com/sluice/sluice/internal/engine/throttle"
+	"github.com/sluice/sluice/internal/kafka/client"
+	"github.com/sluice/sluice/internal/report/telemetry"
 )
 
 // Consumer is one member of a consumer group. Its methods are safe for

@@ -15,7 +15,7 @@ import (
 
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/group"
+	"github.com/sluice/sluice/internal/kafka/group"
 )
 
 // No user code runs between the committer's two steps, so this test stands inside

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/report/fault"
 )
 
 // minHang is the shortest time without a returned call that fails Health.

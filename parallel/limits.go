@@ -7,7 +7,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/engine/limit"
 )
 
 // Limit is one quota of the downstream: a rate, a cap on calls at once, or both.

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/output"
+	"github.com/sluice/sluice/internal/kafka/output"
 )
 
 // Position names one record in Kafka.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/group"
+	"github.com/sluice/sluice/internal/kafka/group"
 )
 
 // ownership is the driver's record of the member's place in its group. It holds

@@ -8,11 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/group"
+	"github.com/sluice/sluice/internal/kafka/client"
+	"github.com/sluice/sluice/internal/kafka/group"
 	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/internal/report/fault"
 )
 
 // pollRounds lets other goroutines interrupt the poller and wait for it. A round

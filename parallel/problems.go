@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/report/fault"
 )
 
 // The subjects of problems.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/reread"
+	"github.com/sluice/sluice/internal/kafka/reread"
 )
 
 // rereader brings parked records back from the log.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/group"
+	"github.com/sluice/sluice/internal/kafka/group"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/client"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/kafka/client"
 )
 
 // revoker gives partitions up, in a rebalance or a stop.

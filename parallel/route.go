@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice/sluice/internal/attempt"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/fault"
-	"github.com/sluice/sluice/internal/telemetry"
+	"github.com/sluice/sluice/internal/report/fault"
+	"github.com/sluice/sluice/internal/report/telemetry"
 )
 
 var (

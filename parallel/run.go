@@ -12,10 +12,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/client"
-	"github.com/sluice/sluice/internal/group"
-	"github.com/sluice/sluice/internal/output"
-	"github.com/sluice/sluice/internal/reread"
+	"github.com/sluice/sluice/internal/kafka/client"
+	"github.com/sluice/sluice/internal/kafka/group"
+	"github.com/sluice/sluice/internal/kafka/output"
+	"github.com/sluice/sluice/internal/kafka/reread"
 	"github.com/sluice/sluice/rebalance"
 )
 

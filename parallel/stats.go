@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/fault"
+	"github.com/sluice/sluice/internal/report/fault"
 )
 
 // Stats is a snapshot of a Consumer. It marshals to JSON, with durations in

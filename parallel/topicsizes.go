@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/group"
+	"github.com/sluice/sluice/internal/kafka/group"
 )
 
 // countPartitions tells the engine how large the consumed topics are, if a limit

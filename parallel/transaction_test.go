@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/internal/testtools/history"
 	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/parallel"
 )

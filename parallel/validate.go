@@ -10,7 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/commit"
-	"github.com/sluice/sluice/internal/client"
+	"github.com/sluice/sluice/internal/kafka/client"
 )
 
 const (

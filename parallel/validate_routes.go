@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/client"
+	"github.com/sluice/sluice/internal/kafka/client"
 	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/ordering"
 )

@@ -13,7 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/printable"
+	"github.com/sluice/sluice/internal/report/printable"
 	"github.com/sluice/sluice/parallel"
 )
 

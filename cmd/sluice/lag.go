@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/printable"
+	"github.com/sluice/sluice/internal/report/printable"
 	"github.com/sluice/sluice/parallel"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sluice/sluice/internal/printable"
+	"github.com/sluice/sluice/internal/report/printable"
 )
 
 // process is what the program gets from outside. A test makes its own.

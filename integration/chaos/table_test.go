@@ -9,7 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/internal/testtools/history"
 )
 
 var columns = []string{

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/integration/internal/kafka"
 	"github.com/sluice/sluice/integration/internal/kafka/kafkatest"
-	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/internal/testtools/history"
 	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/parallel"
 )

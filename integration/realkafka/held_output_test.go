@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/integration/internal/kafka/kafkatest"
-	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/internal/testtools/history"
 	"github.com/sluice/sluice/parallel"
 )
 

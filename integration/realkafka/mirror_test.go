@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluice/sluice/integration/internal/kafka"
 	"github.com/sluice/sluice/integration/internal/kafka/kafkatest"
-	"github.com/sluice/sluice/internal/history"
+	"github.com/sluice/sluice/internal/testtools/history"
 	"github.com/sluice/sluice/parallel"
 )
 

@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/line"
+	"github.com/sluice/sluice/internal/engine/limit"
+	"github.com/sluice/sluice/internal/engine/line"
 	"github.com/sluice/sluice/ordering"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/window"
+	"github.com/sluice/sluice/internal/engine/window"
 )
 
 // Call is one handler call. A worker reuses its Call from Start to Start.

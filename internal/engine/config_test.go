@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/ordering"
 )
 

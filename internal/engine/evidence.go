@@ -1,6 +1,6 @@
 package engine
 
-import "github.com/sluice/sluice/internal/window"
+import "github.com/sluice/sluice/internal/engine/window"
 
 // This file tells a route's window, limits and share of each call that begins or
 // ends, and acts on what the window makes of the result.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluice/sluice/internal/parking"
+	"github.com/sluice/sluice/internal/engine/parking"
 )
 
 // Leaks names what the engine keeps for records or partitions that it no longer has.

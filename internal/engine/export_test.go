@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/window"
+	"github.com/sluice/sluice/internal/engine/window"
 	"github.com/sluice/sluice/ordering"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/commit"
-	"github.com/sluice/sluice/internal/parking"
+	"github.com/sluice/sluice/internal/engine/parking"
 	"github.com/sluice/sluice/rebalance"
 )
 

@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/parking"
+	"github.com/sluice/sluice/internal/engine/parking"
 	"github.com/sluice/sluice/ordering"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/line"
+	"github.com/sluice/sluice/internal/engine/limit"
+	"github.com/sluice/sluice/internal/engine/line"
 	"github.com/sluice/sluice/ordering"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/line"
+	"github.com/sluice/sluice/internal/engine/limit"
+	"github.com/sluice/sluice/internal/engine/line"
 )
 
 // load runs one engine on a backlog in fake time, with brokers that answer at once,

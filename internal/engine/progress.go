@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/commit"
-	"github.com/sluice/sluice/internal/parking"
+	"github.com/sluice/sluice/internal/engine/parking"
 )
 
 // progress is what a partition would commit now, and what the group has stored.

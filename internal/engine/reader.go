@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/parking"
+	"github.com/sluice/sluice/internal/engine/parking"
 )
 
 const (

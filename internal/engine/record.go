@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/commit"
-	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/parking"
+	"github.com/sluice/sluice/internal/engine/limit"
+	"github.com/sluice/sluice/internal/engine/parking"
 	"github.com/sluice/sluice/ordering"
 )
 

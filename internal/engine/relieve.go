@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/commit"
-	"github.com/sluice/sluice/internal/parking"
+	"github.com/sluice/sluice/internal/engine/parking"
 	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/ordering"
 )

@@ -3,9 +3,9 @@ package engine
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/share"
-	"github.com/sluice/sluice/internal/window"
+	"github.com/sluice/sluice/internal/engine/limit"
+	"github.com/sluice/sluice/internal/engine/share"
+	"github.com/sluice/sluice/internal/engine/window"
 	"github.com/sluice/sluice/ordering"
 )
 

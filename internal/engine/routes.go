@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/limit"
-	"github.com/sluice/sluice/internal/share"
+	"github.com/sluice/sluice/internal/engine/limit"
+	"github.com/sluice/sluice/internal/engine/share"
 )
 
 // routes is all the routes of a member, and says whose call a free worker makes.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/engine/limit"
 )
 
 // shares divides the rates that are the whole group's. Members do not talk to each

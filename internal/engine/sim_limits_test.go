@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/engine/limit"
 )
 
 // drawLimits gives some histories limits, and some a window that moves. The

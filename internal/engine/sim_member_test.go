@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/outbox"
+	"github.com/sluice/sluice/internal/kafka/outbox"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/outbox"
+	"github.com/sluice/sluice/internal/kafka/outbox"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/ordering"
 )
 

@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/parking"
-	"github.com/sluice/sluice/internal/window"
+	"github.com/sluice/sluice/internal/engine/parking"
+	"github.com/sluice/sluice/internal/engine/window"
 )
 
 // standing is how a lane has fared since its last success. The head carries it,

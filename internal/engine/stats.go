@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/limit"
+	"github.com/sluice/sluice/internal/engine/limit"
 )
 
 // Totals are counts since the engine was made.

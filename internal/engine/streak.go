@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/commit"
-	"github.com/sluice/sluice/internal/window"
+	"github.com/sluice/sluice/internal/engine/window"
 )
 
 // When calls are very quick, a trip to the engine for each record is most of the

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/printable"
+	"github.com/sluice/sluice/internal/report/printable"
 	"github.com/sluice/sluice/parallel"
 )
 

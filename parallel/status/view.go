@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/printable"
+	"github.com/sluice/sluice/internal/report/printable"
 	"github.com/sluice/sluice/parallel"
 )
 

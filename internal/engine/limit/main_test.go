@@ -1,0 +1,9 @@
+package limit
+
+import (
+	"testing"
+
+	"github.com/sluice/sluice/internal/testtools/seeded"
+)
+
+func TestMain(m *testing.M) { seeded.Main(m) }

@@ -1,0 +1,9 @@
+package throttle_test
+
+import (
+	"testing"
+
+	"github.com/sluice/sluice/internal/testtools/seeded"
+)
+
+func TestMain(m *testing.M) { seeded.Main(m) }

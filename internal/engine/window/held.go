@@ -1,0 +1,63 @@
+package window
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine/line"
+)
+
+// held is the lanes that wait for an open breaker, from which probes are picked.
+type held[T any] struct {
+	failing line.Line[T] // the longest wait first
+	sources []*source[T] // the least recently probed first
+}
+
+// source is the clean lanes of one partition.
+type source[T any] struct {
+	id    uint64
+	clean line.Line[T] // the newest first
+	fresh bool         // a lane has come since the last probe
+}
+
+func (h *held[T]) addClean(p *line.Place[T], id uint64, offset int64) {
+	i := slices.IndexFunc(h.sources, func(s *source[T]) bool { return s.id == id })
+	if i < 0 {
+		i, h.sources = 0, slices.Insert(h.sources, 0, &source[T]{id: id})
+	}
+	h.sources[i].fresh = true
+	h.sources[i].clean.Join(p, -offset)
+}
+
+func (s *source[T]) waiting() bool { return s.clean.Len() > 0 }
+
+func (h *held[T]) hasClean() bool { return slices.ContainsFunc(h.sources, (*source[T]).waiting) }
+
+// pick returns a lane to probe. A clean one is the newest of its partition, which
+// is the likeliest to be past a run of bad records. Partitions take turns, and
+// those with new lanes go first.
+func (h *held[T]) pick(preferClean bool) *line.Place[T] {
+	h.sources = slices.DeleteFunc(h.sources, func(s *source[T]) bool { return !s.waiting() })
+	if len(h.sources) == 0 || !preferClean && h.failing.Len() > 0 {
+		return h.failing.Front()
+	}
+	i := max(0, slices.IndexFunc(h.sources, func(s *source[T]) bool { return s.fresh }))
+	s := h.sources[i]
+	s.fresh = false
+	h.sources = append(slices.Delete(h.sources, i, i+1), s)
+	return s.clean.Front()
+}
+
+func (h *held[T]) release() (lanes []T) {
+	empty := func(l *line.Line[T]) {
+		for p := l.Front(); p != nil; p = l.Front() {
+			p.Leave()
+			lanes = append(lanes, p.Value)
+		}
+	}
+	empty(&h.failing)
+	for _, s := range h.sources {
+		empty(&s.clean)
+	}
+	h.sources = nil
+	return lanes
+}

@@ -1,0 +1,97 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/report/fault"
+)
+
+// logs answers questions about the partitions of one leader. It sends a request
+// when its answer is first needed, and then asks about all of the partitions.
+type logs struct {
+	starts, ends, byTime, epochEnds func(engine.TopicPartition) Answer
+	checkEpochSupport               func() error
+}
+
+// newLogs returns the logs of tps. setEpochs has the epochs in which their completed sets end.
+func (l leader) newLogs(ctx context.Context, tps []engine.TopicPartition, setEpochs map[engine.TopicPartition]int32) logs {
+	return logs{
+		starts: lazily(func() Answers { return l.list(ctx, tps, always(logStart)) }),
+		ends:   lazily(func() Answers { return l.list(ctx, tps, always(logEnd)) }),
+		byTime: lazily(func() Answers { return l.listStartTimes(ctx, tps) }),
+		epochEnds: lazily(func() Answers {
+			return l.epochEnds(ctx, slices.Collect(maps.Keys(setEpochs)), func(tp engine.TopicPartition) int32 { return setEpochs[tp] })
+		}),
+		checkEpochSupport: sync.OnceValue(func() error { return l.checkEpochSupport(ctx) }),
+	}
+}
+
+func lazily(ask func() Answers) func(engine.TopicPartition) Answer {
+	answers := sync.OnceValue(ask)
+	return func(tp engine.TopicPartition) Answer { return answers()[tp] }
+}
+
+// listStartTimes looks up a start offset that is given as a time.
+func (l leader) listStartTimes(ctx context.Context, tps []engine.TopicPartition) Answers {
+	start := l.member.Start
+	if start.kind == fromTime {
+		return l.list(ctx, tps, always(max(1, start.at))) // lower timestamps have special meanings
+	}
+	// A broker before Kafka 3.0 takes newestRecord for a time, and answers with its
+	// oldest record. The lookback then counts from now, as it does in kgo.
+	var newest Answers
+	if err := l.checkSupport(ctx, kmsg.ListOffsets, 7); err == nil {
+		newest = l.list(ctx, tps, always(newestRecord))
+	} else if !errors.Is(err, errUnsupported) {
+		return failAll(tps, err)
+	}
+	answers := l.list(ctx, tps, func(tp engine.TopicPartition) int64 {
+		from := time.Now().UnixMilli()
+		if record, ok := newest[tp]; ok && record.Timestamp >= 0 {
+			from = record.Timestamp
+		}
+		return max(1, from-start.lookback.Milliseconds())
+	})
+	for tp, record := range newest {
+		if record.Err != nil {
+			answers[tp] = record
+		}
+	}
+	return answers
+}
+
+// find turns a start offset into a number, as kgo would, so that it can be
+// committed before anything is fetched.
+func (l logs) find(tp engine.TopicPartition, start StartOffset) (int64, error) {
+	if start.kind == fromCommit {
+		return 0, &fault.Error{
+			Err: errors.New("the group has no commit, and the start offset is AtCommitted"),
+			Fix: "commit offsets for the group first, or choose another kgo.ConsumeStartOffset",
+		}
+	}
+	first, end := l.starts(tp), l.ends(tp)
+	if err := cmp.Or(first.Err, end.Err); err != nil {
+		return 0, err
+	}
+	at := Answer{Offset: start.at}
+	switch start.kind {
+	case fromStart:
+		at = first
+	case fromEnd:
+		at = end
+	case fromTime, fromLookback:
+		if at = l.byTime(tp); at.Err == nil && at.Offset < 0 { // no record is that new
+			at = end
+		}
+	}
+	return max(first.Offset, min(at.Offset+start.relative, end.Offset)), at.Err
+}

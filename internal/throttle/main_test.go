@@ -1,9 +1,0 @@
-package throttle_test
-
-import (
-	"testing"
-
-	"github.com/sluice/sluice/internal/seeded"
-)
-
-func TestMain(m *testing.M) { seeded.Main(m) }
