@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/kafka/extent"
 	"github.com/sluice/sluice/internal/kafka/group"
 )
 
@@ -29,7 +31,8 @@ type GroupReport struct {
 	// Lag and Remaining are the sums over Partitions.
 	Lag       int64 `json:"lag"`
 	Remaining int64 `json:"remaining"`
-	// Partitions are those with an owner or a commit, by topic and number.
+	// Partitions are all those of each topic that a member reads or that the group
+	// has a commit in, by topic and number.
 	Partitions []PartitionReport `json:"partitions"`
 }
 
@@ -63,7 +66,7 @@ type PartitionReport struct {
 	// Note says why metadata that sluice wrote is not counted.
 	Note string `json:"note"`
 	// Error says why the log could not be measured, as when its topic is gone or
-	// it has no leader. Lag and Remaining are then 0.
+	// its leader is down. Lag and Remaining are then 0, and Holes is empty.
 	Error string `json:"error"`
 }
 
@@ -107,7 +110,10 @@ type OffsetRange struct {
 // another ordering mode or isolation level, or for a log that was cut since.
 //
 // For an unknown group the error wraps kerr.GroupIDNotFound. Give ctx a deadline,
-// since the client retries brokers that it cannot reach.
+// since the client retries brokers that it cannot reach. A partition whose leader
+// has not answered in half of that time gets an Error, and the others are reported.
+// The client waits its kgo.RequestTimeoutOverhead, 10 s by default, before it turns
+// from a silent broker to another, so keep that well below the deadline.
 func Inspect(ctx context.Context, admin *kadm.Client, group string) (GroupReport, error) {
 	if admin == nil || group == "" {
 		return GroupReport{}, errors.New("parallel: Inspect needs an admin client and the name of a group")
@@ -128,7 +134,7 @@ type inspection struct {
 	admin  *kadm.Client
 	report GroupReport
 	owners map[string]map[int32]*Owner
-	listed kadm.TopicsSet // the partitions to report
+	listed kadm.TopicsSet // the topics and partitions to report
 }
 
 func (in *inspection) run(ctx context.Context) error {
@@ -145,16 +151,13 @@ func (in *inspection) run(ctx context.Context) error {
 	if len(names) == 0 {
 		return nil // kadm would take no names for all topics
 	}
-	topics, err := in.admin.ListTopics(ctx, names...)
+	topics, err := extent.Measure(ctx, in.admin, names...)
 	if err != nil {
 		return fmt.Errorf("looking up its topics: %w", err)
 	}
-	starts, startsErr := in.admin.ListStartOffsets(ctx, names...)
-	ends, endsErr := in.admin.ListEndOffsets(ctx, names...)
-	// One broker that is down must not hide the partitions of the others.
-	unlisted := cmp.Or(startsErr, endsErr)
-	if shards, ok := errors.AsType[*kadm.ShardErrors](unlisted); unlisted != nil && (!ok || shards.AllFailed) {
-		return fmt.Errorf("listing the offsets of its topics: %w", unlisted)
+	// A partition that was added while the group was stopped has neither an owner nor a commit.
+	for name, topic := range topics {
+		in.listed.Add(name, slices.Collect(maps.Keys(topic.Partitions))...)
 	}
 
 	for _, t := range in.listed.Sorted() {
@@ -164,16 +167,15 @@ func (in *inspection) run(ctx context.Context) error {
 			if committed {
 				p.Committed = stored.At
 			}
-			start, hasStart := starts.Lookup(t.Topic, n)
-			end, hasEnd := ends.Lookup(t.Topic, n)
-			err := cmp.Or(stored.Err, topics[t.Topic].Err, start.Err, end.Err)
-			if !hasStart || !hasEnd {
-				err = cmp.Or(err, unlisted, error(kerr.UnknownTopicOrPartition))
+			topic := topics[t.Topic]
+			log, exists := topic.Partitions[n]
+			if !exists {
+				log.Err = cmp.Or(topic.Err, error(kerr.UnknownTopicOrPartition))
 			}
-			if err != nil {
-				p.Error = err.Error()
+			if err := cmp.Or(stored.Err, log.Err); err == nil {
+				p.measure(log, stored.Offset, topic.ID)
 			} else {
-				p.measure(start.Offset, end, stored.Offset, topics[t.Topic].ID)
+				p.unmeasured(err, stored.Offset, topic.ID)
 			}
 			in.report.Lag += p.Lag
 			in.report.Remaining += p.Remaining
@@ -188,7 +190,7 @@ func (in *inspection) describe(ctx context.Context) error {
 	classics, err := in.admin.DescribeGroups(ctx, in.report.Group)
 	classic := classics[in.report.Group]
 	if err := cmp.Or(err, classic.Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return err
+		return fmt.Errorf("asking the broker that coordinates it: %w", err)
 	}
 	if len(classic.Members) == 0 {
 		groups, err := in.admin.DescribeConsumerGroups(ctx, in.report.Group)
@@ -197,14 +199,14 @@ func (in *inspection) describe(ctx context.Context) error {
 		case err == nil:
 			in.report.Protocol, in.report.State = "consumer", g.State
 			for _, m := range g.Members {
-				in.addMember(Owner{MemberID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost}, m.InstanceID, m.Assignment)
+				in.addMember(Owner{MemberID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost}, m.InstanceID, m.SubscribedTopics, m.Assignment)
 			}
 			return nil
 		case classic.Err == nil && classic.State != "Dead":
 			// It is a classic group without members.
 		case classic.Err == nil, errors.Is(err, kerr.GroupIDNotFound), errors.Is(err, kerr.UnsupportedVersion):
 			// Before Kafka 4.0 an unknown group is "Dead", and the second request may be unknown too.
-			return fmt.Errorf("there is no such group: %w", kerr.GroupIDNotFound)
+			return fmt.Errorf("there is no such group, or it has been stopped for so long that Kafka has dropped its commits: %w", kerr.GroupIDNotFound)
 		default:
 			return err
 		}
@@ -217,13 +219,20 @@ func (in *inspection) describe(ctx context.Context) error {
 				assigned.Add(t.Topic, t.Partitions...)
 			}
 		}
-		in.addMember(Owner{MemberID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost}, m.InstanceID, assigned)
+		var subscribed []string
+		if join, ok := m.Join.AsConsumer(); ok {
+			subscribed = join.Topics
+		}
+		in.addMember(Owner{MemberID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost}, m.InstanceID, subscribed, assigned)
 	}
 	return nil
 }
 
-func (in *inspection) addMember(owner Owner, instanceID *string, assigned kadm.TopicsSet) {
+func (in *inspection) addMember(owner Owner, instanceID *string, subscribed []string, assigned kadm.TopicsSet) {
 	in.report.Members++
+	for _, topic := range subscribed {
+		in.listed.Add(topic)
+	}
 	if instanceID != nil {
 		owner.InstanceID = *instanceID
 	}
@@ -236,9 +245,17 @@ func (in *inspection) addMember(owner Owner, instanceID *string, assigned kadm.T
 	})
 }
 
-// measure sets the figures, for a log that holds the offsets from start up to last.
-func (p *PartitionReport) measure(start int64, last kadm.ListedOffset, committed kadm.Offset, topicID [16]byte) {
-	end := last.Offset
+// unmeasured gives what the commit alone can tell.
+func (p *PartitionReport) unmeasured(why error, committed kadm.Offset, topicID [16]byte) {
+	p.Error = why.Error()
+	if stored, err := commit.Decode(committed.Metadata); err == nil && stored.Next == p.Committed && stored.TopicID == topicID {
+		p.listStuck(stored, 0)
+	}
+}
+
+// measure sets the figures.
+func (p *PartitionReport) measure(log extent.Log, committed kadm.Offset, topicID [16]byte) {
+	start, end := log.Start, log.End
 	p.End, p.Lag = end, max(0, end-p.Committed)
 	if p.Committed < 0 {
 		p.Lag = end - start
@@ -255,12 +272,12 @@ func (p *PartitionReport) measure(start int64, last kadm.ListedOffset, committed
 		p.Note = "the offset was moved after the completed set was written"
 	case stored.TopicID == topicID:
 		finished = commit.Below(stored.Finished, end)
-		p.listStuck(stored)
+		p.listStuck(stored, start)
 	case stored.TopicID == noID || topicID == noID:
 		p.Note = "the completed set cannot be matched to the topic without its ID"
 	default:
 		p.Note = "the commit was copied with its topic, so its completed set does not count"
-		if err := group.CheckCopy(stored, committed.LeaderEpoch, group.Answer{Offset: end, Epoch: last.LeaderEpoch}); err != nil {
+		if err := group.CheckCopy(stored, committed.LeaderEpoch, group.Answer{Offset: end, Epoch: log.Epoch}); err != nil {
 			p.Note, next = err.Error(), start
 		}
 	}
@@ -275,16 +292,30 @@ func (p *PartitionReport) measure(start int64, last kadm.ListedOffset, committed
 		next = max(next, r.End)
 	}
 	p.Remaining += max(0, end-next)
+	for _, l := range p.Parked {
+		p.Remaining += l.Records
+	}
+	// Only a read of the log could tell how many parked records retention has taken.
+	p.Remaining = min(p.Remaining, end-start)
 }
 
-// listStuck takes the parked lanes and the notes from a commit.
-func (p *PartitionReport) listStuck(stored commit.Metadata) {
+// listStuck takes the parked lanes and the notes from a commit, as far as a log that
+// begins at start can still hold their records. Retention goes on while a group is stopped.
+func (p *PartitionReport) listStuck(stored commit.Metadata, start int64) {
 	for _, l := range stored.Parked.Lanes {
+		if l.First < start && len(stored.Finished) > 0 { // its count is of records below the set's end
+			l.First, l.Count = start, min(l.Count, stored.Finished[len(stored.Finished)-1].End-start)
+			if l.Count <= 0 {
+				continue
+			}
+		}
 		p.Parked = append(p.Parked, ParkedLane{l.First, l.Count})
-		p.Remaining += l.Count
 	}
 	slices.SortFunc(p.Parked, func(a, b ParkedLane) int { return cmp.Compare(a.Offset, b.Offset) })
 	for _, n := range stored.Notes {
+		if n.Offset < start {
+			continue
+		}
 		failing := FailingRecord{Offset: n.Offset, Attempts: n.Attempts, Since: time.Unix(n.Since, 0)}
 		if n.Until != 0 {
 			failing.RetryAt = time.Unix(n.Until, 0)
