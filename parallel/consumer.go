@@ -57,6 +57,7 @@ func New(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 	if err := errors.Join(append(cfg.validate(routing, settings), clashes...)...); err != nil {
 		return nil, err
 	}
+	options = append(options, kgo.SeedBrokers(settings.Seeds...))
 
 	s := &shared{
 		owned: newOwnership(),

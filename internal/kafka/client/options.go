@@ -21,6 +21,8 @@ const (
 
 // Settings is what the user's options come to, over sluice's defaults.
 type Settings struct {
+	// Seeds are the user's brokers, each in a form that kgo reads.
+	Seeds            []string
 	ClientID         string
 	InstanceID       *string
 	Regex            bool
@@ -74,11 +76,10 @@ func Check(group string, options []kgo.Opt) (Settings, []error) {
 	validate := func(last ...kgo.Opt) error { return kgo.ValidateOpts(slices.Concat(options, last)...) }
 
 	if err := validate(kgo.ConsumerGroup("probe")); err != nil {
+		if validate(kgo.ConsumerGroup("probe"), kgo.SeedBrokers("probe")) == nil {
+			return Settings{}, []error{unreadableSeeds(err)}
+		}
 		return Settings{}, []error{fmt.Errorf("parallel: the kgo options do not suit a group that consumes Config.Topics: %w", err)}
-	}
-	// kgo would quietly dial the local host.
-	if kgo.ValidateOpts(slices.Concat([]kgo.Opt{kgo.SeedBrokers()}, options, []kgo.Opt{kgo.ConsumerGroup("probe")})...) != nil {
-		faults = append(faults, errors.New("parallel: no broker is given, want the option kgo.SeedBrokers"))
 	}
 	// Without a group, kgo refuses just those options.
 	if validate(kgo.ConsumerGroup("")) != nil {
@@ -86,8 +87,8 @@ func Check(group string, options []kgo.Opt) (Settings, []error) {
 			"sluice commits and handles rebalances itself; use Config.OnAssigned, Config.OnRevoked and Config.CommitInterval")
 	}
 
-	sizes := []kgo.Opt{kgo.ConsumerGroup(group + "?"), kgo.FetchMaxBytes(unsetTotal), kgo.FetchMaxPartitionBytes(unsetPartition)}
-	cl, err := inert(slices.Concat(sizes, options))
+	unset := []kgo.Opt{kgo.SeedBrokers(""), kgo.ConsumerGroup(group + "?"), kgo.FetchMaxBytes(unsetTotal), kgo.FetchMaxPartitionBytes(unsetPartition)}
+	cl, err := inert(slices.Concat(unset, options))
 	if err != nil {
 		return Settings{}, append(faults, fmt.Errorf("parallel: the kgo options: %w", err))
 	}
@@ -104,7 +105,11 @@ func Check(group string, options []kgo.Opt) (Settings, []error) {
 	refuse(value[bool](cl, kgo.ManualFlushing), "kgo.ManualFlushing", "sluice sends output itself; use kgo.ProducerLinger")
 	refuse(value[kgo.Acks](cl, kgo.RequiredAcks) == kgo.NoAck(), "kgo.RequiredAcks(kgo.NoAck())", "output could be lost; use kgo.AllISRAcks")
 	refuse(value[bool](cl, kgo.DefaultProduceTopicAlways), "kgo.DefaultProduceTopicAlways", "it would divert dead letters; use kgo.DefaultProduceTopic")
-	return read(cl), faults
+	settings := read(cl)
+	if settings.Seeds, err = seeds(cl, options); err != nil {
+		faults = append(faults, err)
+	}
+	return settings, faults
 }
 
 func read(cl *kgo.Client) Settings {
