@@ -11,9 +11,9 @@ type Standing struct {
 	InCommit         bool
 	Status           Status
 	Invalid, Spoiled bool
-	// Dead and Shared describe its result.
-	Dead, Shared bool
-	parked       bool
+	// Dead, Output and Shared describe its result.
+	Dead, Output, Shared bool
+	parked               bool
 }
 
 // Standings returns a lookup for an owned partition, good until the engine changes.
@@ -25,7 +25,7 @@ func (e *Engine) Standings(tp TopicPartition) func(offset int64, lane ordering.L
 			InCommit: n.State.inCommit, parked: n.State.parked != nil,
 			InLane: inLane, Joined: s != nil && s.stage == joined, Status: n.State.status,
 			Invalid: n.Record.Invalid != nil, Spoiled: n.State.spoiled,
-			Dead: s != nil && s.Dead != nil, Shared: s != nil && len(s.nodes) > 1,
+			Dead: s != nil && s.Dead != nil, Output: s != nil && len(s.Output) > 0, Shared: s != nil && len(s.nodes) > 1,
 		}
 	}
 	for _, s := range e.outbox.joined {

@@ -30,8 +30,11 @@ type record struct {
 
 	control, emits, slow, invalid, barrier bool
 
-	done    bool // some member finished it
-	written int  // how many committed transactions hold its output or dead letter
+	removed  bool // the log no longer has it
+	done     bool // some member finished it
+	replaced bool // a later record of its key took its place, so it may finish out of order
+	excused  bool // it was skipped or replaced, and so needs no output
+	written  int  // how many committed transactions hold its output or dead letter
 }
 
 func (r *record) String() string { return fmt.Sprintf("%s@%d", r.log.tp, r.offset-r.log.base) }
@@ -50,6 +53,7 @@ type epochStart struct {
 type partitionLog struct {
 	id                   int
 	tp                   engine.TopicPartition
+	route                *engine.RouteConfig
 	base, start, end     int64
 	records              []*record
 	epochs               []epochStart
@@ -67,8 +71,9 @@ func (w *world) newLog(id int) *partitionLog {
 	if w.huge {
 		first = epochStart{1 << 30, 1 << 57}
 	}
+	topic := w.topicOf(id)
 	return &partitionLog{
-		id: id, tp: engine.TopicPartition{Topic: []string{"a", "a", "b"}[id], Partition: int32(id)},
+		id: id, tp: engine.TopicPartition{Topic: topic, Partition: int32(id)}, route: &w.Routes[w.RouteOf(topic)],
 		base: first.offset, start: first.offset, end: first.offset, epochs: []epochStart{first}, heir: w.rand.IntN(w.members),
 	}
 }
@@ -84,25 +89,28 @@ func (w *world) produce(l *partitionLog, count int) {
 			size: anyOf(w, 8, 10, 40), control: w.oneIn(w.gaps), emits: w.oneIn(w.emitting),
 			slow: w.oneIn(w.slow), invalid: w.oneIn(w.invalid),
 		}
-		if r.barrier = r.invalid && w.Ordering == ordering.Key && w.oneIn(2); key > 0 {
-			r.key = []byte{byte(key)}
+		if r.barrier = r.invalid && l.route.Ordering == ordering.Key && w.oneIn(2); key > 0 {
+			r.key = []byte{byte(key), 0}
+			if w.coarse {
+				r.key[1] = byte(w.rand.IntN(3))
+			}
 		}
 		if w.oneIn(w.delayed) {
 			r.delay = anyOf(w, 10*ms, 300*ms, 1500*ms)
 		}
-		r.lane = [...]int64{ordering.Key: int64(key), ordering.Partition: 0, ordering.Unordered: r.offset}[w.Ordering]
+		r.lane = [...]int64{ordering.Key: int64(key), ordering.Partition: 0, ordering.Unordered: r.offset}[l.route.Ordering]
 		w.records, l.records = append(w.records, r), append(l.records, r)
 		l.end++
-		w.t.Logf("%s is written: key %d, control %t, invalid %t, barrier %t", r, key, r.control, r.invalid, r.barrier)
+		w.logf("%s is written: key %d, control %t, invalid %t, barrier %t", r, r.key, r.control, r.invalid, r.barrier)
 	}
 }
 
 // elect begins a new leader epoch, whose leader has the log up to end.
 func (w *world) elect(l *partitionLog, end int64) {
-	w.t.Logf("%s gets a new leader, which has %d of %d", l.tp, end-l.base, l.end-l.base)
+	w.logf("%s gets a new leader, which has %d of %d", l.tp, end-l.base, l.end-l.base)
 	next := epochStart{l.epochs[len(l.epochs)-1].epoch + 1, end}
 	l.epochs = append(slices.DeleteFunc(l.epochs, func(e epochStart) bool { return e.offset >= end }), next)
-	l.records = slices.DeleteFunc(l.records, func(r *record) bool { return r.offset >= end })
+	l.remove(func(r *record) bool { return r.offset >= end })
 	l.truncated, l.end = l.truncated || end < l.end, end
 	w.produce(l, 1+w.rand.IntN(6))
 	w.checkStored(l)
@@ -111,9 +119,16 @@ func (w *world) elect(l *partitionLog, end int64) {
 func (w *world) truncate(l *partitionLog) { w.elect(l, anyOf(w, l.records...).offset) }
 
 func (w *world) deleteOldest(l *partitionLog) {
-	l.records = l.records[w.rand.IntN(len(l.records)):]
-	l.start = l.records[0].offset
-	w.t.Logf("%s now starts at %d", l.tp, l.start-l.base)
+	l.start = anyOf(w, l.records...).offset
+	l.remove(func(r *record) bool { return r.offset < l.start })
+	w.logf("%s now starts at %d", l.tp, l.start-l.base)
+}
+
+func (l *partitionLog) remove(chosen func(*record) bool) {
+	for _, r := range l.records {
+		r.removed = chosen(r)
+	}
+	l.records = slices.DeleteFunc(l.records, func(r *record) bool { return r.removed })
 }
 
 // endOf answers as OffsetForLeaderEpoch does.
@@ -187,7 +202,7 @@ func (w *world) decode(c *engine.Commit) commit.Snapshot {
 		return commit.Snapshot{Next: c.Offset, Epoch: c.Epoch}
 	}
 	m, err := commit.Decode(c.Metadata)
-	if err != nil || m.Next != c.Offset || m.Mode != uint8(w.Ordering) {
+	if err != nil || m.Next != c.Offset || m.Mode != uint8(w.logs[c.Partition].route.Ordering) {
 		w.t.Fatalf("the commit of offset %d has the metadata %+v, %v", c.Offset, m, err)
 	}
 	return commit.Snapshot{Next: c.Offset, Epoch: c.Epoch, Finished: m.Finished, FinishedEpoch: m.FinishedEpoch, Parked: m.Parked, Notes: m.Notes}

@@ -2,11 +2,15 @@ package engine_test
 
 import (
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/rebalance"
 )
+
+// strict turns on the checks that the engine does not pass yet.
+var strict = os.Getenv("STRICT") != ""
 
 // lastCommitRetry is the longest that a refused commit waits.
 const lastCommitRetry = 500 * ms
@@ -25,7 +29,7 @@ func (w *world) checkStored(l *partitionLog) {
 		case skipped && !rec.done:
 			w.t.Fatalf("promise 1: the commit %v skips the unfinished %s", relative{w.decode(l.stored), l}, rec)
 		case !w.Transactional:
-		case skipped && rec.emits && rec.written == 0:
+		case skipped && rec.emits && !rec.excused && rec.written == 0:
 			w.t.Fatalf("exactly once: %s is committed without its output", rec)
 		case !skipped && rec.written > 0 && !r.distrusted:
 			w.t.Fatalf("exactly once: the output of %s is committed, and the record is not", rec)
@@ -41,7 +45,7 @@ func (w *world) write(it *item) {
 	if it.done, it.written = true, it.written+1; it.written > 1 {
 		w.t.Fatalf("exactly once: the output of %s is written twice", it)
 	}
-	if !slices.Contains(it.log.records, it.record) {
+	if it.removed {
 		return
 	}
 	for _, later := range it.log.records {
@@ -68,7 +72,7 @@ func (m *member) checkPlanned(t *ownership, c *engine.Commit) {
 		switch {
 		case covered && !safe:
 			m.failf("promise 1: the commit covers %s, which is %s", it, it.state)
-		case covered && !it.unbound() && slices.ContainsFunc(left, func(earlier *item) bool { return earlier.before(it.record) }):
+		case covered && !it.unbound() && !it.replaced && slices.ContainsFunc(left, func(earlier *item) bool { return earlier.before(it.record) }):
 			m.failf("promise 2: the commit covers %s, and not all of its lane before it", it)
 		case !covered && safe && !t.unordered && !m.w.tight():
 			m.failf("promise 4: the commit leaves out %s, which is %s", it, it.state)
@@ -83,20 +87,20 @@ func (m *member) checkStart(c *call) {
 	switch {
 	case m.expelled:
 		m.failf("lease: %v starts after the member was expelled", c.items)
-	case len(m.calls) >= m.concurrency, len(c.items) > max(1, w.BatchSize):
+	case len(m.calls) >= m.concurrency, len(c.items) > max(1, w.Routes[c.Route].BatchSize):
 		m.failf("%v starts beside %d calls, above a limit", c.items, len(m.calls))
 	case w.tokenGap > 0 && m.tokens != 1:
 		m.failf("%v starts on %d tokens", c.items, m.tokens)
 	}
 	for i, it := range c.items {
 		switch t := it.ownership; {
-		case it.state != waiting:
+		case it.state != waiting && !it.revived():
 			m.failf("promise 4: %s starts, and is %s", it, it.state)
 		case it.blocker(c.items[:i]) != nil:
 			m.failf("promise 2: %s starts before %s is finished", it, it.blocker(c.items[:i]))
 		case m.laneBusy(it):
 			m.failf("promise 2: %s starts beside a call in its lane", it)
-		case w.now < it.notBefore:
+		case w.now < it.notBefore && !it.mayHurry:
 			m.failf("%s starts before %v", it, it.notBefore)
 		case m.barred(t):
 			m.failf("%s starts while its partition is draining, paused or without its first commit", it)
@@ -104,6 +108,21 @@ func (m *member) checkStart(c *call) {
 			m.failf("%s starts as attempt %d, want %d", it, c.Attempts[i], it.attempts+1)
 		case it.log.tp.Topic != c.items[0].log.tp.Topic:
 			m.failf("the batch %v has two topics", c.items)
+		}
+		m.checkOverlap(it)
+	}
+	for _, f := range w.features {
+		if f.atStart != nil {
+			f.atStart(m, c)
+		}
+	}
+}
+
+// checkOverlap holds other members' calls in an item's lane to the cases under "What can overlap".
+func (m *member) checkOverlap(it *item) {
+	for _, other := range m.w.group {
+		if strict && other != m && !other.expelled && slices.ContainsFunc(other.calls, func(c *call) bool { return !c.cancelled && c.hasLaneOf(it) }) {
+			m.failf("promise 2: %s starts beside a call of %s that is not cancelled", it, other.name)
 		}
 	}
 }
@@ -114,9 +133,11 @@ func (m *member) barred(t *ownership) bool {
 
 // laneBusy counts abandoned calls too.
 func (m *member) laneBusy(it *item) bool {
-	return slices.ContainsFunc(m.calls, func(c *call) bool {
-		return slices.ContainsFunc(c.items, func(other *item) bool { return other.log == it.log && other.lane == it.lane })
-	})
+	return slices.ContainsFunc(m.calls, func(c *call) bool { return c.hasLaneOf(it) })
+}
+
+func (c *call) hasLaneOf(it *item) bool {
+	return slices.ContainsFunc(c.items, func(other *item) bool { return other.log == it.log && other.lane == it.lane })
 }
 
 // checkRelease checks that a drain ended for a reason, and left nothing to repeat.
@@ -134,6 +155,11 @@ func (m *member) checkRelease(t *ownership) {
 		m.failf("%s is released with a commit under way", t.log.tp)
 	}
 	m.checkDrained(t)
+	for _, c := range m.calls {
+		if slices.ContainsFunc(c.items, func(it *item) bool { return it.ownership == t && !it.standIn }) && (!c.cancelled || !t.timedOut(w.now)) && strict {
+			m.failf("promise 2: %s is released beside the call of %v, before that is drained and cancelled", t.log.tp, c.items)
+		}
+	}
 	mayBeCut := w.tight() && !w.Transactional && (t.reopened || m.lowered || t.timedOut(w.now))
 	if t.uncommitted || t.unordered || m.expelled || mayBeCut {
 		return
@@ -175,14 +201,20 @@ func (m *member) check() {
 		m.failf("leaks: %q", leaks)
 	}
 	s := m.engine.Stats(m.w.now)
+	m.w.transcribe(&s)
 	m.checkSums(&s)
 	for i := range s.Partitions {
 		p := &s.Partitions[i]
 		if t := m.ownerships[p.Partition]; t.draining {
 			m.checkDrain(t, p)
 		} else {
-			m.checkBuffer(t, p)
-			m.checkIdle(t, p, s.LeaseExpired)
+			m.checkBuffer(t, p, &s)
+			m.checkIdle(t, p, &s)
+		}
+	}
+	for _, f := range m.w.features {
+		if f.always != nil {
+			f.always(m, &s)
 		}
 	}
 	if m.request == nil && m.commitAt > m.w.now && m.engine.CommitAt() < m.commitAt {
@@ -221,7 +253,10 @@ func (m *member) checkDrain(t *ownership, p *engine.PartitionStats) {
 	if p.Records == 0 {
 		m.checkDrained(t)
 	}
-	busy := slices.ContainsFunc(t.items, func(it *item) bool { return !it.dropped && (it.state == running || it.state == sending) })
+	busy := slices.ContainsFunc(t.items, func(it *item) bool { return !it.dropped && it.state == sending }) ||
+		slices.ContainsFunc(m.calls, func(c *call) bool {
+			return slices.ContainsFunc(c.items, func(it *item) bool { return it.ownership == t })
+		})
 	if !busy && m.request == nil && !m.deciding && m.sendAt > now+lastCommitRetry && m.engine.CommitAt() > now+lastCommitRetry {
 		m.failf("the drain of %s waits for nothing: %s", t.log.tp, describe(p))
 	}
@@ -232,7 +267,7 @@ func (m *member) checkDrain(t *ownership, p *engine.PartitionStats) {
 		m.failf("promise 7: %s is still not released", t.log.tp)
 	}
 	for _, c := range m.calls {
-		if !c.cancelled && slices.ContainsFunc(c.items, func(it *item) bool { return it.ownership == t && m.overdue(it) && !it.dropped }) {
+		if !c.cancelled && slices.ContainsFunc(c.items, func(it *item) bool { return it.ownership == t && m.overdue(it) && (strict || !it.dropped) }) {
 			m.failf("%v is not cancelled after the drain timeout", c.items)
 		}
 	}
@@ -240,7 +275,7 @@ func (m *member) checkDrain(t *ownership, p *engine.PartitionStats) {
 
 // checkBuffer compares an active partition's records with the model's, and
 // checks that it is fetched when it runs low.
-func (m *member) checkBuffer(t *ownership, p *engine.PartitionStats) {
+func (m *member) checkBuffer(t *ownership, p *engine.PartitionStats, s *engine.Stats) {
 	var records, calls int
 	var bytes int64
 	for _, it := range t.items {
@@ -260,10 +295,9 @@ func (m *member) checkBuffer(t *ownership, p *engine.PartitionStats) {
 	if tooFew || p.Bytes > bytes || p.Counts[engine.Running] != calls || p.Records > records && !m.w.tight() {
 		m.failf("Stats is %s, want %d records, %d running and %d bytes", describe(p), records, calls, bytes)
 	}
-	shares := int64(2 * m.w.partitions)
+	shares := int64(2 * m.w.partitions * len(m.w.Routes))
 	low := p.Records == 0 || shares*int64(p.Records+1) < int64(m.w.MaxBufferedRecords) && shares*(p.Bytes+1) < m.w.MaxBufferedBytes
 	// It may wait a little for full partitions that have work for the workers.
-	s := m.engine.Stats(m.w.now)
 	yields := !m.polling && (s.Running >= s.Concurrency || m.engine.Runnable() || s.Counts[engine.WaitWorker]+s.Counts[engine.WaitToken]+s.Counts[engine.WaitWindow] > 0)
 	if low && !yields && m.pollAt > m.w.now && (!m.polling || m.fetchPaused[t.log.id]) {
 		m.failf("promise 3: %s has %d records and is not fetched", t.log.tp, p.Records)
@@ -271,12 +305,15 @@ func (m *member) checkBuffer(t *ownership, p *engine.PartitionStats) {
 }
 
 // checkIdle is promise 3: no worker sleeps beside a runnable record.
-func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, leaseExpired bool) {
+func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, s *engine.Stats) {
 	w := m.w
 	if p.Pause == engine.PausedByMetadata && !w.tight() {
 		m.failf("promise 3: %s waits for metadata that has room", t.log.tp)
 	}
-	stopped := m.lent(t) || m.barred(t) || leaseExpired || len(m.calls) >= m.concurrency || w.now < m.tokenAt || m.heldBack(p)
+	stopped := m.lent(t) || m.barred(t) || s.LeaseExpired || len(m.calls) >= m.concurrency || w.now < m.tokenAt
+	for _, f := range w.features {
+		stopped = stopped || f.holdsBack != nil && f.holdsBack(m, t, s, p)
+	}
 	if m.engine.StoppedByOutput(t.log.tp) {
 		if stopped = true; m.engine.OutputBytes() <= w.MaxBufferedBytes/2 {
 			m.failf("promise 3: %s waits for room for output, which there is", t.log.tp)
@@ -292,11 +329,13 @@ func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, leaseExpired 
 		// A barrier also waits for offsets without a record that had no room.
 		setFull = setFull || it.barrier && w.tight() && p.Oldest.Offset < it.offset
 		// A parked lane may wait for a read, and a barrier for that lane.
-		parked := t.parks && (slices.ContainsFunc(t.items, func(other *item) bool { return other.gone() && (other == it || other.before(it.record)) }) ||
-			it.barrier && p.Parked.Lanes > 0 || m.engine.IsParked(t.log.tp, w.laneName(it.record, m.naming)) || t.mayReplay || it.unbound())
-		lowest = lowest && !it.barrier && m.engine.IsParked(t.log.tp, w.laneName(it.record, m.naming))
+		parked := func() bool {
+			return t.parks && (t.mayReplay || it.unbound() || it.barrier && p.Parked.Lanes > 0 || m.engine.IsParked(t.log.tp, it.name) ||
+				slices.ContainsFunc(t.items, func(other *item) bool { return other.gone() && (other == it || other.before(it.record)) }))
+		}
+		lowest = lowest && !it.barrier && m.engine.IsParked(t.log.tp, it.name)
 		switch {
-		case stopped || setFull || parked || it.state != waiting || w.now < it.notBefore || it.blocker(nil) != nil || m.laneBusy(it):
+		case stopped || setFull || it.state != waiting || w.now < it.notBefore || it.mayBeSkipped() || parked() || it.blocker(nil) != nil || m.laneBusy(it):
 			it.idle = false
 			continue
 		case m.recruited || m.advanceAt <= w.now:
@@ -304,7 +343,7 @@ func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, leaseExpired 
 		case !it.idle:
 			it.idle, it.idleSince = true, w.now
 		}
-		if w.now >= it.idleSince+w.BatchWait {
+		if w.now >= it.idleSince+t.log.route.BatchWait {
 			m.failf("promise 3: %s has been runnable since %v, and a worker is idle: %s", it, it.idleSince, describe(p))
 		}
 	}

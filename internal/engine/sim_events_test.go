@@ -74,15 +74,8 @@ var faults = []event{
 	{3, func(w *world, _ *member, _ *partitionLog) {
 		topic := anyOf(w, resultsTopics...)
 		w.missing[topic] = !w.missing[topic]
-		w.t.Logf("topic %s is missing: %t", topic, w.missing[topic])
+		w.logf("topic %s is missing: %t", topic, w.missing[topic])
 	}},
-	{2, awake(func(m *member, l *partitionLog) { m.pause(l, m.w.oneIn(2)) })},
-	{2, awake(func(m *member, _ *partitionLog) { m.pauseAll(m.w.oneIn(3)) })},
-	{1, awake(func(m *member, _ *partitionLog) {
-		m.concurrency = anyOf(m.w, 1, 3, 9)
-		m.logf("sets concurrency %d", m.concurrency)
-		m.update(func(e *engine.Engine, _ time.Duration) { e.SetConcurrency(m.concurrency) })
-	})},
 }
 
 func awake(do func(*member, *partitionLog)) func(*world, *member, *partitionLog) {
@@ -99,6 +92,11 @@ func (w *world) chooseEvents() []event {
 	for _, fault := range faults {
 		if w.oneIn(2) {
 			events = append(events, fault)
+		}
+	}
+	for _, f := range w.features {
+		if f.events != nil {
+			events = append(events, f.events(w)...)
 		}
 	}
 	return events
@@ -132,27 +130,4 @@ func (m *member) freezeOrThaw() {
 	w.sleepUntil(max(w.now, m.heardAt+session))
 	m.frozen = w.oneIn(2)
 	w.expel(m)
-}
-
-func (m *member) pause(l *partitionLog, paused bool) {
-	m.logf("pauses %s: %t", l.tp, paused)
-	m.userPaused[l.id] = paused
-	m.update(func(e *engine.Engine, now time.Duration) { e.Pause(now, l.tp, paused) })
-}
-
-func (m *member) pauseAll(paused bool) {
-	m.logf("pauses all: %t", paused)
-	m.allPaused = paused
-	m.update(func(e *engine.Engine, now time.Duration) { e.PauseAll(now, paused) })
-}
-
-func (m *member) resumeAll() {
-	if m.allPaused {
-		m.pauseAll(false)
-	}
-	for _, l := range m.w.logs {
-		if m.userPaused[l.id] {
-			m.pause(l, false)
-		}
-	}
 }

@@ -3,7 +3,6 @@ package engine_test
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"pgregory.net/rapid"
 
@@ -11,16 +10,27 @@ import (
 	"github.com/sluice/sluice/internal/engine/limit"
 )
 
-// drawLimits gives some histories limits, and some a window that moves. The
-// breaker may spare a record, which the model cannot foresee, so it comes without
-// MaxAttempts, and with a RetryFor that does not run out.
+// limitsFeature gives some histories limits, shared or of one route, and some a window that moves.
+func limitsFeature() feature {
+	return feature{draw: drawLimits, atStart: (*member).checkLimits, holdsBack: heldByLimits, atEnd: (*member).checkLimitsAreFree}
+}
+
 func drawLimits(t *rapid.T, s *settings) {
-	s.Limits = pick(t, "Limits", nil, nil,
-		[]limit.Spec{{Rate: 20, Burst: 2, Calls: 1, Keyed: true}, {Rate: 60, Burst: 2, Costed: true}},
-		[]limit.Spec{{Rate: 30, Burst: 1, Calls: 2}, {Calls: 2, Keyed: true}, {Rate: 40, Burst: 3, Keyed: true, Costed: true}})
-	s.windowed = pick(t, "windowed", false, false, true)
-	if s.DisableBreaker = !s.windowed; s.windowed {
-		s.MaxAttempts, s.RetryFor, s.failing = 0, 1000*time.Hour, pick(t, "failing with a window", 4, 2, 1)
+	specs := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) limit.Spec {
+		return limit.Spec{Rate: pick(t, "Rate", 20., 0, 70), Burst: pick(t, "Burst", 1, 4), Calls: pick(t, "Calls", 0, 1, 3),
+			Keyed: rapid.Bool().Draw(t, "Keyed"), Costed: rapid.Bool().Draw(t, "Costed")}
+	}), 0, 3)
+	if pick(t, "limited", false, true) {
+		s.Limits = specs.Draw(t, "Limits")
+		if len(s.Routes) > 1 {
+			s.Routes[0].Limits = specs.Draw(t, "Limits of the route")
+		}
+	}
+	if s.windowed = pick(t, "windowed", false, false, true); s.windowed {
+		s.failing = pick(t, "failing with a window", 4, 2, 1)
+	}
+	for i := range s.Routes {
+		s.Routes[i].DisableBreaker = !s.windowed
 	}
 }
 
@@ -33,7 +43,7 @@ func (m *member) maybeTripBreakers() {
 
 func (w *world) charges(r *record) *[]limit.Charge {
 	var charges []limit.Charge
-	for i, spec := range w.Limits {
+	for i, spec := range slices.Concat(w.Limits, r.log.route.Limits) {
 		c := limit.Charge{Cost: 1}
 		if spec.Keyed {
 			c.Key = fmt.Sprint(r.id / int64(i+1) % 3)
@@ -54,7 +64,10 @@ func (w *world) charges(r *record) *[]limit.Charge {
 // checkLimits checks the calls at once, as c starts.
 func (m *member) checkLimits(c *call) {
 	calls, at := append(slices.Clone(m.calls), c), 0
-	for _, spec := range m.w.Limits {
+	for i, spec := range slices.Concat(m.w.Limits, m.w.Routes[c.Route].Limits) {
+		if i == len(m.w.Limits) {
+			calls = slices.DeleteFunc(calls, func(other *call) bool { return other.Route != c.Route })
+		}
 		counts := map[string]int{"": len(calls)}
 		if spec.PerRecord() {
 			clear(counts)
@@ -73,13 +86,18 @@ func (m *member) checkLimits(c *call) {
 	}
 }
 
-// heldBack reports whether the window or a limit owns up to holding p's records.
+// heldByLimits reports whether the window or a limit owns up to holding p's records.
 // That such a wait ends is checked when the history does.
-func (m *member) heldBack(p *engine.PartitionStats) bool {
-	if !m.w.windowed && m.w.Limits == nil {
-		return p.Counts[engine.WaitWindow] > 0 // for slow failures
-	}
-	s := m.engine.Stats(m.w.now)
-	return p.Counts[engine.WaitWindow] > 0 || s.Window <= max(1, s.Running) && m.w.windowed ||
+func heldByLimits(m *member, t *ownership, s *engine.Stats, p *engine.PartitionStats) bool {
+	r := &s.Routes[m.w.RouteOf(t.log.tp.Topic)]
+	return p.Counts[engine.WaitWindow] > 0 || r.Window <= max(1, r.Running) && m.w.windowed ||
 		slices.ContainsFunc(s.Limits, func(l engine.LimitStats) bool { return l.Waiting > 0 })
+}
+
+func (m *member) checkLimitsAreFree() {
+	for _, l := range m.engine.Stats(m.w.now).Limits {
+		if l.Waiting > 0 {
+			m.failf("all is finished, and a limit has %+v", l)
+		}
+	}
 }

@@ -34,8 +34,8 @@ type member struct {
 	fetchPaused                 [3]bool
 	inHand                      []polled
 
-	allPaused  bool
-	userPaused [3]bool
+	operator
+	job
 	workers
 	sender
 	committer
@@ -58,15 +58,18 @@ func (w *world) newMember() *member {
 	if w.keyFuncs {
 		m.naming = anyOf(w, 1, 1, 1, 2, 0)
 	}
-	cfg.KeyFunc = m.naming > 0
-	m.engine = newEngine(cfg)
+	cfg.Routes = slices.Clone(cfg.Routes)
+	for i := range cfg.Routes {
+		cfg.Routes[i].KeyFunc = m.naming > 0
+	}
+	m.engine = engine.New(cfg)
 	m.newSender()
 	m.engine.SetRetention("a", engine.Retention{})
 	m.engine.SetRetention("b", engine.Retention{})
 	return m
 }
 
-func (m *member) logf(format string, args ...any) { m.w.t.Logf(m.name+" "+format, args...) }
+func (m *member) logf(format string, args ...any) { m.w.logf(m.name+" "+format, args...) }
 
 func (m *member) failf(format string, args ...any) {
 	m.w.t.Helper()
@@ -115,6 +118,7 @@ func (m *member) deliver() {
 		}
 	}
 	cancels, notices := e.TakeCancels(), e.TakeNotices()
+	m.w.transcribe(signals, notices)
 	expect(engine.SignalCancels, len(cancels) > 0)
 	expect(engine.SignalNotices, len(notices) > 0)
 	for _, c := range cancels {
@@ -210,6 +214,7 @@ func (m *member) fetched() {
 	p := m.inHand[0]
 	m.inHand = m.inHand[1:]
 	m.logf("fetches %v", p.records)
+	m.aim(p.log)
 	f := engine.Fetch{TopicPartition: p.log.tp, LogStart: p.log.start, End: p.log.end}
 	for _, r := range p.records {
 		f.Entries = append(f.Entries, m.entry(r))

@@ -260,7 +260,15 @@ func (m *member) hasPending(l *partitionLog) bool {
 }
 
 func (it *item) underWay() bool {
-	return !it.dropped && it.state != waiting && it.state != held && it.state != finished
+	return !it.dropped && it.state != finished && (it.state != waiting && it.state != held || it.needsNoCall())
+}
+
+func (m *member) followAll() {
+	for _, t := range m.ownerships {
+		if t != nil && m.engine.Owns(t.log.tp) {
+			m.follow(t)
+		}
+	}
 }
 
 // follow moves each result of the model to where the engine has it, if it may go there.
@@ -270,21 +278,23 @@ func (m *member) follow(t *ownership) {
 	}
 	lookUp := m.engine.Standings(t.log.tp)
 	standings := func(it *item) engine.Standing {
-		return lookUp(it.offset, m.w.laneName(it.record, m.naming), it.barrier)
+		return lookUp(it.offset, it.name, it.barrier)
 	}
-	for _, it := range t.items {
-		if !it.underWay() {
-			continue
-		}
+	underWay := slices.DeleteFunc(slices.Clone(t.items), func(it *item) bool { return !it.underWay() })
+	for _, it := range underWay {
+		m.followSkip(it, standings(it))
+		m.followReplacement(it, standings(it))
+	}
+	for _, it := range underWay {
 		s := standings(it)
 		if it.spoiled = s.Spoiled; s.InLane && s.InCommit != s.Joined || s.Joined && !s.InCommit {
 			m.failf("%s is %s, and stands %+v", it, it.state, s)
 		}
 		switch {
-		case it.state == running, it.state == ran:
+		case it.state == running, it.state == ran, it.state == waiting, it.state == held:
 		case it.state == doomed && !s.Dead && (!s.InCommit || it.gone() || t.parks && !s.InLane):
 		case s.Joined:
-			if it.state != joined && it.blocker(t.sharing(standings, it)) != nil {
+			if it.state != joined && !it.replaced && it.blocker(t.sharing(standings, it)) != nil {
 				m.failf("promise 2: %s joins before %s", it, it.blocker(nil))
 			}
 			it.state, it.dead = joined, s.Dead
@@ -312,10 +322,10 @@ func (m *member) setBack(it *item, s engine.Standing) {
 	t := it.ownership
 	m.logf("gives up the result of %s: %+v", it, s)
 	// A batch's shared output goes with any of its partitions.
-	timedOut := t.timedOut(m.w.now) || m.w.BatchSize > 0 && slices.ContainsFunc(m.ownerships[:], func(other *ownership) bool {
+	timedOut := t.timedOut(m.w.now) || t.log.route.BatchSize > 0 && slices.ContainsFunc(m.ownerships[:], func(other *ownership) bool {
 		return other != nil && other.timedOut(m.w.now)
 	})
-	if !m.upset && !timedOut && (!m.w.tight() || !m.w.Transactional || m.w.BatchSize == 0 && !t.draining) {
+	if !m.upset && !timedOut && (!m.w.tight() || !m.w.Transactional || t.log.route.BatchSize == 0 && !t.draining) {
 		m.failf("promise 4: the result of %s is given up for no reason", it)
 	}
 	m.upset, it.unwritten = true, 0
@@ -422,6 +432,7 @@ func (m *member) committed() {
 	}
 	for _, c := range r.plan.Commits {
 		m.logf("learns of its commit of %s: %v", c.TopicPartition, c.Err)
+		m.w.transcribe(c.Offset, c.Epoch, []byte(c.Metadata))
 		t := r.ownerships[c.Partition]
 		if c.Err == nil {
 			t.savedRewinds = r.rewinds[c.Partition]

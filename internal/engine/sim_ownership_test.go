@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/rebalance"
 )
 
@@ -29,6 +30,7 @@ const (
 type item struct {
 	*record
 	ownership *ownership
+	name      ordering.Lane // of its lane, under its owner's key function
 	state     state
 	dropped   bool // no result for it counts any more
 	spoiled   bool // its running call will not count
@@ -36,7 +38,11 @@ type item struct {
 	dead      bool
 	unwritten int
 	attempts  int
+	// It may start at notBefore, and sooner only with mayHurry.
 	notBefore time.Duration
+	mayHurry  bool
+	skipping
+	replacing
 	// What the poller made of it, which a second read must make of it too.
 	due             time.Duration
 	invalidWhenRead bool
@@ -46,6 +52,28 @@ type item struct {
 }
 
 func (it *item) open() bool { return !it.passed() && !it.dropped }
+
+// needsNoCall reports whether it may be finished, or dead-lettered, without a call.
+func (it *item) needsNoCall() bool { return it.mayBeSkipped() || it.successor != nil }
+
+func (it *item) followsInLane(earlier *item) bool {
+	return earlier.log == it.log && earlier.lane == it.lane && earlier.offset < it.offset
+}
+
+func (it *item) hasNoResult() bool {
+	return it.state == waiting || it.state == doomed || it.state == held
+}
+
+// excuse gives it the result of a record that needs neither a call nor output.
+func (it *item) excuse() {
+	it.state, it.dead, it.unwritten, it.excused, it.done = sending, false, 0, true, true
+	it.ownership.highest = max(it.ownership.highest, it.offset)
+}
+
+// moved reports whether the engine has a result for an item that had none.
+func (it *item) moved(s engine.Standing) bool {
+	return s.Joined || s.InLane && s.Status == engine.WaitOutput || s.InCommit && !s.InLane && !it.gone()
+}
 
 // passed reports whether it has left its lane.
 func (it *item) passed() bool { return it.state == finished || it.state == joined && !it.barrier }
@@ -71,6 +99,11 @@ type ownership struct {
 	retryAt   map[int64]time.Duration // by the inherited notes
 	items     []*item                 // ascending
 	fetchedTo int64
+	// inheritedTo is the top of the inherited set.
+	inheritedTo int64
+	orders      []*skipOrder
+	horizon
+	deadlines
 	// parks: it has had a parked lane, so not all its items are in memory.
 	// mayReplay: it has inherited lanes that are audited.
 	// unordered: under another key function it cannot know those lanes until it replays.
@@ -98,6 +131,7 @@ func (w *world) newOwnership(l *partitionLog, r resumption) *ownership {
 	for _, note := range r.From.Notes {
 		t.retryAt[note.Offset] = time.Unix(note.Until, 0).Sub(w.Origin)
 	}
+	t.deadlines = w.inheritDeadlines(r.From.Notes)
 	if r.Unsaved {
 		t.rewinds++
 	}
@@ -109,7 +143,7 @@ func (w *world) newOwnership(l *partitionLog, r resumption) *ownership {
 		}
 	}
 	for _, done := range r.From.Finished {
-		t.highest = done.End
+		t.highest, t.inheritedTo = done.End, done.End
 	}
 	return t
 }
@@ -120,15 +154,16 @@ func (t *ownership) fetchFrom() int64 {
 	return min(t.position, end)
 }
 
-func (t *ownership) fetched(r *record, as engine.Record, batches bool) {
+func (t *ownership) fetched(r *record, entry engine.Entry) {
+	as := entry.Record
 	if r.offset < t.fetchedTo {
 		t.forgetFrom(r.offset)
 	}
-	if batches || r.control || r.offset > t.fetchedTo && t.fetchedTo > 0 {
+	if t.log.route.BatchSize > 0 || r.control || r.offset > t.fetchedTo && t.fetchedTo > 0 {
 		t.highest = max(t.highest, r.offset)
 	}
 	t.fetchedTo = r.offset + 1
-	it := &item{record: r, ownership: t, state: waiting, notBefore: as.Due, due: as.Due, invalidWhenRead: as.Invalid != nil}
+	it := &item{record: r, ownership: t, name: entry.Lane, state: waiting, notBefore: as.Due, due: as.Due, invalidWhenRead: as.Invalid != nil}
 	it.notBefore = max(it.notBefore, t.retryAt[r.offset])
 	switch {
 	case r.control:
@@ -139,6 +174,8 @@ func (t *ownership) fetched(r *record, as engine.Record, batches bool) {
 		it.state = doomed
 	}
 	t.items = append(t.items, it)
+	t.noteSuccessor(it)
+	t.recallFailure(it)
 }
 
 func (t *ownership) forgetFrom(offset int64) {
@@ -175,8 +212,10 @@ func (t *ownership) timedOut(now time.Duration) bool {
 }
 
 // holds reports whether a record has failed for good and stays.
-func (t *ownership) holds(deadLetters bool) bool {
-	return slices.ContainsFunc(t.items, func(it *item) bool { return it.state == held || it.state == doomed && !deadLetters })
+func (t *ownership) holds() bool {
+	return slices.ContainsFunc(t.items, func(it *item) bool {
+		return it.state == held || it.state == doomed && t.log.route.DeadLetterTopic == ""
+	})
 }
 
 // blocker returns an unfinished item that it must wait for, other than those in with.

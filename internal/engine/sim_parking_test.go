@@ -33,11 +33,11 @@ type read struct {
 }
 
 func (w *world) laneName(r *record, naming int) ordering.Lane {
-	key := r.key
+	key := r.key[:min(1, len(r.key))]
 	if naming > 0 {
 		key = append([]byte{'f', byte(naming)}, key...)
 	}
-	return w.Ordering.Lane([16]byte{}, key, r.offset)
+	return r.log.route.Ordering.Lane([16]byte{}, key, r.offset)
 }
 
 // overruled reports whether a parked lane says that r is not finished.
@@ -64,7 +64,7 @@ func (m *member) entry(r *record) engine.Entry {
 		invalid, entry.Record.Due = it.invalidWhenRead, it.due
 	}
 	if invalid {
-		entry.Record.Invalid = &engine.Failure{Permanent: true}
+		entry.Record.Invalid = &engine.Failure{Text: "invalid", Permanent: true}
 	}
 	entry.Record.Charges = m.w.charges(r)
 	return entry
@@ -126,7 +126,7 @@ func (m *member) takeIn(l *partitionLog, records []*record, polled bool, give fu
 		m.followReplay(t)
 		for i, r := range records {
 			if r.offset < position && (polled || r.offset >= t.fetchedTo) {
-				t.fetched(r, entries[i].Record, m.w.BatchSize > 0)
+				t.fetched(r, entries[i])
 			}
 		}
 	})
@@ -161,14 +161,13 @@ func (m *member) bypass(t *ownership, a engine.Assignment) {
 	t.position, t.epoch = a.Start()
 	t.parks = len(a.From.Parked.Lanes) > 0
 	for _, stored := range a.From.Parked.Lanes {
-		t.log.renamed = t.log.renamed || !slices.ContainsFunc(m.w.records, func(r *record) bool { return uint64(m.w.laneName(r, m.naming)) == stored.Lane })
+		t.log.renamed = t.log.renamed || !slices.ContainsFunc(m.w.records, func(r *record) bool { return r.log == t.log && uint64(m.w.laneName(r, m.naming)) == stored.Lane })
 	}
 	t.mayReplay = t.parks && m.w.keyFuncs
 	t.unordered = t.parks && t.log.renamed
 	for _, r := range t.log.records {
 		if a.From.Next <= r.offset && r.offset < t.position {
-			as := m.entry(r).Record
-			t.fetched(r, as, m.w.BatchSize > 0)
+			t.fetched(r, m.entry(r))
 		}
 	}
 	if t.position > a.From.Next {
@@ -179,26 +178,26 @@ func (m *member) bypass(t *ownership, a engine.Assignment) {
 // gone reports whether a record that is unfinished may rightly never run, because
 // it was parked and has left the log.
 func (it *item) gone() bool {
-	return it.ownership.parks && (it.state == waiting || it.state == doomed) && !slices.Contains(it.log.records, it.record)
+	return it.ownership.parks && (it.state == waiting || it.state == doomed) && it.removed
 }
 
 // unbound reports whether no order is promised for an item, because the key
 // function has changed or the log has lost it.
 func (it *item) unbound() bool {
 	t := it.ownership
-	return t.unordered || t.parks && t.log.truncated && !slices.Contains(it.log.records, it.record)
+	return t.unordered || t.parks && t.log.truncated && it.removed
 }
 
 // compact removes some records that a later one with their key follows.
 func (w *world) compact(l *partitionLog) {
-	kept := slices.Clone(l.records)
-	for i, r := range l.records {
-		if slices.ContainsFunc(l.records[i+1:], func(later *record) bool { return slices.Equal(later.key, r.key) }) && w.oneIn(3) {
-			w.t.Logf("%s is compacted away", r)
-			kept = slices.DeleteFunc(kept, func(other *record) bool { return other == r })
+	l.remove(func(r *record) bool {
+		goes := slices.ContainsFunc(l.records, func(later *record) bool { return later.offset > r.offset && slices.Equal(later.key, r.key) }) && w.oneIn(3)
+		if goes {
+			w.logf("%s is compacted away", r)
 		}
-	}
-	l.records, l.compacted = kept, true
+		return goes
+	})
+	l.compacted = true
 }
 
 // isStuck reports whether every call for r fails at present.

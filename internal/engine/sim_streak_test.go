@@ -14,6 +14,7 @@ func (m *member) goOn(c *call, result engine.Result) bool {
 	}
 	done := c.items[0]
 	done.state, done.done, c.unreported = ran, true, append(c.unreported, done)
+	done.ownership.absolve(done)
 	it := done.ownership.find(c.Records[0].ProducerID)
 	m.logf("goes on from %s to %s", done, it)
 	c.items, m.w.streaked = []*item{it}, true

@@ -17,6 +17,8 @@ package engine_test
 
 import (
 	"fmt"
+	"hash"
+	"hash/fnv"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -60,12 +62,13 @@ func TestSimulatedParkingKeepsThePromises(t *testing.T) {
 		batches, transactional, tight := variant&1 != 0, variant&2 != 0, variant&4 != 0
 		t.Run(fmt.Sprintf("batches=%t,transactional=%t,tight=%t", batches, transactional, tight), func(t *testing.T) {
 			t.Parallel()
-			parked := 0
+			histories, parked := 0, 0
 			rapid.Check(t, func(t *rapid.T) {
+				histories++
 				s := drawSettings(t, ordering.Key, batches, transactional, false)
 				s.MaxBufferedRecords, s.MaxBufferedBytes = pick(t, "buffer", 6, 12), pick[int64](t, "bytes", 1<<20, 400)
 				s.keys, s.stuckKeys, s.backlog = pick(t, "lanes", 4, 8), pick(t, "stuckKeys", 2, 1, 3), pick(t, "long backlog", 40, 60)
-				s.partitions, s.MaxAttempts, s.invalid, s.brisk = min(s.partitions, 2), 0, 3*s.invalid, true
+				s.partitions, s.Routes[0].MaxAttempts, s.invalid, s.brisk = min(s.partitions, 2), 0, 3*s.invalid, true
 				s.keyFuncs = !transactional && pick(t, "keyFuncs", false, true)
 				if tight { // room for one, two or three parked lanes
 					s.huge, s.MaxMetadataBytes = pick(t, "huge", true, false), pick(t, "MaxMetadataBytes", 116, 146, 176)
@@ -74,7 +77,7 @@ func TestSimulatedParkingKeepsThePromises(t *testing.T) {
 					parked++
 				}
 			})
-			if parked < 20 && !t.Failed() {
+			if parked < histories/5 && !t.Failed() {
 				t.Errorf("only %d histories parked a lane", parked)
 			}
 		})
@@ -87,15 +90,17 @@ func TestSimulatedStreaksKeepThePromises(t *testing.T) {
 	for _, mode := range []ordering.Mode{ordering.Key, ordering.Partition, ordering.Unordered} {
 		t.Run(mode.String(), func(t *testing.T) {
 			t.Parallel()
-			streaked := 0
+			histories, streaked := 0, 0
 			rapid.Check(t, func(t *rapid.T) {
+				histories++
 				s := drawSettings(t, mode, false, false, pick(t, "tight", false, false, true))
 				s.streaks, s.tokenGap, s.Limits, s.backlog, s.emitting = true, 0, nil, 30, 8*s.emitting
+				s.Routes[0].Limits, s.Routes[0].LatestOnly = nil, false
 				if play(t, s).streaked {
 					streaked++
 				}
 			})
-			if streaked < 20 && !t.Failed() {
+			if streaked < histories/5 && !t.Failed() {
 				t.Errorf("only %d histories had a streak", streaked)
 			}
 		})
@@ -110,12 +115,13 @@ func play(t *rapid.T, s settings) *world {
 		w.happen(seed)
 	}
 	w.finish()
+	w.saveTranscript()
 	return w
 }
 
 // settings is what stays the same throughout a history.
 type settings struct {
-	Config
+	engine.Config
 	salt                      uint64
 	members, partitions, keys int
 	backlog                   int
@@ -129,6 +135,8 @@ type settings struct {
 	streaks   bool
 	stuckKeys int  // how many keys fail until faults stop
 	keyFuncs  bool // each process has one of the namings
+	coarse    bool // several keys share each lane
+	operated  bool // an operator retries and skips records
 	brisk     bool // more is done between faults
 	// One in so many records or calls is like that; 0 for none.
 	gaps, emitting, delayed, slow, invalid, failing, badOutput int
@@ -140,15 +148,13 @@ func pick[T any](t *rapid.T, label string, values ...T) T {
 
 func drawSettings(t *rapid.T, mode ordering.Mode, batches, transactional, tight bool) settings {
 	s := settings{
-		Config: Config{
-			Ordering: mode, Origin: time.Unix(1<<30, 0), Transactional: transactional, MaxMetadataBytes: roomyMetadata,
+		Config: engine.Config{
+			Routes: []engine.RouteConfig{drawRoute(t, mode, batches)}, Origin: time.Unix(1<<30, 0), Transactional: transactional, MaxMetadataBytes: roomyMetadata,
 			Concurrency:        pick(t, "Concurrency", 4, 2, 12, 1),
 			MaxBufferedRecords: pick(t, "MaxBufferedRecords", 1000, 20, 6, 1),
 			MaxBufferedBytes:   pick[int64](t, "MaxBufferedBytes", 1<<20, 20_000, 400, 60),
 			CommitInterval:     pick(t, "CommitInterval", time.Second, 100*ms, time.Minute),
 			DrainTimeout:       pick(t, "DrainTimeout", 2*time.Second, 50*ms, 10*time.Second),
-			MaxAttempts:        pick(t, "MaxAttempts", 0, 2, 1),
-			DeadLetterTopic:    pick(t, "DeadLetterTopic", deadTopic, ""),
 		},
 		salt:        rapid.Uint64().Draw(t, "salt"),
 		members:     pick(t, "members", 1, 2, 3),
@@ -165,9 +171,11 @@ func drawSettings(t *rapid.T, mode ordering.Mode, batches, transactional, tight 
 		badOutput:   pick(t, "badOutput", 0, 0, 4, 12),
 		failing:     pick(t, "failing", 0, 3, 8),
 	}
-	drawLimits(t, &s)
-	if s.streaks = !batches && !transactional && s.salt%3 != 0; batches {
-		s.BatchSize, s.BatchWait = pick(t, "BatchSize", 3, 8, 1), pick(t, "BatchWait", 20*ms, 700*ms)
+	s.streaks = !transactional && s.salt%3 != 0
+	for _, f := range features() {
+		if f.draw != nil {
+			f.draw(t, &s)
+		}
 	}
 	if tight {
 		s.huge = pick(t, "huge", true, false)
@@ -200,10 +208,15 @@ type world struct {
 	missing    map[string]bool // output topics
 	started    int             // members so far
 	events     []event
+	features   []feature
+	transcript hash.Hash64 // nil unless it is asked for
 }
 
 func newWorld(t *rapid.T, s settings) *world {
-	w := &world{settings: s, t: t, missing: map[string]bool{}}
+	w := &world{settings: s, t: t, missing: map[string]bool{}, features: features()}
+	if *transcripts != "" {
+		w.transcript = fnv.New64a()
+	}
 	w.rand = rand.New(&w.seed)
 	w.seed.Seed(s.salt, 0)
 	w.events = w.chooseEvents()
@@ -259,7 +272,7 @@ func (w *world) nextTimer() time.Duration {
 
 func (w *world) sleepUntil(at time.Duration) {
 	w.now = at
-	w.t.Logf("-- %v", at)
+	w.logf("-- %v", at)
 	for _, m := range w.group {
 		m.check()
 	}
@@ -268,7 +281,7 @@ func (w *world) sleepUntil(at time.Duration) {
 // finish stops the faults, and expects every record to be committed. Records
 // that failed for good stay until their member restarts.
 func (w *world) finish() {
-	w.t.Logf("-- faults stop")
+	w.logf("-- faults stop")
 	w.calm = true
 	clear(w.missing)
 	w.seed.Seed(w.salt, 1)
@@ -277,7 +290,7 @@ func (w *world) finish() {
 		m.resumeAll()
 	}
 	w.settle(func(l *partitionLog) bool {
-		return l.caughtUp() || l.owner != nil && l.owner.ownerships[l.id].holds(w.DeadLetterTopic != "")
+		return l.caughtUp() || l.owner != nil && l.owner.ownerships[l.id].holds()
 	})
 	for _, m := range slices.Clone(w.group) {
 		m.stop()
@@ -289,6 +302,11 @@ func (w *world) finish() {
 	for _, m := range w.group {
 		if m.engine.OutputBytes() != 0 {
 			m.failf("%d bytes of output are left", m.engine.OutputBytes())
+		}
+		for _, f := range w.features {
+			if f.atEnd != nil {
+				f.atEnd(m)
+			}
 		}
 	}
 }

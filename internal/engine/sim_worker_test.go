@@ -22,9 +22,10 @@ type workers struct {
 
 type call struct {
 	engine.Call
-	items      []*item
-	cancelled  bool
-	unreported []*item // what its streak has got through
+	items       []*item
+	cancelled   bool
+	cancelledAt time.Duration
+	unreported  []*item // what its streak has got through
 }
 
 func (m *member) takeToken(now time.Duration) (ok bool, wait time.Duration) {
@@ -52,6 +53,7 @@ func (m *member) start(c *call) {
 			}
 			return
 		}
+		m.followAll() // it may have finished records on its way to this call
 		c.items, c.cancelled = nil, false
 		for _, r := range c.Records {
 			it := m.ownerships[r.Partition].find(r.ProducerID)
@@ -61,8 +63,8 @@ func (m *member) start(c *call) {
 			c.items = append(c.items, it)
 		}
 		m.logf("starts %v", c.items)
+		m.w.transcribe(c.Attempts, c.Attempt, c.Round, c.Refusals, c.Queued)
 		m.checkStart(c)
-		m.checkLimits(c)
 		for _, it := range c.items {
 			it.state, it.idle, it.ownership.highest = running, false, max(it.ownership.highest, it.offset)
 		}
@@ -73,8 +75,8 @@ func (m *member) start(c *call) {
 func (m *member) cancel(order engine.Cancel) {
 	c := m.calls[slices.IndexFunc(m.calls, func(c *call) bool { return &c.Call == order.Call })]
 	m.logf("cancels %v", c.items)
-	c.cancelled = true
-	if m.losing && errors.Is(order.Cause, errLost) {
+	c.cancelled, c.cancelledAt = true, m.w.now
+	if m.losing && errors.Is(order.Cause, errLost) || c.isSkippedWith(order.Cause) {
 		return
 	}
 	if !errors.Is(order.Cause, errRevoked) || !slices.ContainsFunc(c.items, m.overdue) {
@@ -104,12 +106,14 @@ func (m *member) endCall(c *call) {
 		return
 	}
 	m.logf("returns %v: %v", c.items, verdict(result))
-	for _, it := range m.judge(c, result) {
+	good, spent := m.judge(c, result)
+	for _, it := range good {
 		it.state, it.dead = sending, false // until follow has seen more
 	}
 	m.update(func(e *engine.Engine, now time.Duration) {
 		e.Return(now, &c.Call, result)
 		m.followStreaks(c)
+		m.followGivingUp(spent)
 	})
 	m.maybeTripBreakers()
 	m.start(c)
@@ -118,7 +122,8 @@ func (m *member) endCall(c *call) {
 // handle is the handler.
 func (m *member) handle(c *call) engine.Result {
 	var r engine.Result
-	w, owned := m.w, m.w.BatchSize > 0 && m.w.oneIn(2)
+	w, batches := m.w, m.w.Routes[c.Route].BatchSize > 0
+	owned := batches && w.oneIn(2)
 	for i, it := range c.items {
 		for it.unwritten = 0; it.emits && (it.unwritten == 0 || w.oneIn(4)); {
 			if r.Output = append(r.Output, m.newPayload(it, anyOf(w, "out", "out", "audit"))); owned {
@@ -127,8 +132,8 @@ func (m *member) handle(c *call) engine.Result {
 		}
 	}
 	if slices.ContainsFunc(c.items, func(it *item) bool { return w.isStuck(it.record) }) {
-		f := &engine.Failure{Wait: anyOf(w, 10*ms, 200*ms, 2500*ms)}
-		if w.BatchSize == 0 {
+		f := &engine.Failure{Text: "it fails", Wait: anyOf(w, 10*ms, 200*ms, 2500*ms)}
+		if !batches {
 			return engine.Result{Failure: f}
 		}
 		r.Each = map[int]*engine.Failure{}
@@ -141,7 +146,7 @@ func (m *member) handle(c *call) engine.Result {
 	}
 	switch fails := !w.calm && (w.oneIn(w.failing) || c.cancelled && w.oneIn(2)); {
 	case !fails:
-	case w.BatchSize == 0 || w.oneIn(2):
+	case !batches || w.oneIn(2):
 		return engine.Result{Failure: w.failure()}
 	default:
 		r.Each = map[int]*engine.Failure{}
@@ -154,16 +159,16 @@ func (m *member) handle(c *call) engine.Result {
 
 func (w *world) failure() *engine.Failure {
 	if w.oneIn(5) {
-		return &engine.Failure{Permanent: true}
+		return &engine.Failure{Text: "it fails", Permanent: true}
 	}
-	f := &engine.Failure{Free: w.oneIn(4), Wait: anyOf(w, 0, 10*ms, 200*ms, 2500*ms)}
+	f := &engine.Failure{Text: "it fails", Free: w.oneIn(4), Wait: anyOf(w, 0, 10*ms, 200*ms, 2500*ms)}
 	f.Overloaded = f.Free && w.windowed
 	return f
 }
 
 // judge applies the documented rules for failures to the model, and returns the
-// items that succeeded.
-func (m *member) judge(c *call, r engine.Result) (good []*item) {
+// items that succeeded, and those that spent an attempt and could be tried again.
+func (m *member) judge(c *call, r engine.Result) (good, spent []*item) {
 	var failed []*item
 	for i, it := range c.items {
 		it.dropped = it.dropped || it.ownership.timedOut(m.w.now)
@@ -179,35 +184,27 @@ func (m *member) judge(c *call, r engine.Result) (good []*item) {
 			it.setBack(waiting)
 		case f != nil:
 			failed = append(failed, it)
-			m.fail(it, f, c.cancelled)
+			if m.fail(it, f, c.cancelled) {
+				spent = append(spent, it)
+			}
 		case r.Failure != nil:
 			if it.setBack(waiting); !c.cancelled {
-				it.notBefore = m.w.now + r.Failure.Wait
+				m.backOff(it, r.Failure)
+				it.mayHurry = it.mayHurry || slices.ContainsFunc(c.items[:i], it.followsInLane) // it waits only behind its head
 			}
 		default:
-			good = append(good, it)
+			if good = append(good, it); len(r.Output) == 0 || r.Owners != nil || len(r.Each) == 0 {
+				it.ownership.absolve(it)
+			}
 		}
 	}
 	if len(r.Output) == 0 || r.Owners != nil || len(good) == len(c.items) {
-		return good
+		return good, spent
 	}
 	for _, it := range good {
 		it.setBack(waiting) // a batch whose output has no owners succeeds or fails whole
 	}
-	return nil
-}
-
-func (m *member) fail(it *item, f *engine.Failure, cancelled bool) {
-	if it.setBack(waiting); cancelled {
-		return
-	}
-	if !f.Free {
-		it.attempts++
-	}
-	it.notBefore = m.w.now + f.Wait
-	if f.Permanent || !f.Free && it.attempts == m.w.MaxAttempts {
-		it.state = doomed
-	}
+	return nil, spent
 }
 
 // verdict prints a result.

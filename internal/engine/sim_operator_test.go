@@ -1,0 +1,129 @@
+package engine_test
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// operatorFeature is the actions of docs/status.md, other than skips.
+func operatorFeature() feature {
+	return feature{
+		draw: func(t *rapid.T, s *settings) { s.operated = pick(t, "operated", false, true) },
+		events: func(w *world) []event {
+			events := slices.DeleteFunc([]event{
+				{2, awake(func(m *member, l *partitionLog) { m.pause(l, m.w.oneIn(2)) })},
+				{2, awake(func(m *member, _ *partitionLog) { m.pauseAll(m.w.oneIn(3)) })},
+				{1, awake(func(m *member, _ *partitionLog) { m.setConcurrency(anyOf(m.w, 1, 3, 9)) })},
+			}, func(event) bool { return w.oneIn(2) })
+			if w.operated {
+				events = append(events, event{12, awake((*member).retryNow)})
+			}
+			return events
+		},
+	}
+}
+
+// operator is what a member has been told.
+type operator struct {
+	allPaused  bool
+	userPaused [3]bool
+	orders     []*skipOrder // skips that have not been seen to end
+}
+
+func (m *member) pause(l *partitionLog, paused bool) {
+	m.logf("pauses %s: %t", l.tp, paused)
+	m.userPaused[l.id] = paused
+	m.update(func(e *engine.Engine, now time.Duration) { e.Pause(now, l.tp, paused) })
+}
+
+func (m *member) pauseAll(paused bool) {
+	m.logf("pauses all: %t", paused)
+	m.allPaused = paused
+	m.update(func(e *engine.Engine, now time.Duration) { e.PauseAll(now, paused) })
+}
+
+func (m *member) resumeAll() {
+	if m.allPaused {
+		m.pauseAll(false)
+	}
+	for _, l := range m.w.logs {
+		if m.userPaused[l.id] {
+			m.pause(l, false)
+		}
+	}
+}
+
+func (m *member) setConcurrency(n int) {
+	m.logf("sets concurrency %d", n)
+	m.concurrency = n
+	m.update(func(e *engine.Engine, _ time.Duration) { e.SetConcurrency(n) })
+}
+
+// target picks a record for an action: mostly one that the status page shows, and
+// otherwise any of l, as from an old page. shown is its row, if it has one.
+func (m *member) target(l *partitionLog) (it *item, shown engine.LaneStats) {
+	lanes := m.engine.Lanes(m.w.now, 1000)
+	offset := anyOf(m.w, l.records...).offset
+	if len(lanes) > 0 && !m.w.oneIn(4) {
+		row := anyOf(m.w, lanes...)
+		l, offset = m.w.logs[row.Partition], row.Offset
+	} else if len(m.calls) > 0 && m.w.oneIn(2) {
+		running := anyOf(m.w, anyOf(m.w, m.calls...).items...)
+		l, offset = running.log, running.offset
+	}
+	if i := slices.IndexFunc(lanes, func(row engine.LaneStats) bool { return row.TopicPartition == l.tp && row.Offset == offset }); i >= 0 {
+		shown = lanes[i]
+	}
+	if t := m.ownerships[l.id]; t != nil {
+		if i := slices.IndexFunc(t.items, func(it *item) bool { return it.offset == offset }); i >= 0 {
+			it = t.items[i]
+		}
+	}
+	return it, shown
+}
+
+// checkAnswer checks that an action is taken exactly if its record is the head of a lane.
+func (m *member) checkAnswer(it *item, err error) {
+	t := it.ownership
+	isHead := it.open() && !slices.ContainsFunc(t.items, func(earlier *item) bool {
+		return earlier.offset < it.offset && earlier.lane == it.lane && earlier.open() && earlier.state != ran && !earlier.gone()
+	})
+	switch {
+	case t.draining != errors.Is(err, engine.ErrNotOwned):
+		m.failf("an action on %s gives %v, and its partition drains: %t", it, err, t.draining)
+	case err == nil && !isHead && !it.unbound():
+		m.failf("an action takes %s, which is %s and not the head of its lane", it, it.state)
+	case errors.Is(err, engine.ErrNotHead) && isHead && !t.parks && it.state != ran && !it.mayBeSkipped() && !m.lent(t):
+		m.failf("an action on the head %s gives %v", it, err)
+	}
+}
+
+func (m *member) retryNow(l *partitionLog) {
+	it, shown := m.target(l)
+	if it == nil {
+		return
+	}
+	m.update(func(e *engine.Engine, now time.Duration) {
+		err := e.RetryNow(now, it.log.tp, it.offset)
+		m.logf("retries %s, which is shown as %q: %v", it, shown.Status, err)
+		m.checkAnswer(it, err)
+		waits := shown.Status == engine.WaitBackoff || shown.Status == engine.WaitDelay || shown.Status == engine.Failed
+		if err != nil || !waits || shown.LastError == "" {
+			return
+		}
+		it.notBefore, it.due = 0, 0
+		switch invalid := e.Standings(it.log.tp)(it.offset, it.name, it.barrier).Invalid; {
+		case invalid && it.attempts > 0, !invalid && it.invalidWhenRead:
+			m.failf("%s is retried after %d attempts, and may run: %t", it, it.attempts, !invalid)
+		case invalid:
+			it.state = doomed
+		default:
+			it.state, it.dead = waiting, false
+		}
+	})
+}
