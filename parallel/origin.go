@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/kafka/output"
+	"github.com/sluice/sluice/internal/records"
 )
 
 // Position names one record in Kafka.
@@ -22,13 +23,13 @@ func (p Position) topicPartition() engine.TopicPartition {
 
 // The headers that a dead letter has beside its own. Numbers are decimal text.
 const (
-	HeaderTopic     = output.HeaderTopic     // "sluice-topic": where the record was read
-	HeaderPartition = output.HeaderPartition // "sluice-partition"
-	HeaderOffset    = output.HeaderOffset    // "sluice-offset"
-	HeaderTimestamp = output.HeaderTimestamp // "sluice-timestamp": its timestamp, in Unix milliseconds
-	HeaderGroup     = output.HeaderGroup     // "sluice-group": the group that gave it up
-	HeaderAttempts  = output.HeaderAttempts  // "sluice-attempts": failed attempts
-	HeaderError     = output.HeaderError     // "sluice-error": the last error, as UTF-8 of at most 1,024 bytes
+	HeaderTopic     = records.HeaderTopic     // "sluice-topic": where the record was read
+	HeaderPartition = records.HeaderPartition // "sluice-partition"
+	HeaderOffset    = records.HeaderOffset    // "sluice-offset"
+	HeaderTimestamp = records.HeaderTimestamp // "sluice-timestamp": its timestamp, in Unix milliseconds
+	HeaderGroup     = output.HeaderGroup      // "sluice-group": the group that gave it up
+	HeaderAttempts  = output.HeaderAttempts   // "sluice-attempts": failed attempts
+	HeaderError     = output.HeaderError      // "sluice-error": the last error, as UTF-8 of at most 1,024 bytes
 )
 
 // Origin returns where and when r was first written. That is r's own position
@@ -40,15 +41,15 @@ const (
 // HeaderPartition, HeaderOffset and HeaderTimestamp. Headers that are incomplete
 // or make no sense give r's own position.
 func Origin(r *kgo.Record) (Position, time.Time) {
-	place := output.Origin(r)
+	place := records.Origin(r)
 	return Position{place.Topic, place.Partition, place.Offset}, place.Time
 }
 
 // The headers in which a dead letter carries its Origin. A program that sends
 // dead letters back keeps them.
 const (
-	HeaderOriginTopic     = output.HeaderOriginTopic     // "sluice-origin-topic"
-	HeaderOriginPartition = output.HeaderOriginPartition // "sluice-origin-partition"
-	HeaderOriginOffset    = output.HeaderOriginOffset    // "sluice-origin-offset"
-	HeaderOriginTimestamp = output.HeaderOriginTimestamp // "sluice-origin-timestamp", in Unix milliseconds
+	HeaderOriginTopic     = records.HeaderOriginTopic     // "sluice-origin-topic"
+	HeaderOriginPartition = records.HeaderOriginPartition // "sluice-origin-partition"
+	HeaderOriginOffset    = records.HeaderOriginOffset    // "sluice-origin-offset"
+	HeaderOriginTimestamp = records.HeaderOriginTimestamp // "sluice-origin-timestamp", in Unix milliseconds
 )

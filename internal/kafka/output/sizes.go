@@ -99,7 +99,7 @@ func (s *Sizes) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFla
 	if s.compressor != nil {
 		best, codec = s.compressor.Compress(dst, src, flags...)
 	}
-	if s.fitsDeadLetterTopics(len(best)) || !bytes.Contains(src[max(0, len(src)-letterTail):], []byte(HeaderOriginTimestamp)) {
+	if s.fitsDeadLetterTopics(len(best)) || !bytes.Contains(src[max(0, len(src)-letterTail):], []byte(records.HeaderOriginTimestamp)) {
 		return best, codec
 	}
 	for _, strong := range s.strong {

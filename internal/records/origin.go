@@ -1,4 +1,4 @@
-package output
+package records
 
 import (
 	"strconv"
@@ -6,8 +6,20 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+)
 
-	"github.com/sluice/sluice/internal/records"
+// The headers that say where a dead letter came from. They are a stored format: see
+// docs/failures.md.
+const (
+	HeaderTopic     = "sluice-topic"
+	HeaderPartition = "sluice-partition"
+	HeaderOffset    = "sluice-offset"
+	HeaderTimestamp = "sluice-timestamp"
+
+	HeaderOriginTopic     = "sluice-origin-topic"
+	HeaderOriginPartition = "sluice-origin-partition"
+	HeaderOriginOffset    = "sluice-origin-offset"
+	HeaderOriginTimestamp = "sluice-origin-timestamp"
 )
 
 // Place is where and when a record was written.
@@ -16,6 +28,17 @@ type Place struct {
 	Partition int32
 	Offset    int64
 	Time      time.Time
+}
+
+// SameLog reports whether both places are in one partition.
+func (p Place) SameLog(other Place) bool {
+	return p.Topic == other.Topic && p.Partition == other.Partition
+}
+
+// Before reports whether p is sure to have been written before other. Offsets alone do
+// not show that, since a topic may have been mirrored or created again between the two.
+func (p Place) Before(other Place) bool {
+	return p.SameLog(other) && p.Offset < other.Offset && !p.Time.After(other.Time)
 }
 
 // placeHeaders names the four headers that hold a Place.
@@ -36,20 +59,27 @@ func Origin(r *kgo.Record) Place {
 	if place, ok := names.read(r); ok {
 		return place
 	}
-	return placeOf(r)
+	return PlaceOf(r)
 }
 
-func placeOf(r *kgo.Record) Place { return Place{r.Topic, r.Partition, r.Offset, r.Timestamp} }
+// SetLastRead writes into a dead letter where its source was read.
+func SetLastRead(letter *kgo.Record, place Place) { lastRead.write(letter, place) }
+
+// SetOrigin writes into a dead letter where its source was first written.
+func SetOrigin(letter *kgo.Record, place Place) { firstWritten.write(letter, place) }
+
+// PlaceOf returns r's own place.
+func PlaceOf(r *kgo.Record) Place { return Place{r.Topic, r.Partition, r.Offset, r.Timestamp} }
 
 func (names placeHeaders) anyIn(r *kgo.Record) bool {
-	h := records.Headers{Record: r}
+	h := Headers{Record: r}
 	return h.Get(names.topic) != "" || h.Get(names.partition) != "" || h.Get(names.offset) != "" || h.Get(names.timestamp) != ""
 }
 
 func (names placeHeaders) read(r *kgo.Record) (place Place, ok bool) {
-	get := func(name string) string { return strings.TrimSpace(records.Headers{Record: r}.Get(name)) }
+	get := func(name string) string { return strings.TrimSpace(Headers{Record: r}.Get(name)) }
 	topic := get(names.topic)
-	if topic == "" || records.CheckTopic(topic) != nil {
+	if topic == "" || CheckTopic(topic) != nil {
 		return Place{}, false
 	}
 	partition, badPartition := strconv.ParseUint(get(names.partition), 10, 31)
@@ -63,7 +93,7 @@ func (names placeHeaders) read(r *kgo.Record) (place Place, ok bool) {
 }
 
 func (names placeHeaders) write(r *kgo.Record, place Place) {
-	h := records.Headers{Record: r}
+	h := Headers{Record: r}
 	h.Set(names.topic, place.Topic)
 	h.Set(names.partition, strconv.Itoa(int(place.Partition)))
 	h.Set(names.offset, strconv.FormatInt(place.Offset, 10))
