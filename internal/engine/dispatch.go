@@ -23,6 +23,11 @@ func (e *Engine) Start(now time.Duration, call *Call) bool {
 		case r == nil:
 			return false
 		case r.batched() && e.startBatch(r, call), !r.batched() && e.startRecord(r, call):
+			if r.latestOnly {
+				for _, n := range call.nodes {
+					n.State.p.held.versions.begin(n)
+				}
+			}
 			return true
 		}
 	}

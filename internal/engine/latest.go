@@ -4,14 +4,18 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/records"
 )
 
 // readAheadPatience is how long a partition that reads ahead waits for its next fetch.
 const readAheadPatience = 500 * time.Millisecond
 
 // versions knows which records of a partition are replaced, under LatestOnly: those
-// for which a later one with the same record key has been read. It goes by the keys
-// themselves, since two keys may share a lane. It knows only the keys of the
+// for which one with the same record key and a later origin has been read. It goes by
+// the keys themselves, since two keys may share a lane. It knows only the keys of the
 // records in memory, so it is as bounded as they are.
 //
 // A replaced record is finished when it comes up in its lane, in place of a call. So
@@ -24,14 +28,31 @@ type versions struct {
 	goal  int64
 	woken []*node // they wait, and have just been replaced
 	ahead readAhead
+	// spare is how many turns may be kept. Each call of a key's latest record earns one,
+	// so that a burst of updates is still swept away at no less than half the speed.
+	spare int
 }
 
 // version is the latest record of one key.
 type version struct {
-	key     string
-	latest  int64
-	records int   // of the key, in memory
-	waiter  *node // the latest record, if it has had to wait
+	key string
+	// The offset and the timestamp of the latest record that was first written here.
+	latest, writtenAt int64
+	// sentBack is the latest origin of the key's other records, which were dead letters.
+	// It is nil while there are none.
+	sentBack *records.Place
+	records  int   // of the key, in memory
+	waiter   *node // the latest record, if it has had to wait
+	turn     turn
+}
+
+// turn is a key's place in the queue. Behind a backlog, a busy key has a newer record
+// each time that one comes up, and would never run. So once it has been put off twice,
+// the record that is then its latest keeps its turn, whatever is read after it.
+type turn struct {
+	offset int64 // of the record that was the latest when the key was last put off
+	missed int32 // turns since a call had the key's latest record
+	kept   bool
 }
 
 // readAhead keeps a new assignment from calling the handler until it has read the
@@ -68,46 +89,89 @@ func (vs *versions) count(entry *Entry, sign int) {
 func (vs *versions) link(entry *Entry, key string) {
 	v := vs.keys[key]
 	if v == nil {
-		v = &version{key: key}
+		v = &version{key: key, latest: -1}
 		vs.keys[key] = v
 	}
 	entry.Record.version = v
-	vs.raise(v, entry.Offset)
+	vs.raise(v, entry)
 }
 
 // sawFinished notes a record that an earlier owner has finished. A KeyFunc may have
 // left an older one of its key in another lane.
 func (vs *versions) sawFinished(entry *Entry) {
 	if v := vs.keys[string(entry.Record.Kafka.Key)]; v != nil && !entry.Record.Control {
-		vs.raise(v, entry.Offset)
+		vs.raise(v, entry)
 	}
 }
 
-func (vs *versions) raise(v *version, offset int64) {
-	if offset > v.latest {
-		v.latest = offset
-		vs.wake(v)
+// raise notes that a record of v's key has been read.
+func (vs *versions) raise(v *version, entry *Entry) {
+	r := entry.Record.Kafka
+	switch origin, own := records.Origin(r), records.PlaceOf(r); {
+	case origin == own:
+		if entry.Offset > v.latest {
+			v.latest, v.writtenAt = entry.Offset, r.Timestamp.UnixMilli()
+		}
+	case origin.SameLog(own) && origin.Offset >= own.Offset:
+		// It comes from an earlier log of this name, whose offsets mean nothing here.
+	case v.sentBack == nil || !origin.Before(*v.sentBack):
+		v.sentBack = new(origin)
 	}
-}
-
-func (vs *versions) wake(v *version) {
-	if v.waiter != nil {
+	if v.waiter != nil && replaced(v.waiter) {
 		vs.woken, v.waiter = append(vs.woken, v.waiter), nil
+	}
+}
+
+// outdates reports whether a record of v's key has a later origin than r, by what the
+// headers of dead letters say.
+func (v *version) outdates(r *kgo.Record) bool {
+	origin, latest := records.Origin(r), records.PlaceOf(r)
+	latest.Offset, latest.Time = v.latest, time.UnixMilli(v.writtenAt)
+	return origin.Before(latest) || origin.Before(*v.sentBack)
+}
+
+// putOff notes that n is replaced when its turn has come.
+func (vs *versions) putOff(n *node, now time.Duration) {
+	if !vs.ahead.over || n.Record.Due > now {
+		return
+	}
+	v := n.Record.version
+	if n.Offset >= v.turn.offset {
+		v.turn = turn{offset: v.latest, missed: min(v.turn.missed+1, 2)}
+	}
+	if v.turn.missed == 2 && !v.turn.kept && vs.spare > 0 {
+		v.turn.offset, v.turn.kept = v.latest, true
+		vs.spare--
+	}
+}
+
+// begin notes that a call of n starts.
+func (vs *versions) begin(n *node) {
+	if v := n.Record.version; v == nil || n.Offset >= v.latest {
+		vs.spare = min(vs.spare+1, len(vs.keys))
+		if v != nil {
+			v.turn = turn{}
+		}
 	}
 }
 
 // forgetFrom notes that the log may no longer have what was read from offset up.
 func (vs *versions) forgetFrom(offset int64) {
 	for _, v := range vs.keys {
-		if v.latest >= offset {
+		if v.sentBack, v.turn = nil, (turn{}); v.latest >= offset {
 			v.latest = -1
 		}
 	}
 }
 
-// replaced reports whether n has a successor. An operator's skip goes first.
+// replaced reports whether n has a successor to give way to. An operator's skip goes
+// first, and so does the first attempt of a record that keeps its turn.
 func replaced(n *node) bool {
-	return n.Record.version != nil && n.Record.version.latest > n.Offset && !n.State.skipped
+	v := n.Record.version
+	if v == nil || n.State.skipped || v.turn.kept && v.turn.offset == n.Offset && n.State.failure == nil && needsHandler(n) {
+		return false
+	}
+	return v.latest > n.Offset || v.sentBack != nil && v.outdates(n.Record.Kafka)
 }
 
 // givesWay reports whether a successor ends n's wait. A wait that the downstream
@@ -206,6 +270,7 @@ func (e *Engine) readAheadIsFull(p *partition) bool {
 
 // replace finishes a claimed record without a call.
 func (e *Engine) replace(n *node) {
+	n.State.p.held.versions.putOff(n, e.now)
 	if n.State.replaced = true; !e.finishAtOnce(n) {
 		e.outbox.offer(e.send(&Send{}, n))
 	}
@@ -223,6 +288,7 @@ func (e *Engine) replaceBehind(ahead *node) {
 			p.progress.unclaim(n)
 			return
 		}
+		p.held.versions.putOff(n, e.now)
 		n.State.replaced = true
 		e.finish(n)
 	}
