@@ -40,7 +40,7 @@ func (r *route) addStats(now time.Duration, s *Stats, hasWorker bool, runnable S
 		own.Window = 1
 		s.Breakers = append(s.Breakers, Breaker{r.name, now - r.openedAt, r.lastFailure.Text})
 	}
-	s.Routes, s.Window = append(s.Routes, own), s.Window+own.Window
+	s.Routes, s.Window = append(s.Routes, own), min(s.Window+own.Window, s.Concurrency)
 	s.add(r.totals)
 	stop := r.limits.StopsCall(now)
 	if stop == nil {

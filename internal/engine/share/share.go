@@ -9,7 +9,7 @@
 // shared limit, the routes take turns by weight.
 //
 // One worker is kept for each route that has none, so that it never waits for
-// another's long calls.
+// another's long calls. Many such routes share a quarter of the workers.
 //
 // The package is passive, and not safe for concurrent use.
 package share
@@ -66,7 +66,12 @@ func (r *Route) account(now time.Duration) {
 }
 
 // Most is how many of so many workers r can ever hold.
-func (p *Pool) Most(r *Route, workers int) int { return r.Within(max(1, workers-len(p.routes)+1)) }
+func (p *Pool) Most(r *Route, workers int) int {
+	return r.Within(max(1, workers-kept(len(p.routes)-1, workers)))
+}
+
+// kept is how many of so many workers are kept for some routes that have no call.
+func kept(routes, workers int) int { return min(routes, max(1, workers/4)) }
 
 // Within lowers a number of calls to r's cap.
 func (r *Route) Within(calls int) int {
@@ -78,13 +83,13 @@ func (r *Route) Within(calls int) int {
 
 // Allows reports whether r may take one more of so many workers.
 func (p *Pool) Allows(r *Route, workers int) bool {
-	taken := 0
+	taken, without := 0, 0
 	for _, other := range p.routes {
 		if taken += other.running; other.running == 0 && r.running > 0 {
-			taken++
+			without++
 		}
 	}
-	return taken < workers && !r.capped()
+	return taken+kept(without, workers) < workers && !r.capped()
 }
 
 func (r *Route) capped() bool { return r.limit > 0 && r.running >= r.limit }
@@ -92,7 +97,7 @@ func (r *Route) capped() bool { return r.limit > 0 && r.running >= r.limit }
 // Pick returns the index of the route that gets the next of so many workers, or -1
 // for none. hasWork says whether a route could use it.
 func (p *Pool) Pick(now time.Duration, workers int, hasWork func(index int) bool) int {
-	contested, weights := float64(workers), 0.0
+	contested, idle, weights := workers, 0, 0.0
 	leastUsed, leastTurns := math.Inf(1), math.Inf(1)
 	for i, r := range p.routes {
 		r.account(now)
@@ -102,13 +107,14 @@ func (p *Pool) Pick(now time.Duration, workers int, hasWork func(index int) bool
 		}
 		if r.ready = wants && p.Allows(r, workers); r.ready {
 			weights += r.weight
-		} else {
-			contested -= float64(max(1, r.running))
+		} else if contested -= r.running; r.running == 0 {
+			idle++
 		}
 	}
 	if weights == 0 {
 		return -1
 	}
+	contested -= kept(idle, workers)
 	best, bestClaim := -1, claim{}
 	for i, r := range p.routes {
 		// What a route does not ask for is not saved up. Counting from the least keeps
@@ -117,7 +123,7 @@ func (p *Pool) Pick(now time.Duration, workers int, hasWork func(index int) bool
 		if !r.ready {
 			continue
 		}
-		share := contested * r.weight / weights
+		share := float64(contested) * r.weight / weights
 		if workers >= len(p.routes) {
 			share = max(1, share)
 		}
