@@ -13,16 +13,14 @@ import (
 	"github.com/sluice/sluice/internal/report/fault"
 )
 
-// minHang is the shortest time without a returned call that fails Health.
-const minHang = 10 * time.Minute
-
 // Health returns an error for what a restart could mend:
 //
 //   - Run is not running, or has begun to stop.
 //   - For longer than two session timeouts the member has been out of its group
 //     or unable to commit.
-//   - Handler calls are running and none has returned for ten minutes, for ten
-//     times the longest call so far, and for twice Config.HandlerTimeout.
+//   - Most workers have each been in one call for ten minutes, for ten times the
+//     longest call so far, and for twice Config.HandlerTimeout. Or calls are
+//     running, and none has returned for that long.
 //
 // An idle or paused consumer, a record that keeps failing, a missing topic or leader,
 // and the drain of a rebalance are healthy.
@@ -31,6 +29,7 @@ func (c *Consumer) Health() error {
 	c.core.update(func(_ *engine.Engine, now time.Duration) {
 		v.state, v.outFor = c.life.state, c.owned.outFor(time.Now())
 		v.quietFor, v.longestCall = c.core.pool.times.quietFor(now), c.core.pool.times.longest
+		v.hangs = c.core.pool.hangs(now, certainHang)
 	})
 	v.problems = c.problems.List()
 	return c.health.check(v, time.Now())
@@ -66,6 +65,7 @@ type vitals struct {
 	outFor time.Duration // how long the member has waited for its partitions
 	// quietFor is how long calls have run without one of them returning.
 	quietFor, longestCall time.Duration
+	hangs                 hangs
 	problems              []fault.Problem
 }
 
@@ -82,9 +82,13 @@ func (h health) check(v vitals, now time.Time) error {
 	if v.state != stateRunning {
 		return fmt.Errorf("parallel: the consumer is not running: it is %s", v.state)
 	}
-	if v.quietFor > max(minHang, 10*v.longestCall, 2*min(h.handlerTimeout, maxDuration)) {
+	if v.quietFor > certainHang.after(v.longestCall, h.handlerTimeout) {
 		return fmt.Errorf("parallel: no handler call has returned for %v, and the longest before that took %v",
 			v.quietFor.Round(time.Second), v.longestCall.Round(time.Millisecond))
+	}
+	if 2*v.hangs.all > v.hangs.workers {
+		return fmt.Errorf("parallel: the calls of %d of %d workers have run for over %v, and the longest that returned took %v",
+			v.hangs.all, v.hangs.workers, certainHang.after(v.longestCall, 0).Round(time.Second), v.longestCall.Round(time.Millisecond))
 	}
 	// A transaction cannot commit the offsets of a topic that is missing.
 	if h.transactional && slices.ContainsFunc(v.problems, func(p fault.Problem) bool {

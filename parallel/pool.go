@@ -47,6 +47,7 @@ func newPool(c *core, life *lifecycle, routes []*route) *pool {
 type worker struct {
 	call     engine.Call
 	started  time.Duration // when call began
+	busy     bool          // call has not returned
 	result   engine.Result
 	wake     chan struct{}
 	contexts contexts // for the records of a streak
@@ -93,7 +94,7 @@ func (p *pool) work(w *worker) {
 		p.core.mu.Lock()
 		p.recruiting = false
 		for now := p.core.now(); p.core.engine.Start(now, &w.call); {
-			w.started = now
+			w.started, w.busy = now, true
 			p.times.started(now)
 			parent, state := p.contextsFor(w)
 			p.core.unlock()
@@ -132,7 +133,7 @@ func (p *pool) call(parent context.Context, state *attempt.Context, w *worker) {
 func (p *pool) finish(w *worker, now time.Duration) {
 	p.times.returned(now, w.started)
 	p.core.engine.Return(now, &w.call, w.result)
-	w.result = engine.Result{}
+	w.result, w.busy = engine.Result{}, false
 }
 
 // contextsFor returns the context that cancels w's call, and a new one to build

@@ -18,6 +18,7 @@ const (
 	subjectFetch      = "fetch"
 	subjectJoin       = "join"
 	subjectGroup      = "group"
+	subjectHang       = "handler calls"
 	subjectLease      = "lease"
 	subjectLimiter    = "limiter"
 	subjectPatterns   = "topic patterns"

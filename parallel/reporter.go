@@ -20,10 +20,8 @@ const (
 	// stuckAfter is the age at which an oldest record is reported, even if its
 	// partition still flows.
 	stuckAfter = 10 * time.Second
-	// minLongCall is how long a handler call runs before it may be reported. It
-	// must also have run for longCallFactor times the longest that has returned.
-	minLongCall    = time.Minute
-	longCallFactor = 3
+	// hangInterval is the time between counts of the calls that hang.
+	hangInterval = 5 * time.Second
 	// maxStuckLines bounds the partitions that one round reports.
 	maxStuckLines = 10
 )
@@ -45,6 +43,7 @@ type reporter struct {
 	logged map[string]time.Time
 	// leaseWasExpired is what the round before this one saw.
 	leaseWasExpired bool
+	hangsCounted    time.Time
 }
 
 func newReporter(s *shared, limiter *rate.Limiter) *reporter {
@@ -72,6 +71,7 @@ func (r *reporter) run(ctx context.Context) {
 			stats := r.core.stats()
 			r.checkLease(stats.LeaseExpired)
 			r.checkLimiter(stats.Counts[engine.WaitToken])
+			r.checkHangs()
 			r.logBreakers(stats.Breakers)
 			r.logStuck(stats)
 			r.logAbandoned()
@@ -120,6 +120,17 @@ func (r *reporter) checkLimiter(waiting int) {
 	r.problems.Set(subjectLimiter, err)
 }
 
+// checkHangs makes a problem of calls that hang, once they cost many workers.
+func (r *reporter) checkHangs() {
+	if time.Since(r.hangsCounted) < hangInterval {
+		return
+	}
+	r.hangsCounted = time.Now()
+	var h hangs
+	r.core.locked(func() { h = r.core.pool.hangs(r.core.now(), suspectedHang) })
+	r.problems.Set(subjectHang, h.problem(r.core.pool.routes))
+}
+
 // logBreakers reminds of those that stay open. Each opening has a line already.
 func (r *reporter) logBreakers(open []engine.Breaker) {
 	for _, b := range open {
@@ -131,7 +142,7 @@ func (r *reporter) logBreakers(open []engine.Breaker) {
 
 func (r *reporter) logStuck(stats engine.Stats) {
 	var longCall time.Duration
-	r.core.locked(func() { longCall = max(minLongCall, longCallFactor*r.core.pool.times.longest) })
+	r.core.locked(func() { longCall = suspectedHang.after(r.core.pool.times.longest, 0) })
 	lines := 0
 	for _, p := range stats.Partitions {
 		message := whyStuck(&p, longCall)

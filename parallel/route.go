@@ -28,6 +28,7 @@ type route struct {
 	handler         Handler
 	batchHandler    BatchHandler
 	timeout         time.Duration
+	concurrency     int // its own cap, or 0
 	backoff         func(attempt int, err error) time.Duration
 	deadLetterTopic string
 
@@ -44,7 +45,7 @@ func newRoute(s *shared, cfg Config, r Route, emit *attempt.Settings) *route {
 			charger: newCharger(slices.Concat(cfg.Limits, r.Limits)),
 		},
 		handler: r.Handler, batchHandler: r.BatchHandler,
-		timeout: r.HandlerTimeout, backoff: r.Backoff, deadLetterTopic: r.DeadLetterTopic,
+		timeout: r.HandlerTimeout, concurrency: r.Concurrency, backoff: r.Backoff, deadLetterTopic: r.DeadLetterTopic,
 		emit: emit, telemetry: s.telemetry, problems: s.problems,
 	}
 }
