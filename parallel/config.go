@@ -122,8 +122,9 @@ type Config struct {
 	// replicas can share a prefix. The default is no transactions.
 	TransactionalIDPrefix string
 
-	// StopAtEnd makes Run return once the group has finished and committed all that
-	// was in the log when Run began. Records that are written later may run too.
+	// StopAtEnd makes Run return nil once the group has finished and committed all
+	// that was in the log when Run began, and an error if it stops sooner. Records
+	// that are written later may run too.
 	StopAtEnd bool
 
 	// OnAssigned runs before the first handler call of those partitions, and holds

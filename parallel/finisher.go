@@ -1,6 +1,7 @@
 package parallel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,9 +25,11 @@ const (
 	askInterval  = time.Second
 	// standstill is how long a commit stays short of its goal before the log is asked why.
 	standstill = 2 * time.Second
-	// resetPatience is how long a commit past the end of its log is given to go back. It
-	// stays if the reset leaves nothing to read.
-	resetPatience = 15 * time.Second
+)
+
+var (
+	errOpenTransaction = errors.New("a producer's transaction is open there, and the job waits until it ends or times out")
+	errNotReset        = errors.New("the job waits for the records that follow its reset")
 )
 
 // finisher stops a run with StopAtEnd, once the group has committed every partition
@@ -94,7 +97,7 @@ func (f *finisher) run(stopping context.Context) {
 		maps.DeleteFunc(f.left, func(_ engine.TopicPartition, a *approach) bool { return a.reached() })
 		if f.listed && len(f.unknown)+len(f.left) == 0 {
 			f.log.Info("all that was in the log when the run began is committed, so it stops")
-			f.life.stop()
+			f.life.finish()
 		}
 		if !clock.Sleep(stopping, lookInterval) {
 			return
@@ -131,7 +134,7 @@ func (f *finisher) findGoals(ctx context.Context) (err error) {
 	}
 	tps := slices.DeleteFunc(slices.Collect(maps.Keys(f.left)), func(tp engine.TopicPartition) bool { return f.left[tp].goal >= 0 })
 	unanswered := map[string]bool{}
-	for tp, end := range f.member.EndsIn(ctx, tps, topics) {
+	for tp, end := range f.member.Watermarks(ctx, tps, topics) {
 		if end.Err != nil {
 			err, unanswered[tp.Topic] = fault.Graver(err, fmt.Errorf("finding where %s ends: %w", tp, end.Err)), true
 			continue
@@ -150,9 +153,6 @@ func (f *finisher) findGoals(ctx context.Context) (err error) {
 func (f *finisher) lookAtOwn() (others, idle []engine.TopicPartition, busy bool) {
 	f.core.update(func(e *engine.Engine, now time.Duration) {
 		for tp, a := range f.left {
-			if a.inDoubt() && !f.owned.joined() {
-				a.since = time.Now() // the group may have no member yet to reset it
-			}
 			committed, nothingRead, own := e.Approach(now, tp, a.goal)
 			if !own {
 				others = append(others, tp)
@@ -184,17 +184,32 @@ func (f *finisher) lookAtOthers(ctx context.Context, tps []engine.TopicPartition
 }
 
 // settleDoubts believes the commits beyond their goals that lie within their logs. One
-// past the end is about to be reset, and the records from there on have yet to run.
+// past the end is about to be reset. It goes back once the records from there on have
+// come, and stays where it is if there are none.
 func (f *finisher) settleDoubts(ctx context.Context) (err error) {
 	tps := slices.DeleteFunc(slices.Collect(maps.Keys(f.left)), func(tp engine.TopicPartition) bool { return !f.left[tp].inDoubt() })
 	if len(tps) == 0 {
 		return nil
 	}
-	for tp, end := range f.member.Ends(ctx, tps) {
-		if a := f.left[tp]; end.Err != nil {
+	var pastEnd []engine.TopicPartition
+	for tp, end := range f.member.Watermarks(ctx, tps, nil) {
+		switch a := f.left[tp]; {
+		case end.Err != nil:
 			err = fault.Graver(err, fmt.Errorf("finding where %s ends: %w", tp, end.Err))
-		} else if a.committed <= end.Offset || time.Since(a.since) >= resetPatience {
+		case a.committed <= end.Offset:
 			a.found = false
+		default:
+			pastEnd = append(pastEnd, tp)
+		}
+	}
+	if len(pastEnd) == 0 {
+		return err
+	}
+	for tp, reset := range f.member.Resets(ctx, pastEnd, f.topics) {
+		if a := f.left[tp]; reset.Err == nil && reset.Offset >= a.goal {
+			a.found = false
+		} else {
+			err = fault.Graver(err, fmt.Errorf("the commit of %s lies past the end of its log: %w", tp, cmp.Or(reset.Err, errNotReset)))
 		}
 	}
 	return err
@@ -227,9 +242,9 @@ func (f *finisher) readOn(ctx context.Context, tp engine.TopicPartition, a *appr
 		case next > from:
 			from = next
 		default:
-			end := f.member.Ends(ctx, []engine.TopicPartition{tp})[tp]
+			end := f.member.Watermarks(ctx, []engine.TopicPartition{tp}, nil)[tp]
 			if end.Err != nil || end.Offset > from {
-				return end.Err
+				return cmp.Or(end.Err, errOpenTransaction)
 			}
 			a.goal = from
 		}

@@ -34,6 +34,7 @@ type lifecycle struct {
 
 	// core.mu guards these.
 	state    string
+	finished bool // a job has reached its end
 	failures []error
 }
 
@@ -53,6 +54,27 @@ func (l *lifecycle) running() bool { return l.state == stateRunning }
 
 // stop begins to drain every partition, unless the stop has already begun.
 func (l *lifecycle) stop() { l.core.update(l.drain) }
+
+// finish stops a job that has reached its end.
+func (l *lifecycle) finish() {
+	l.core.update(func(e *engine.Engine, now time.Duration) {
+		l.finished = true
+		l.drain(e, now)
+	})
+}
+
+// interrupt makes Run say so if its context has ended before the job has.
+func (l *lifecycle) interrupt(ctx context.Context) {
+	why := ctx.Err()
+	if cause := context.Cause(ctx); !errors.Is(cause, why) {
+		why = fmt.Errorf("%w: %w", why, cause)
+	}
+	l.core.locked(func() {
+		if why != nil && !l.finished {
+			l.failures = append(l.failures, fmt.Errorf("parallel: the job was stopped before it reached the end of the logs: %w", why))
+		}
+	})
+}
 
 // fail stops the run because of err. Only the first cause is kept, since the
 // later ones tend to follow from it.

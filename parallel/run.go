@@ -41,7 +41,8 @@ const (
 //
 // The error is nil after a clean stop. Otherwise it has the fault with its fix,
 // a RecordError for each abandoned handler, and the cause of a failed last
-// commit. A Consumer runs once: a second Run is an error.
+// commit. With Config.StopAtEnd it is nil only if the job is done, and wraps
+// ctx's error if ctx ended first. A Consumer runs once: a second Run is an error.
 func (c *Consumer) Run(ctx context.Context) error {
 	if !c.life.begin(ctx) {
 		return errors.New("parallel: Run was called twice, want a new Consumer for each run")
@@ -63,6 +64,9 @@ func (c *Consumer) Run(ctx context.Context) error {
 	defer c.telemetry.Observe(c.core.stats)()
 	r.start(background)
 	<-c.life.stopping.Done()
+	if c.cfg.StopAtEnd {
+		c.life.interrupt(ctx)
+	}
 	return r.stop()
 }
 

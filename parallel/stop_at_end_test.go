@@ -2,12 +2,16 @@ package parallel_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/parallel"
@@ -45,24 +49,22 @@ func TestARunStopsAtTheEndAlthoughWritesGoOn(t *testing.T) {
 	}
 }
 
+// openTransaction writes two records in a transaction, which it leaves open.
+func (k *cluster) openTransaction(id string) *kgo.Client {
+	producer := k.newClient(kgo.TransactionalID(id), kgo.TransactionTimeout(10*time.Minute))
+	must(k.t, producer.BeginTransaction())
+	must(k.t, producer.ProduceSync(k.t.Context(), spelled("xy")...).FirstErr())
+	return producer
+}
+
 func TestARunStopsAtAnEndThatHoldsNoRecord(t *testing.T) {
-	write := func(k *cluster, id string) *kgo.Client {
-		producer := k.newClient(kgo.TransactionalID(id), kgo.TransactionTimeout(10*time.Minute))
-		must(k.t, producer.BeginTransaction())
-		must(k.t, producer.ProduceSync(k.t.Context(), spelled("xy")...).FirstErr())
-		return producer
-	}
+	write := (*cluster).openTransaction
 	for name, c := range map[string]struct {
 		end  func(*cluster)
 		want int
 	}{
 		"a commit marker": {func(k *cluster) { must(k.t, write(k, "a").EndTransaction(k.t.Context(), kgo.TryCommit)) }, 5},
 		"an abort marker": {func(k *cluster) { must(k.t, write(k, "a").EndTransaction(k.t.Context(), kgo.TryAbort)) }, 3},
-		"aborted records before an open transaction": {func(k *cluster) {
-			aborted := write(k, "a")
-			write(k, "b")
-			must(k.t, aborted.EndTransaction(k.t.Context(), kgo.TryAbort))
-		}, 3},
 		"deleted records": {func(k *cluster) {
 			k.plantCommit(0, 1, "")
 			var below kadm.Offsets
@@ -143,5 +145,105 @@ func TestARunStopsAtTheEndOfEveryTopicThatAPatternMatches(t *testing.T) {
 		m := k.start(parallel.Config{StopAtEnd: true, Topics: []string{"^(orders|receipts)$"}, Handler: taking(time.Second)}, kgo.ConsumeRegex())
 		must(t, m.wait())
 		wantIs(t, "finished", m.Stats().Finished, 5)
+	})
+}
+
+func TestAJobWaitsForTheRecordsBehindAnOpenTransaction(t *testing.T) {
+	for end, want := range map[kgo.TransactionEndTry]int{kgo.TryCommit: 15, kgo.TryAbort: 13} {
+		t.Run(fmt.Sprint("commit=", end), func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+				var j journal
+				k.produce(spelled("abc")...)
+				producer := k.openTransaction("other")
+				k.produce(keyed(0, 10, 10)...)
+				m := k.start(parallel.Config{StopAtEnd: true, Handler: j.handler(handleNothing)})
+				m.awaitProblem("transaction is open")
+				wantIs(t, "state", m.Stats().State, "running")
+				must(t, producer.EndTransaction(t.Context(), end))
+				must(t, m.wait())
+				wantIs(t, "calls", j.count(), want)
+			})
+		})
+	}
+}
+
+func TestAJobDoesNotWaitForATransactionThatBeganAfterIt(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		k.produce(spelled("abc")...)
+		aborted := k.openTransaction("earlier")
+		m := k.start(parallel.Config{StopAtEnd: true, Handler: handleNothing})
+		m.awaitFinished(3)
+		k.openTransaction("later") // it hides the marker, so no poll passes the aborted records
+		must(t, aborted.EndTransaction(t.Context(), kgo.TryAbort))
+		must(t, m.wait())
+	})
+}
+
+func TestAJobOutwaitsFailingFetchesWhenItsCommitLiesPastTheEnd(t *testing.T) {
+	for name, c := range map[string]struct {
+		epoch int32
+		opts  []kgo.Opt
+		want  int
+	}{
+		"reset to the start": {-1, nil, 3},
+		"reset to a time":    {-1, []kgo.Opt{kgo.ConsumeStartOffset(kgo.NewOffset().AtEnd()), kgo.ConsumeResetOffset(kgo.LookbackOffset(time.Hour))}, 3},
+		"reset near the end": {-1, []kgo.Opt{kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd().Relative(-1))}, 1},
+		"reset to the end":   {-1, []kgo.Opt{kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd())}, 0},
+		"the log was cut":    {0, nil, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+				var j journal
+				k.produce(spelled("abc")...)
+				var offsets kadm.Offsets
+				offsets.Add(kadm.Offset{Topic: topic, At: 1000, LeaderEpoch: c.epoch})
+				must(t, k.admin.CommitAllOffsets(t.Context(), group, offsets))
+				fault := k.failRequests(kmsg.Fetch, kerr.KafkaStorageError)
+				m := k.start(parallel.Config{StopAtEnd: true, Handler: j.handler(handleNothing)}, append(c.opts, kgo.MetadataMinAge(time.Second))...)
+				time.Sleep(20 * time.Second)
+				wantIs(t, "it still runs", m.Stats().State == "running", c.want > 0)
+				fault.Remove()
+				must(t, m.wait())
+				wantIs(t, "calls", j.count(), c.want)
+			})
+		})
+	}
+}
+
+func TestAJobFailsIfItsCommitLiesPastTheEndAndMayNotBeReset(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		k.produce(spelled("abc")...)
+		k.plantCommit(0, 1000, "")
+		fault := k.failRequests(kmsg.Fetch, kerr.KafkaStorageError)
+		m := k.start(parallel.Config{StopAtEnd: true, Handler: handleNothing}, kgo.ConsumeResetOffset(kgo.NoResetOffset()))
+		m.awaitProblem("past the end")
+		fault.Remove()
+		wantErrorWith(t, m.wait(), "OFFSET_OUT_OF_RANGE")
+	})
+}
+
+func TestAJobThatIsInterruptedReturnsTheErrorOfItsContext(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		k.produce(spelled("aaaaaaaaaa")...)
+		cfg := parallel.Config{StopAtEnd: true, Handler: takeASecond}
+		ctx, cancel := context.WithTimeoutCause(t.Context(), 3500*time.Millisecond, errDeclined)
+		defer cancel()
+		first := k.prepare(cfg)
+		err := first.Run(ctx)
+		wantErrorWith(t, err, "before it reached the end")
+		wantIs(t, "it wraps the context's error and cause", errors.Is(err, context.DeadlineExceeded) && errors.Is(err, errDeclined), true)
+
+		second := k.start(cfg)
+		must(t, second.wait())
+		wantIs(t, "finished by both", first.Stats().Finished+second.Stats().Finished, 10)
+	})
+}
+
+func TestAJobThatIsDoneReturnsNilAlthoughItsContextEndsInTheStop(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		k.produce(spelled("a")...)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		must(t, k.prepare(parallel.Config{StopAtEnd: true, Handler: handleNothing, OnRevoked: func(context.Context, parallel.Partitions, bool) { cancel() }}).Run(ctx))
 	})
 }

@@ -5,12 +5,11 @@ import "time"
 // goals is where the logs ended when a run with StopAtEnd began.
 type goals map[TopicPartition]int64
 
-// SetGoal notes where a log ended when the run began, and returns its goal. The
-// first word counts, be it a lookup's or a fetch's: both came after the beginning.
+// SetGoal notes where a lookup says that a log ends, and returns its goal. A fetch that
+// came first may have stopped at an open transaction, or named a later end, up to which
+// records have replaced others. So the higher one counts.
 func (e *Engine) SetGoal(tp TopicPartition, end int64) int64 {
-	if _, known := e.goals[tp]; !known {
-		e.goals[tp] = end
-	}
+	e.goals[tp] = max(e.goals[tp], end)
 	return e.goals[tp]
 }
 
@@ -33,7 +32,10 @@ func (e *Engine) Approach(now time.Duration, tp TopicPartition, goal int64) (com
 
 // aim comes before a fetch of p is taken in, whose log then ended at end.
 func (e *Engine) aim(p *partition, end int64) {
-	if goal := e.SetGoal(p.TopicPartition, end); p.held.versions != nil {
-		p.held.versions.goal = goal
+	if _, known := e.goals[p.TopicPartition]; !known {
+		e.goals[p.TopicPartition] = end
+	}
+	if p.held.versions != nil {
+		p.held.versions.goal = e.goals[p.TopicPartition]
 	}
 }

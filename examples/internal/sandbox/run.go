@@ -19,7 +19,7 @@ func (s *Sandbox) RunToEnd(ctx context.Context, cfg parallel.Config) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(consumer.Run(ctx), context.Cause(ctx))
+	return consumer.Run(ctx)
 }
 
 // RunUntil runs a consumer until done, which it asks 20 times a second, and then

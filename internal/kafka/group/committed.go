@@ -21,7 +21,7 @@ func (m *Member) Committed(ctx context.Context, tps []engine.TopicPartition, top
 		answer := answers[tp]
 		answer.Offset, answer.Err = -1, err
 		if stored, listed := commits[tp]; listed {
-			answer.Offset, answer.Err = stored.Offset, kerr.ErrorForCode(stored.ErrorCode)
+			answer.Offset, answer.Epoch, answer.Err = stored.Offset, stored.LeaderEpoch, kerr.ErrorForCode(stored.ErrorCode)
 			if stored.Metadata != nil {
 				if m, err := commit.Decode(*stored.Metadata); err == nil && m.Next == stored.Offset && otherTopic(m.TopicID, topics[tp.Topic].ID) {
 					answer.Offset = -1

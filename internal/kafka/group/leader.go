@@ -46,13 +46,18 @@ func (m *Member) Ends(ctx context.Context, tps []engine.TopicPartition) Answers 
 	return m.listEach(ctx, tps, logEnd, m.knownLeader)
 }
 
-// EndsIn is Ends for topics that were just looked up, which the client may not know yet.
-func (m *Member) EndsIn(ctx context.Context, tps []engine.TopicPartition, topics map[string]Topic) Answers {
-	return m.listEach(ctx, tps, logEnd, func(tp engine.TopicPartition) int32 {
+// Watermarks returns the offset after the last acknowledged record of each partition.
+// Behind an open transaction that lies beyond its end. topics may be nil, or have topics
+// that were just looked up, which the client may not know yet.
+func (m *Member) Watermarks(ctx context.Context, tps []engine.TopicPartition, topics map[string]Topic) Answers {
+	leaderOf := func(tp engine.TopicPartition) int32 {
 		if leader, known := topics[tp.Topic].Leaders[tp.Partition]; known {
 			return leader.ID
 		}
-		return -1
+		return m.knownLeader(tp)
+	}
+	return m.askLeaders(ctx, tps, leaderOf, func(ctx context.Context, l leader, tps []engine.TopicPartition) Answers {
+		return l.listAs(ctx, false, tps, always(logEnd))
 	})
 }
 
@@ -62,8 +67,18 @@ func (m *Member) knownLeader(tp engine.TopicPartition) int32 {
 	return id
 }
 
-// listEach asks the leaders, all at the same time.
+// listEach looks up the offset that each partition has at timestamp.
 func (m *Member) listEach(ctx context.Context, tps []engine.TopicPartition, timestamp int64, leaderOf func(engine.TopicPartition) int32) Answers {
+	return m.askLeaders(ctx, tps, leaderOf, func(ctx context.Context, l leader, tps []engine.TopicPartition) Answers {
+		return l.list(ctx, tps, always(timestamp))
+	})
+}
+
+// question asks a leader about some of its partitions.
+type question func(context.Context, leader, []engine.TopicPartition) Answers
+
+// askLeaders asks the leaders, all at the same time.
+func (m *Member) askLeaders(ctx context.Context, tps []engine.TopicPartition, leaderOf func(engine.TopicPartition) int32, ask question) Answers {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	led := map[int32][]engine.TopicPartition{}
@@ -76,7 +91,7 @@ func (m *Member) listEach(ctx context.Context, tps []engine.TopicPartition, time
 	var requests sync.WaitGroup
 	for id, tps := range led {
 		requests.Go(func() {
-			answers := leader{m, id}.list(ctx, tps, always(timestamp))
+			answers := ask(ctx, leader{m, id}, tps)
 			mu.Lock()
 			defer mu.Unlock()
 			maps.Copy(all, answers)
@@ -107,8 +122,13 @@ func (l leader) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, e
 
 // list looks up the offset that each partition has at its timestamp.
 func (l leader) list(ctx context.Context, tps []engine.TopicPartition, timestamp func(engine.TopicPartition) int64) Answers {
+	return l.listAs(ctx, l.member.ReadCommitted, tps, timestamp)
+}
+
+// listAs is list at either isolation level.
+func (l leader) listAs(ctx context.Context, readCommitted bool, tps []engine.TopicPartition, timestamp func(engine.TopicPartition) int64) Answers {
 	req := kmsg.NewPtrListOffsetsRequest()
-	if l.member.ReadCommitted {
+	if readCommitted {
 		req.IsolationLevel = 1
 	}
 	for topic, tps := range byTopic(tps) {

@@ -27,7 +27,7 @@ func (l leader) newLogs(ctx context.Context, tps []engine.TopicPartition, setEpo
 	return logs{
 		starts: lazily(func() Answers { return l.list(ctx, tps, always(logStart)) }),
 		ends:   lazily(func() Answers { return l.list(ctx, tps, always(logEnd)) }),
-		byTime: lazily(func() Answers { return l.listStartTimes(ctx, tps) }),
+		byTime: lazily(func() Answers { return l.listTimes(ctx, tps, l.member.Start) }),
 		epochEnds: lazily(func() Answers {
 			return l.epochEnds(ctx, slices.Collect(maps.Keys(setEpochs)), func(tp engine.TopicPartition) int32 { return setEpochs[tp] })
 		}),
@@ -40,9 +40,8 @@ func lazily(ask func() Answers) func(engine.TopicPartition) Answer {
 	return func(tp engine.TopicPartition) Answer { return answers()[tp] }
 }
 
-// listStartTimes looks up a start offset that is given as a time.
-func (l leader) listStartTimes(ctx context.Context, tps []engine.TopicPartition) Answers {
-	start := l.member.Start
+// listTimes looks up a start offset that is given as a time.
+func (l leader) listTimes(ctx context.Context, tps []engine.TopicPartition, start StartOffset) Answers {
 	if start.kind == fromTime {
 		return l.list(ctx, tps, always(max(1, start.at))) // lower timestamps have special meanings
 	}
