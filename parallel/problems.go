@@ -18,10 +18,10 @@ const (
 	subjectFetch      = "fetch"
 	subjectJoin       = "join"
 	subjectGroup      = "group"
-	subjectHang       = "handler calls"
 	subjectLease      = "lease"
 	subjectLimiter    = "limiter"
 	subjectPatterns   = "topic patterns"
+	subjectWorkers    = "workers"
 )
 
 func topicSubject(name string) string { return "topic " + name }

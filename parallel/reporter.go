@@ -128,7 +128,7 @@ func (r *reporter) checkHangs() {
 	r.hangsCounted = time.Now()
 	var h hangs
 	r.core.locked(func() { h = r.core.pool.hangs(r.core.now(), suspectedHang) })
-	r.problems.Set(subjectHang, h.problem(r.core.pool.routes))
+	r.problems.Set(subjectWorkers, h.problem(r.core.pool.routes))
 }
 
 // logBreakers reminds of those that stay open. Each opening has a line already.

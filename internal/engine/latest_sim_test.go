@@ -35,7 +35,9 @@ type updates struct {
 	// started is each key's latest call that no crash has undone, and lastRun its
 	// latest success.
 	started, lastRun map[string]int64
-	parked           bool
+	// due is the offset after each key's last call that had its latest record.
+	due    map[string]int64
+	parked bool
 }
 
 func TestSimulatedUpdatesEndOnEachKeysLast(t *testing.T) {
@@ -97,7 +99,7 @@ func (u *updates) run() {
 
 func (u *updates) takeOver() {
 	a := engine.Assignment{TopicPartition: partition(0), From: u.stored}
-	u.Engine, u.calls = newEngine(u.cfg), nil
+	u.Engine, u.calls, u.due = newEngine(u.cfg), nil, map[string]int64{}
 	u.position, _ = a.Start()
 	u.Activate(u.now, a)
 	u.commit()
@@ -182,10 +184,22 @@ func (u *updates) start() {
 		if r.Offset < u.started[key] {
 			u.t.Fatalf("offset %d of key %q starts after %d", r.Offset, key, u.started[key])
 		}
-		if neverParked && slices.Contains(u.log[r.Offset+1:u.position], key) {
-			u.t.Fatalf("offset %d of key %q starts, though a later one has been read", r.Offset, key)
+		if neverParked {
+			u.checkTurn(r.Offset, key)
 		}
 		u.started[key] = r.Offset
+	}
+}
+
+// checkTurn lets a record with a successor start only if its key has been put off twice.
+func (u *updates) checkTurn(offset int64, key string) {
+	if !slices.Contains(u.log[offset+1:u.position], key) {
+		u.due[key] = offset + 1
+		return
+	}
+	since := slices.Clone(u.log[min(u.due[key], offset):offset])
+	if putOff := slices.DeleteFunc(since, func(other string) bool { return other != key }); len(putOff) < 2 {
+		u.t.Fatalf("offset %d of key %q starts, though a later one has been read", offset, key)
 	}
 }
 
