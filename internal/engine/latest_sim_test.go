@@ -35,7 +35,7 @@ type updates struct {
 	// started is each key's latest call that no crash has undone, and lastRun its
 	// latest success.
 	started, lastRun map[string]int64
-	// due is the offset after each key's last call that had its latest record.
+	// due is the offset of each key's last call that had its latest record.
 	due    map[string]int64
 	parked bool
 }
@@ -194,11 +194,16 @@ func (u *updates) start() {
 // checkTurn lets a record with a successor start only if its key has been put off twice.
 func (u *updates) checkTurn(offset int64, key string) {
 	if !slices.Contains(u.log[offset+1:u.position], key) {
-		u.due[key] = offset + 1
+		u.due[key] = offset
 		return
 	}
-	since := slices.Clone(u.log[min(u.due[key], offset):offset])
-	if putOff := slices.DeleteFunc(since, func(other string) bool { return other != key }); len(putOff) < 2 {
+	putOff := 0
+	for earlier := u.due[key]; earlier < offset; earlier++ {
+		if u.log[earlier] == key && !u.succeeded[earlier] {
+			putOff++
+		}
+	}
+	if putOff < 2 {
 		u.t.Fatalf("offset %d of key %q starts, though a later one has been read", offset, key)
 	}
 }
