@@ -63,7 +63,10 @@ func (e *Engine) RetryNow(now time.Duration, tp TopicPartition, offset int64) er
 		if n.State.attempts > 0 { // otherwise it was invalid when it was read, and has no lane or time to run in
 			n.Record.Invalid = nil
 		}
-		n.Record.Due = 0
+		if n.Record.Due = 0; needsHandler(n) {
+			e.spoilBehind(n) // its lane may have gone on while its result seemed safe
+			e.undoSpoiled()
+		}
 		e.putBack(n)
 	}
 	return nil

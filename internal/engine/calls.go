@@ -130,59 +130,43 @@ func (c *calls) abandoned() (list []Abandoned) {
 	return list
 }
 
-// closedLanes is the lanes whose handler still runs for records that were
-// dropped. Each stays closed until that call returns, also if its partition comes
-// back.
-type closedLanes map[laneID]closedLane
-
-type closedLane struct {
-	running int   // dropped records in calls
-	waiter  *node // the lane's head in a later assignment
-}
+// closedLanes is the lanes whose handler still runs for records that were dropped,
+// with the number of those records. Each stays closed until that call returns, also
+// if its partition comes back.
+type closedLanes map[laneID]int
 
 // close notes that n was dropped while it runs.
 func (c *closedLanes) close(n *node) {
 	if *c == nil {
 		*c = closedLanes{}
 	}
-	lane := (*c)[laneOf(n)]
-	lane.running++
-	(*c)[laneOf(n)] = lane
+	(*c)[laneOf(n)]++
 }
 
-// reopen notes that the call of a dropped record has returned. It returns the
-// record that can now stop waiting, or nil.
-func (c *closedLanes) reopen(n *node) *node {
-	lane := (*c)[laneOf(n)]
-	if lane.running--; lane.running > 0 {
-		(*c)[laneOf(n)] = lane
-		return nil
-	}
-	delete(*c, laneOf(n))
-	if lane.waiter == nil || lane.waiter.State.dropped {
-		return nil
-	}
-	return lane.waiter
-}
-
-// await reports whether n's lane is closed, and if so has reopen return n.
-func (c *closedLanes) await(n *node) bool {
-	if len(*c) == 0 {
+// reopen notes that the call of a dropped record has returned, and reports whether
+// its lane is now open.
+func (c *closedLanes) reopen(n *node) bool {
+	if (*c)[laneOf(n)]--; (*c)[laneOf(n)] > 0 {
 		return false
 	}
-	lane, closed := (*c)[laneOf(n)]
-	if closed {
-		lane.waiter = n
-		(*c)[laneOf(n)] = lane
-	}
-	return closed
+	delete(*c, laneOf(n))
+	return true
 }
 
-// stopAwaiting undoes await.
-func (c *closedLanes) stopAwaiting(n *node) {
-	if lane := (*c)[laneOf(n)]; lane.waiter == n {
-		lane.waiter = nil
-		(*c)[laneOf(n)] = lane
+// has reports whether n's lane is closed.
+func (c *closedLanes) has(n *node) bool { return len(*c) > 0 && (*c)[laneOf(n)] > 0 }
+
+// reopenLane follows the return of a call whose result for n does not count. Several
+// records may have waited for it, since an abort puts earlier ones back in front.
+func (e *Engine) reopenLane(n *node) {
+	p := e.owned.active(n.State.p.TopicPartition)
+	if !e.calls.closed.reopen(n) || p == nil {
+		return
+	}
+	for waiter := p.lane(n.Lane).Head; waiter != nil; waiter = waiter.Behind() {
+		if waiter.State.status == WaitLane {
+			e.putBack(waiter)
+		}
 	}
 }
 

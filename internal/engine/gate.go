@@ -36,7 +36,7 @@ func (g *gate) hasWorker(now time.Duration) bool {
 // check says what the lane whose head is n must wait for, if anything.
 func (g *gate) check(now time.Duration, n *node) wait {
 	switch {
-	case g.calls.closed.await(n):
+	case g.calls.closed.has(n):
 		return wait{WaitLane, Never}
 	case n.Record.Due > now:
 		return wait{WaitDelay, n.Record.Due}

@@ -92,7 +92,7 @@ func TestALaneReopensWithItsLastAbandonedRecord(t *testing.T) {
 	var closed closedLanes
 	closed.close(first)
 	closed.close(second)
-	if !closed.await(heir) || closed.reopen(first) != nil || closed.reopen(second) != heir || closed.await(heir) {
+	if !closed.has(heir) || closed.reopen(first) || !closed.reopen(second) || closed.has(heir) {
 		t.Error("want the lane closed until both have returned, and then open")
 	}
 }

@@ -44,9 +44,7 @@ func (e *Engine) settle(call *Call, r Result) {
 	stopped := map[laneID]bool{} // lanes in which a record failed
 	for i, n := range call.nodes {
 		if n.State.dropped || n.State.spoiled {
-			if waiter := e.calls.closed.reopen(n); waiter != nil {
-				e.putBack(waiter)
-			}
+			e.reopenLane(n)
 		}
 		if n.State.dropped {
 			continue

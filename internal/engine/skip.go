@@ -200,7 +200,7 @@ func (e *Engine) stepSkip(p *partition, s *Skip) bool {
 		p.route.batches.withdraw(p) // a batch that is filling may yet be given up, so nothing finishes ahead of it
 	}
 	if n.Held() {
-		e.endWait(n)
+		e.putBack(n)
 	}
 	p.queue.TakeReady(n)
 	if n.State.p = p; !e.claim(n) {
@@ -291,7 +291,7 @@ func (e *Engine) endSkips(p *partition, err error, chosen func(*Skip) bool) {
 				n.State.skipped, s.Count = false, max(0, s.Count-1)
 			}
 			if n.State.status == WaitLane {
-				e.endWait(n)
+				e.putBack(n)
 			}
 		}
 		if s.Over, s.Err = true, err; err == nil && s.Count == 0 {

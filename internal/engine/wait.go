@@ -49,12 +49,6 @@ func (e *Engine) putBack(n *node) {
 	e.changed(p)
 }
 
-// endWait is putBack for a record that may be waiting for an abandoned call.
-func (e *Engine) endWait(n *node) {
-	e.calls.closed.stopAwaiting(n)
-	e.putBack(n)
-}
-
 // timers holds the records whose wait ends at a time.
 type timers struct{ heap timerHeap }
 
