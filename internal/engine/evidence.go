@@ -47,20 +47,22 @@ func (e *Engine) end(call *Call, result *Result) {
 }
 
 // weigh says what a call that failed, whole or in part, tells of the downstream.
-// It absolves the records that succeeded.
+// It absolves the records that succeeded, and those behind them in their lanes.
 func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
 	evidence.Succeeded = false
-	stopped := map[laneID]bool{}
+	stopped, succeeded := map[laneID]bool{}, map[laneID]bool{}
 	for i, n := range call.nodes {
 		f := result.Each[i]
 		if f == nil {
 			f = result.Failure
 		}
+		if f == nil && !stopped[laneOf(n)] {
+			evidence.Succeeded, succeeded[laneOf(n)] = true, true
+		}
+		if succeeded[laneOf(n)] {
+			absolve(n)
+		}
 		if f == nil {
-			if !stopped[laneOf(n)] {
-				evidence.Succeeded = true
-				absolve(n)
-			}
 			continue
 		}
 		if result.Failure == nil {

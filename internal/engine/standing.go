@@ -26,8 +26,8 @@ type legacy struct {
 func (e *Engine) handOn(head *node) {
 	p, parked := head.State.p, head.State.parked
 	if !head.State.failing {
-		if next := head.Behind(); next != nil && !next.Held() {
-			next.State.standing = head.State.standing // it may have failed in a batch
+		if next := head.Behind(); next != nil && !next.Held() && !failedSince(next, head) {
+			next.State.standing = head.State.standing // it may have failed in an earlier batch
 		}
 		return
 	}
@@ -49,6 +49,12 @@ func (e *Engine) handOn(head *node) {
 			left.note(p, offset)
 		}
 	}
+}
+
+// failedSince reports whether n has failed in head's latest call or after it. Its own
+// standing is then the newer one.
+func failedSince(n, head *node) bool {
+	return n.State.failure != nil && n.State.startedAt >= head.State.startedAt
 }
 
 // findHeirs comes before a drain of p, which may be nil. The drain drops the records
