@@ -202,8 +202,12 @@ func (t *Tracker) SnapshotAt(offset int64) Snapshot {
 	case top > t.read.position:
 		s.FinishedEpoch = t.inheritedEpoch
 	default:
-		// After Unfinish that record's epoch may be forgotten. A later one serves.
-		s.FinishedEpoch = max(t.read.epochAt(top-1), s.Epoch)
+		// The record's own epoch comes first: the commit's may be that of a leader which
+		// wrote nothing, and Kafka forgets those. After Unfinish the record's may be
+		// forgotten here, and a later one serves.
+		if s.FinishedEpoch = t.read.epochAt(top - 1); s.FinishedEpoch == NoEpoch {
+			s.FinishedEpoch = s.Epoch
+		}
 	}
 	return s
 }
