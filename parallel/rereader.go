@@ -2,6 +2,7 @@ package parallel
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/kafka/reread"
 )
+
+var errFruitless = errors.New("the broker reports no error, but keeps sending none of the records that it had there before")
 
 // rereader brings parked records back from the log.
 type rereader struct {
@@ -41,7 +44,11 @@ func (r *rereader) run(stopping context.Context) {
 func (r *rereader) read(stopping context.Context, read engine.Read) {
 	records, result, err := r.reader.Read(stopping, read)
 	result.Entries, _ = r.routes.of(read.Topic).describe(read.TopicID, records)
-	r.core.update(func(e *engine.Engine, now time.Duration) { e.ReadDone(now, read, result) })
+	var fruitless bool
+	r.core.update(func(e *engine.Engine, now time.Duration) { fruitless = e.ReadDone(now, read, result) })
+	if err == nil && fruitless {
+		err = errFruitless
+	}
 	if err != nil {
 		err = fmt.Errorf("reading them again from offset %d: %w", read.From, err)
 	}

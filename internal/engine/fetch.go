@@ -13,7 +13,8 @@ type Fetch struct {
 	TopicPartition
 	// Entries ascend by offset. The engine takes the slice over.
 	Entries []Entry
-	// LogStart is the log's first offset, and End the one after the last readable.
+	// LogStart is the log's first offset, and End the one after the last readable. They
+	// may be a follower's, whose log can start above the leader's.
 	LogStart, End int64
 }
 
@@ -27,9 +28,6 @@ func (e *Engine) Fetched(now time.Duration, f Fetch) {
 	p.fetch.end = f.End
 	if e.goals != nil {
 		e.aim(p, f.End)
-	}
-	if e.deleteParked(p, f.LogStart) {
-		e.parker.unparkEmpty(p)
 	}
 	if p.reread.outruns(p, f.Entries) {
 		e.mail.raise(SignalReads)

@@ -17,6 +17,7 @@ const (
 	Uncommitted                       // a drain ended without its last commit; Err may be nil
 	Parked                            // Count lanes were parked, the largest of them at Offset
 	ParkedLost                        // Count parked records below Offset were deleted, and perhaps More
+	ParkedVanished                    // a parked lane's last record, at Offset or later, left the log before it ran
 	Replayed                          // inherited parked lanes failed their audit, so all from Offset up runs again
 	Skipped                           // the skip from Offset has taken Count records, and is committed unless Err is set
 )

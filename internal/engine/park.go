@@ -18,6 +18,8 @@ type parker struct {
 	retention map[string]Retention
 	lost      int64 // parked records that were deleted
 	reviewAt  time.Duration
+	// unstored: the broker does not keep what a commit says of parked lanes.
+	unstored bool
 }
 
 // parkState is what the parker keeps for one partition. The parked lanes
@@ -118,7 +120,9 @@ func (pk *parker) divert(p *partition, l *parking.Lane, entry *Entry) bool {
 func (pk *parker) restore(p *partition, l *parking.Lane, entry *Entry) {
 	n := p.queue.Restore(entry)
 	pk.buffer.count(&p.held, &n.Entry, +1)
-	pk.adopt(p, l, n)
+	if pk.adopt(p, l, n); n.Record.Kafka.Value == nil {
+		l.Deletes(n.Offset)
+	}
 	n.Record.Kafka = records.Clone(n.Record.Kafka)
 	if left, ok := p.park.legacies[l]; ok {
 		delete(p.park.legacies, l)
@@ -139,14 +143,17 @@ func (pk *parker) sorted(p *partition) {
 	if table.Len() == 0 {
 		return
 	}
-	frontier := p.progress.offsets.Position()
-	for entry := range p.queue.Unsorted(0) {
-		frontier = entry.Offset
-		break
-	}
-	if table.SortedTo(frontier) {
+	if table.SortedTo(p.frontier()) {
 		pk.unparkEmpty(p)
 	}
+}
+
+// frontier is the offset below which every record has been sorted.
+func (p *partition) frontier() int64 {
+	for entry := range p.queue.Unsorted(0) {
+		return entry.Offset
+	}
+	return p.progress.offsets.Position()
 }
 
 func (pk *parker) unparkEmpty(p *partition) {
@@ -161,6 +168,14 @@ func (pk *parker) unparkIfEmpty(p *partition, l *parking.Lane) {
 	table := &p.progress.parked
 	if !p.active() || l.InMemory().Records > 0 || !table.CaughtUp(l) || p.results.ofParked[l] > 0 {
 		return
+	}
+	settled, vanished := l.Settle(p.frontier(), max(p.fetch.end, p.reread.logEnd))
+	if !settled {
+		return // reviewParking comes back to it
+	}
+	if vanished {
+		pk.lost++
+		pk.mail.notify(Notice{Kind: ParkedVanished, TopicPartition: p.TopicPartition, Offset: l.Last()})
 	}
 	if lost := table.Remove(l); lost > 0 {
 		pk.lost += lost

@@ -33,6 +33,7 @@ const (
 	ObstacleTransactions
 	ObstacleCompaction
 	ObstacleEpochs
+	ObstacleUnstored
 	obstacleUnknownPolicy
 )
 
@@ -44,9 +45,13 @@ func (o Obstacle) String() string {
 		"lanes are not parked with both a KeyFunc and transactions",
 		"lanes are not parked with a KeyFunc on a compacted topic",
 		"lanes are not parked in a log without leader epochs",
+		"lanes are not parked, because the broker drops commit metadata",
 		"with a KeyFunc, lanes are not parked until the topic's cleanup policy has been looked up",
 	}[o]
 }
+
+// MetadataDropped notes that the broker accepts commit metadata and does not keep it.
+func (e *Engine) MetadataDropped() { e.parker.unstored = true }
 
 // relieve parks lanes of p if it stands still and that would help. It reports
 // whether it did.
@@ -80,8 +85,8 @@ func (pk *parker) relieve(now time.Duration, p *partition) bool {
 // obstacle says what forbids parking on p. Under a key function a new owner checks
 // the parked lanes against the log, and runs records again if they differ.
 // Compaction would bring that about, and a transaction must never have it. Without
-// leader epochs a new owner discards the set, which would repeat all since the
-// first parked record.
+// leader epochs or stored metadata a new owner has no set, which would repeat all
+// since the first parked record.
 func (pk *parker) obstacle(p *partition) Obstacle {
 	retention, known := pk.retention[p.Topic]
 	switch keyFunc := p.route.keyFunc; {
@@ -93,6 +98,8 @@ func (pk *parker) obstacle(p *partition) Obstacle {
 		return ObstacleCompaction
 	case p.progress.offsets.LastEpoch() == commit.NoEpoch && !p.progress.room.neverCut:
 		return ObstacleEpochs
+	case pk.unstored:
+		return ObstacleUnstored
 	case !pk.budget.HasRoom():
 		return ObstacleMemory
 	}
@@ -202,7 +209,8 @@ func (e *Engine) reviewParking() {
 		if tight && p.active() {
 			e.parker.reclaim(e.now, p)
 		}
-		if e.parker.relieve(e.now, p) {
+		lanes := p.progress.parked.Len()
+		if e.parker.unparkEmpty(p); p.progress.parked.Len() < lanes || e.parker.relieve(e.now, p) {
 			e.changed(p)
 		}
 		if p.progress.parked.Len() > 0 && p.reread.next(p, &e.reader.pace).wanted {

@@ -11,6 +11,7 @@ import (
 // Read asks the caller to read a part of a log a second time, beside its polls.
 type Read struct {
 	TopicPartition
+	// TopicID is the one by which the partition's lanes are named.
 	TopicID [16]byte
 	From    int64
 	// MaxBytes is the most to ask for. A broker sends one producer batch at least.
@@ -25,6 +26,8 @@ type ReadResult struct {
 	// Entries are all records from the read's From up to Next, as a poll would bring them.
 	Entries []Entry
 	Next    int64
+	// End is the offset after the log's last readable record.
+	End int64
 	// LogStart is the log's first offset, if that is known to be above From.
 	LogStart int64
 	// PastEnd says that the log ends at or below From.
@@ -39,6 +42,7 @@ type rereadState struct {
 	turn      uint64
 	startedAt time.Duration
 	slow      bool
+	logEnd    int64
 	// generation counts the signs that the log has changed. What was asked for before
 	// one may come from the old log.
 	generation int
@@ -99,8 +103,9 @@ func (e *Engine) NextRead(now time.Duration) (Read, bool) {
 	return e.reader.begin(now, e.owned.all)
 }
 
-// ReadDone takes the outcome of a read. The engine takes its entries over.
-func (e *Engine) ReadDone(now time.Duration, read Read, result ReadResult) {
+// ReadDone takes the outcome of a read. The engine takes its entries over. It
+// reports whether the partition's reads keep bringing nothing of use.
+func (e *Engine) ReadDone(now time.Duration, read Read, result ReadResult) (fruitless bool) {
 	e.now = now
 	p, s := read.p, &read.p.reread
 	e.reader.end(now, s)
@@ -114,12 +119,14 @@ func (e *Engine) ReadDone(now time.Duration, read Read, result ReadResult) {
 	e.reader.pace.Spend(now, result.WireBytes, unpacked, result.Next-read.From)
 	p.route.totals.RereadBytes += result.WireBytes
 	if !p.active() || read.generation != s.generation {
-		return
+		return false
 	}
 
 	// Deleted offsets hold no record, so the read has covered them too.
 	e.deleteParked(p, result.LogStart)
-	s.cut = result.PastEnd
+	if s.cut = result.PastEnd; result.Next > read.From {
+		s.logEnd = result.End
+	}
 	result.Next = max(result.Next, result.LogStart)
 	switch {
 	case p.progress.parked.Audit() != nil:
@@ -139,6 +146,7 @@ func (e *Engine) ReadDone(now time.Duration, read Read, result ReadResult) {
 	e.wakeReplaced(p)
 	e.parker.unparkEmpty(p)
 	e.changed(p)
+	return s.retryWait >= lastReadRetry/2
 }
 
 // feed gives the parked lanes their records from a read. It returns how far the
@@ -146,6 +154,10 @@ func (e *Engine) ReadDone(now time.Duration, read Read, result ReadResult) {
 // where the two logs part.
 func (e *Engine) feed(p *partition, from int64, result ReadResult) (next int64) {
 	table, offsets, entries := &p.progress.parked, p.progress.offsets, result.Entries
+	table.Answer(from, result.Next, func(offset int64) bool {
+		_, found := findEntry(entries, offset)
+		return found
+	})
 	next = min(result.Next, offsets.Position())
 	for i := range entries {
 		if entries[i].Offset >= next {
@@ -164,7 +176,7 @@ func (e *Engine) feed(p *partition, from int64, result ReadResult) (next int64) 
 		fed[l] = true
 		// A key function that now answers otherwise must not cost a listed record.
 		for _, offset := range l.Listed(next) {
-			if i := sort.Search(len(entries), func(i int) bool { return entries[i].Offset >= offset }); i < len(entries) && entries[i].Offset == offset {
+			if i, found := findEntry(entries, offset); found {
 				entries[i].Lane, entries[i].Barrier = l.Name, false
 			}
 		}
@@ -187,4 +199,10 @@ func (e *Engine) feed(p *partition, from int64, result ReadResult) (next int64) 
 		l.ReadTo(next)
 	}
 	return next
+}
+
+// findEntry returns the index of the entry at offset.
+func findEntry(entries []Entry, offset int64) (i int, found bool) {
+	i = sort.Search(len(entries), func(i int) bool { return entries[i].Offset >= offset })
+	return i, i < len(entries) && entries[i].Offset == offset
 }

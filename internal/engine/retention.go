@@ -5,7 +5,7 @@ import "time"
 // Retention is how a topic loses its old records.
 type Retention struct {
 	Compacted bool
-	// Time is how long it keeps a record; 0 if for ever, or not known.
+	// Time is how long it is sure to keep a key's last record; 0 if for ever, or not known.
 	Time time.Duration
 }
 

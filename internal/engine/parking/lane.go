@@ -36,6 +36,7 @@ type Lane struct {
 	unaudited bool
 	// lostUnlisted: records were deleted from the part that is not listed.
 	lostUnlisted bool
+	ending       ending
 }
 
 // Behind reports whether some of the lane's records are only in the log.
@@ -63,6 +64,8 @@ func (l *Lane) Moved() { l.proven = true }
 func (l *Lane) Enter(offset, size int64) {
 	l.account(Amount{1, size})
 	l.missed = false
+	l.ending.open = l.ending.open && offset < l.end
+	l.ending.entered(offset)
 	l.advance(offset)
 	if len(l.listed) > 0 && l.listed[0] == offset {
 		l.unlist(1)
@@ -89,12 +92,13 @@ func (l *Lane) PassOver(offset int64) {
 	if l.listedTo == l.end && l.budget.takeListed(1) {
 		l.listed, l.listedTo = append(l.listed, offset), offset+1
 	}
-	l.end = offset + 1
+	l.end, l.ending = offset+1, ending{last: offset, owed: true}
 }
 
 // GiveBack notes that the newest of the records in memory, at these ascending
 // offsets, have left it unfinished.
 func (l *Lane) GiveBack(offsets ...int64) {
+	l.ending.leftInLog(offsets[len(offsets)-1])
 	if !l.Behind() {
 		l.end = offsets[len(offsets)-1] + 1
 		l.listedTo = l.end
@@ -108,6 +112,7 @@ func (l *Lane) GiveBack(offsets ...int64) {
 
 // Reopen makes the lane go on from offset, or from its cursor if that is lower.
 func (l *Lane) Reopen(offset int64) {
+	l.ending.leftInLog(offset)
 	l.unlist(len(l.listed))
 	l.cursor, l.end = min(l.cursor, offset), max(l.end, offset+1)
 	l.listedTo = l.cursor
@@ -167,18 +172,24 @@ func (l *Lane) unlist(n int) {
 // deleteBelow notes that the log now starts at start. It returns how many of the
 // lane's records are known to be lost, and whether more may be.
 func (l *Lane) deleteBelow(start int64) (lost int, more bool) {
+	if l.ending.last < start && !l.Behind() {
+		l.ending.excuse()
+	}
 	if !l.Behind() || l.unaudited || start <= l.cursor {
 		return 0, false
 	}
 	more = l.listedTo < min(start, l.end)
 	l.lostUnlisted = l.lostUnlisted || more
 	lost = len(l.Listed(start))
-	l.ReadTo(start)
+	if l.ReadTo(start); l.ending.last < start {
+		l.ending.excuse()
+	}
 	return lost, more
 }
 
 // truncate forgets the lane's records from offset up. None of those is in memory.
 func (l *Lane) truncate(offset int64) {
+	l.ending = ending{last: min(l.ending.last, offset-1)}
 	kept := l.Listed(offset)
 	for _, at := range l.listed[len(kept):] {
 		l.Forget(at)

@@ -41,6 +41,7 @@ func NewTable(budget *Budget, from commit.Snapshot, position int64, keyFunc bool
 	for _, stored := range from.Parked.Lanes {
 		l := t.Park(ordering.Lane(stored.Lane), stored.First)
 		l.end, l.count, l.unaudited = position, stored.Count, t.audit != nil
+		l.ending = ending{last: stored.First, owed: stored.Count > 0, open: true}
 	}
 	return t
 }
@@ -118,6 +119,9 @@ func (t *Table) Hungry(l *Lane, still bool) bool {
 // now and then a neglected one comes first. wide is false if one producer batch
 // will do, because the lane is untried or few records are near.
 func (t *Table) Sweep(still func(*Lane) bool, span int64) (from int64, wide, ok bool) {
+	if offset, ok := t.Question(); ok {
+		return offset, false, true
+	}
 	var first *Lane
 	for _, l := range t.lanes {
 		if (first == nil || l.cursor < first.cursor) && t.Hungry(l, still(l)) {

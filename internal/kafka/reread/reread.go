@@ -57,7 +57,11 @@ func (r *Reader) Read(ctx context.Context, read engine.Read) ([]*kgo.Record, eng
 		return nil, engine.ReadResult{}, err
 	}
 	fetched, next := r.parse.Partition(read.Topic, read.From, raw)
-	return fetched.Records, engine.ReadResult{Next: next, WireBytes: int64(len(raw.RecordBatches))}, fetched.Err
+	result := engine.ReadResult{Next: next, End: raw.HighWatermark, WireBytes: int64(len(raw.RecordBatches))}
+	if r.member.ReadCommitted && raw.LastStableOffset >= 0 {
+		result.End = raw.LastStableOffset
+	}
+	return fetched.Records, result, fetched.Err
 }
 
 func (r *Reader) fetch(ctx context.Context, read engine.Read) (*kmsg.FetchResponseTopicPartition, error) {

@@ -1,0 +1,84 @@
+package parking
+
+// Compaction removes a key's older records, and that is no loss while its last one
+// runs. But a last record that is a tombstone goes too, after a while. This file
+// tells the two cases apart once a lane has nothing left to read.
+
+// ending is what a lane knows of its last record.
+type ending struct {
+	// last is the highest offset at which the lane is known to have had a record, and
+	// owed says that this record is not in memory and has not run.
+	last int64
+	owed bool
+	// deletes: that record is a tombstone, so nothing that followed it could matter much.
+	deletes bool
+	// open: the lane is inherited, and may have had records after last. A key's records
+	// are compacted oldest first, so it had none if that one is still in the log.
+	open bool
+	// asking: a read must show whether it is.
+	asking bool
+	// sortTo is how far sorting must come, since a later record of the lane would
+	// explain all that is missing. It is 0 until the lane has run out of records.
+	sortTo int64
+}
+
+// leftInLog notes a record that is only in the log.
+func (e *ending) leftInLog(offset int64) {
+	if offset >= e.last {
+		*e = ending{last: offset, owed: true, open: e.open}
+	}
+}
+
+// entered notes a record that has come into memory.
+func (e *ending) entered(offset int64) {
+	if offset >= e.last {
+		*e = ending{last: offset, open: e.open}
+	}
+}
+
+// excuse is for a lane whose missing records are accounted for in another way.
+func (e *ending) excuse() { *e = ending{last: e.last} }
+
+// Deletes notes that the record at offset, which has entered, is a tombstone.
+func (l *Lane) Deletes(offset int64) { l.ending.deletes = l.ending.deletes || offset == l.ending.last }
+
+// Settle is for a lane that has caught up and has no record left. It reports whether
+// the lane may leave the table, and if so whether its last record vanished from the
+// log before it ran. Sorting has come to sorted, of a log that ended at logEnd when it
+// was last read.
+func (l *Lane) Settle(sorted, logEnd int64) (settled, vanished bool) {
+	e := &l.ending
+	if l.lostUnlisted || !e.owed && (!e.open || e.deletes || l.count <= 0) {
+		return true, false
+	}
+	if e.sortTo == 0 {
+		e.sortTo = logEnd
+	}
+	if sorted < e.sortTo {
+		return false, false
+	}
+	e.asking = !e.owed
+	return e.owed, e.owed
+}
+
+// Last is the highest offset at which the lane is known to have had a record.
+func (l *Lane) Last() int64 { return l.ending.last }
+
+// Question returns an offset that must be read before a lane can be settled.
+func (t *Table) Question() (offset int64, ok bool) {
+	for _, l := range t.lanes {
+		if l.ending.asking {
+			return l.ending.last, true
+		}
+	}
+	return 0, false
+}
+
+// Answer takes a read of the log from from up to next. has says whether it brought a record.
+func (t *Table) Answer(from, next int64, has func(offset int64) bool) {
+	for _, l := range t.lanes {
+		if e := &l.ending; e.asking && from <= e.last && e.last < next {
+			e.asking, e.open, e.owed = false, false, !has(e.last)
+		}
+	}
+}
