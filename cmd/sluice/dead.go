@@ -1,13 +1,13 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
-	"slices"
+	"io"
 	"time"
 	"unicode/utf8"
 
@@ -42,17 +42,9 @@ type letter struct {
 	ValueBase64 []byte  `json:"value_base64,omitempty"`
 }
 
-// tally is the letters that have one error.
-type tally struct {
-	Error string    `json:"error"`
-	Count int       `json:"count"`
-	First time.Time `json:"first"`
-	Last  time.Time `json:"last"`
-}
-
 func (d *dead) declare(flags *flag.FlagSet) {
 	flags.StringVar(&d.topic, "topic", "", "the dead-letter `topic` (required)")
-	flags.BoolVar(&d.count, "count", false, "count the letters by error, instead of listing them")
+	flags.BoolVar(&d.count, "count", false, "count the letters by error, whatever its numbers, instead of listing them")
 	flags.BoolVar(&d.values, "values", false, "show each letter's value too")
 	flags.IntVar(&d.limit, "limit", 0, "print at most this `number` of rows")
 	d.filter.declare(flags)
@@ -77,15 +69,20 @@ func (d *dead) run(ctx context.Context, s *session) error {
 	if d.count {
 		show = d.countByError
 	}
-	rows, err := show(ctx, s, l)
-	switch {
+	out := bufio.NewWriterSize(s.stdout, 64<<10) // a table is written a cell at a time
+	rows, err := show(ctx, s, l, out)
+	switch err = cmp.Or(out.Flush(), err); {
 	case errors.Is(err, errEnough):
 		fmt.Fprintf(s.stderr, "There are more than the %d rows shown.\n", d.limit)
-		return nil
-	case rows == 0 && err == nil:
+	case err != nil:
+		return err
+	case rows == 0 && len(l.down) == 0:
 		fmt.Fprintln(s.stderr, "There are no such dead letters.")
 	}
-	return err
+	if err := l.missing(); err != nil {
+		return fmt.Errorf("letters may be left out: %w", err)
+	}
+	return nil
 }
 
 func (d *dead) each(ctx context.Context, s *session, l log, visit func(*kgo.Record) error) error {
@@ -101,16 +98,16 @@ func (d *dead) each(ctx context.Context, s *session, l log, visit func(*kgo.Reco
 	})
 }
 
-func (d *dead) list(ctx context.Context, s *session, l log) (rows int, err error) {
+func (d *dead) list(ctx context.Context, s *session, l log, out io.Writer) (rows int, err error) {
 	const rowsInMemory = 1000
-	table := newTable(s.stdout)
+	table := newTable(out)
 	err = d.each(ctx, s, l, func(r *kgo.Record) error {
 		if rows++; d.limit > 0 && rows > d.limit {
 			return errEnough
 		}
 		row := d.describe(r)
 		if s.json {
-			return writeJSON(s.stdout, row)
+			return writeJSON(out, row)
 		}
 		heading, last := "ERROR", printable.Text(row.Error)
 		if d.values {
@@ -155,45 +152,32 @@ func textOrBytes(b []byte) (*string, []byte) {
 	return nil, b
 }
 
-func (d *dead) countByError(ctx context.Context, s *session, l log) (rows int, err error) {
-	byError := map[string]*tally{}
+func (d *dead) countByError(ctx context.Context, s *session, l log, out io.Writer) (rows int, err error) {
+	counted := counter{}
 	err = d.each(ctx, s, l, func(r *kgo.Record) error {
-		text, at := header(r, parallel.HeaderError), r.Timestamp.UTC()
-		t := byError[text]
-		switch {
-		case t == nil:
-			t = &tally{Error: text, First: at, Last: at}
-			byError[text] = t
-		case at.Before(t.First):
-			t.First = at
-		case at.After(t.Last):
-			t.Last = at
-		}
-		t.Count++
+		counted.add(header(r, parallel.HeaderError), r.Timestamp.UTC())
 		return nil
 	})
-	if err != nil || len(byError) == 0 {
+	tallies := counted.tallies()
+	if err != nil || len(tallies) == 0 {
 		return 0, err
 	}
-	tallies := slices.SortedFunc(maps.Values(byError), func(a, b *tally) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Error, b.Error))
-	})
 	if d.limit > 0 && len(tallies) > d.limit {
 		tallies, err = tallies[:d.limit], errEnough
 	}
-	return len(tallies), cmp.Or(writeTallies(s, tallies), err)
+	return len(tallies), cmp.Or(writeTallies(out, s.json, tallies), err)
 }
 
-func writeTallies(s *session, tallies []*tally) error {
-	if s.json {
+func writeTallies(out io.Writer, asJSON bool, tallies []tally) error {
+	if asJSON {
 		for _, t := range tallies {
-			if err := writeJSON(s.stdout, t); err != nil {
+			if err := writeJSON(out, t); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	table := newTable(s.stdout)
+	table := newTable(out)
 	fmt.Fprintln(table, "COUNT\tFIRST\tLAST\tERROR")
 	for _, t := range tallies {
 		fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", t.Count, t.First.Format(time.RFC3339), t.Last.Format(time.RFC3339), cmp.Or(printable.Text(t.Error), none))

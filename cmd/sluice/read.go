@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/kafka/extent"
 )
 
 // transactionPatience is how much longer than --timeout a read waits for an open
@@ -24,25 +26,37 @@ type log struct {
 	topic string
 	id    kadm.TopicID
 	spans map[int32]commit.Range // the offsets that each partition holds
+	down  map[int32]error        // why a partition has no span
 }
 
 func (s *session) measure(ctx context.Context, topic string) (log, error) {
 	ctx, cancel := s.limit(ctx)
 	defer cancel()
-	details, err := s.admin.ListTopics(ctx, topic)
-	if err := cmp.Or(err, details.Error()); err != nil {
+	topics, err := extent.Measure(ctx, s.admin, topic)
+	if err := cmp.Or(err, topics[topic].Err); err != nil {
 		return log{}, fmt.Errorf("topic %q: %w", topic, err)
 	}
-	starts, startsErr := s.admin.ListStartOffsets(ctx, topic)
-	ends, endsErr := s.admin.ListEndOffsets(ctx, topic)
-	if err := cmp.Or(startsErr, starts.Error(), endsErr, ends.Error()); err != nil {
-		return log{}, fmt.Errorf("listing the offsets of topic %q: %w", topic, err)
-	}
-	l := log{topic: topic, id: details[topic].ID, spans: map[int32]commit.Range{}}
-	for partition, start := range starts[topic] {
-		l.spans[partition] = commit.Range{Start: start.Offset, End: ends[topic][partition].Offset}
+	l := log{topic: topic, id: topics[topic].ID, spans: map[int32]commit.Range{}, down: map[int32]error{}}
+	for partition, p := range topics[topic].Partitions {
+		if p.Err != nil {
+			l.down[partition] = fmt.Errorf("partition %d of topic %q cannot be read: %w", partition, topic, p.Err)
+		} else {
+			l.spans[partition] = commit.Range{Start: p.Start, End: p.End}
+		}
 	}
 	return l, nil
+}
+
+// missing returns an error if a read of the log leaves partitions out.
+func (l log) missing() error {
+	if len(l.down) == 0 {
+		return nil
+	}
+	partitions := slices.Sorted(maps.Keys(l.down))
+	if len(partitions) == 1 {
+		return l.down[partitions[0]]
+	}
+	return fmt.Errorf("%w; nor can %d more", l.down[partitions[0]], len(partitions)-1)
 }
 
 // errEnough is how a visitor ends a read early.
@@ -62,12 +76,13 @@ func (s *session) read(ctx context.Context, l log, isolation kgo.IsolationLevel,
 	if len(unread) == 0 {
 		return nil
 	}
-	client, err := kgo.NewClient(append([]kgo.Opt{
+	client, err := kgo.NewClient(slices.Concat(s.opts, []kgo.Opt{
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{l.topic: starts}),
 		kgo.FetchIsolationLevel(isolation),
 		kgo.FetchMaxWait(250 * time.Millisecond),
-		kgo.KeepControlRecords(), // a span may end with a marker
-	}, s.opts...)...)
+		kgo.KeepControlRecords(),  // a span may end with a marker
+		waitForAnswers(s.timeout), // a fetch is large, and may be slow to arrive
+	})...)
 	if err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func (d *redrive) sinceHint() string {
 // resume reads the progress, and returns what lies between it and the topic's end.
 func (d *redrive) resume(ctx context.Context) (log, error) {
 	l, err := d.measure(ctx, d.topic)
-	if err != nil {
+	if err := cmp.Or(err, l.missing()); err != nil {
 		return l, err
 	}
 	ctx, cancel := d.limit(ctx)

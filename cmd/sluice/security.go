@@ -91,7 +91,8 @@ func (s *security) sasl(password string) (sasl.Mechanism, error) {
 	case "scramsha512":
 		return scram.Auth{User: s.user, Pass: password}.AsSha512Mechanism(), missing
 	case "oauthbearer":
-		return oauth.Auth{Token: password}.AsMechanism(), noPassword
+		// A token has no spaces, and is often copied from a file or a header.
+		return oauth.Auth{Token: strings.TrimPrefix(strings.TrimSpace(password), "Bearer ")}.AsMechanism(), noPassword
 	}
 	return nil, fmt.Errorf("--sasl is %q, want %s", s.mechanism, mechanisms)
 }

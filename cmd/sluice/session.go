@@ -6,8 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"net"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -44,7 +42,7 @@ type session struct {
 func (s *session) parse(cmd command, about string, args []string) error {
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	flags.SetOutput(io.Discard) // the caller reports the error, once
-	flags.Func("brokers", "the cluster, as `host:port,...` (required)", s.setBrokers)
+	brokers := flags.String("brokers", "", "the cluster, as `host:port,...` (required)")
 	flags.BoolVar(&s.json, "json", false, "print JSON, with one value on each line")
 	flags.DurationVar(&s.timeout, "timeout", 10*time.Second, "how long to wait for an answer from Kafka")
 	s.security.declare(flags)
@@ -62,12 +60,12 @@ func (s *session) parse(cmd command, about string, args []string) error {
 	if err := s.readVariables(flags); err != nil {
 		return err
 	}
+	badBrokers := s.setBrokers(*brokers)
 	var err error
 	s.opts, err = s.security.options(s.getenv)
-	s.opts = append(s.opts, kgo.SeedBrokers(s.brokers...), kgo.ClientID("sluice"), kgo.DialTimeout(s.timeout/2))
-	return errors.Join(err, cmd.check(),
-		require(len(s.brokers) > 0, "no brokers: give --brokers host:port, or set KAFKA_BROKERS"),
-		require(s.timeout > 0, fmt.Sprintf("--timeout is %v, want more than 0", s.timeout)))
+	// A broker that stays silent must leave time to ask another.
+	s.opts = append(s.opts, kgo.SeedBrokers(s.brokers...), kgo.ClientID("sluice"), kgo.DialTimeout(s.timeout/4), waitForAnswers(s.timeout/4))
+	return errors.Join(badBrokers, err, cmd.check(), require(s.timeout > 0, fmt.Sprintf("--timeout is %v, want more than 0", s.timeout)))
 }
 
 func (s *session) readVariables(flags *flag.FlagSet) (err error) {
@@ -103,36 +101,9 @@ func (s *session) help(flags *flag.FlagSet, about string) {
 	})
 }
 
-// setBrokers insists on both host and port, since kgo would fill in the local
-// host or port 9092, and that may be another cluster.
-func (s *session) setBrokers(list string) error {
-	s.brokers = split(list)
-	for _, address := range s.brokers {
-		host, port, err := net.SplitHostPort(address)
-		if n, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" || n == 0 {
-			return fmt.Errorf("%q is not host:port", address)
-		}
-	}
-	return nil
-}
-
 // split returns the items of a list that has commas or spaces between them.
 func split(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-}
-
-// connect sets client and admin, and waits for an answer from the cluster.
-func (s *session) connect(ctx context.Context, opts ...kgo.Opt) (err error) {
-	if s.client, err = kgo.NewClient(append(opts, s.opts...)...); err != nil {
-		return err
-	}
-	s.admin = kadm.NewClient(s.client)
-	ctx, cancel := s.limit(ctx)
-	defer cancel()
-	if err := s.client.Ping(ctx); err != nil {
-		return fmt.Errorf("cannot connect to Kafka at %s: %w", strings.Join(s.brokers, ","), err)
-	}
-	return nil
 }
 
 // limit bounds one step of a command by --timeout.

@@ -125,7 +125,7 @@ func (k *skip) fetch(ctx context.Context, s *session, l log) (record *kgo.Record
 	span, ok := l.spans[int32(k.partition)]
 	switch {
 	case !ok:
-		return nil, fmt.Errorf("topic %q has no partition %d", k.topic, k.partition)
+		return nil, cmp.Or(l.down[int32(k.partition)], fmt.Errorf("topic %q has no partition %d", k.topic, k.partition))
 	case k.offset < span.Start || k.offset >= span.End:
 		return nil, fmt.Errorf("there is no record at offset %d: the partition starts at %d, and its next offset is %d", k.offset, span.Start, span.End)
 	}
