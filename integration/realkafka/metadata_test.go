@@ -150,6 +150,16 @@ func TestABrokerLimitBelowOurs(t *testing.T) {
 	})
 }
 
+// position describes the only partition's log and commit, for a failure's message.
+func (r *rig) position() string {
+	commits, err := r.Admin.FetchOffsets(r.t.Context(), r.group)
+	commit, found := commits.Lookup(r.topic, 0)
+	if !found {
+		return fmt.Sprintf("the log ends at %d, and no commit is found (error: %v)", r.Ends(r.topic)[0], err)
+	}
+	return fmt.Sprintf("the log ends at %d, and the commit is %+v", r.Ends(r.topic)[0], commit)
+}
+
 func TestARecreatedTopicEndsRunAndIsThenReadWhole(t *testing.T) {
 	t.Parallel()
 	for _, protocol := range kafkatest.Protocols {
@@ -159,18 +169,23 @@ func TestARecreatedTopicEndsRunAndIsThenReadWhole(t *testing.T) {
 			old := r.start(parallel.Config{Handler: stick}, protocol.Option())
 			old.awaitStoredSet()
 
-			_, err := r.Admin.DeleteTopic(t.Context(), r.topic)
-			must(t, err)
-			r.CreateTopic(r.topic, 1, nil)
+			r.Recreate(r.topic)
 			r.Client = kafkatest.Connect(t, shared) // the old producer knows the old topic
 			r.write(1500, r.someKey)
 			old.wantFault(r.topic, "deleted and created again")
+			must(t, want("the end of the new log", r.Ends(r.topic)[0], 1500))
+			inherited := r.position()
 
 			r.Recorder = history.NewRecorder(history.ByKey)
 			m := r.start(parallel.Config{Handler: succeed}, protocol.Option())
 			// Before Kafka 3.1 a fetch names no topic id, so the old member may
 			// have read the new topic, and its commit may be at the end already.
-			m.await(func(s parallel.Stats) error { return want("finished", s.Finished, 1500) })
+			m.await(func(s parallel.Stats) error {
+				if s.Finished == 1500 {
+					return nil
+				}
+				return fmt.Errorf("%d of 1500 records finished\nat the start: %s\nnow: %s\nstats: %+v", s.Finished, inherited, r.position(), s)
+			})
 			r.finish(m)
 			r.judge()
 		})
