@@ -1,7 +1,6 @@
 package parallel_test
 
 import (
-	"fmt"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -106,16 +105,6 @@ func TestUnderPartitionOrderingADelayHoldsItsPartitionAndNoOther(t *testing.T) {
 	})
 }
 
-func TestDelayedRecordsThatFillTheBufferAreReportedWithTheRemedy(t *testing.T) {
-	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
-		k.produce(keyed(0, 200, 200)...)
-		m := k.start(parallel.Config{Delay: 5 * time.Second, MaxBufferedRecords: 50, Handler: handleNothing})
-		wantMentions(t, m.awaitLine("delayed records"), "MaxBufferedRecords", "topic", "offset=0")
-		wantIs(t, "pause", m.partition(0).PauseReason, "backpressure")
-		k.awaitCommit(0, 200)
-	})
-}
-
 func TestARevokeDoesNotWaitForDelayedRecordsAndEachRunsOnceWhenDue(t *testing.T) {
 	onFakeTime(t, 2, func(t *testing.T, k *cluster) {
 		var j journal
@@ -149,18 +138,6 @@ func TestARetryIsNotDelayedAgain(t *testing.T) {
 		k.awaitCommit(0, 1)
 		wantSame(t, "wait", j.gaps(), time.Millisecond)
 	})
-}
-
-func TestNewRefusesADelayOverMaxDelayAndPointsToTheScheduler(t *testing.T) {
-	t.Parallel()
-	refusal := func(delay, most time.Duration) error {
-		_, err := parallel.New(parallel.Config{Group: group, Topics: []string{topic}, Handler: handleNothing, Delay: delay, MaxDelay: most},
-			kgo.SeedBrokers("broker.invalid:9092"))
-		return err
-	}
-	wantMentions(t, fmt.Sprint(refusal(31*time.Second, 0)), "Delay is 31s", "MaxDelay", "scheduler")
-	must(t, refusal(30*time.Second, 0))
-	must(t, refusal(time.Minute, time.Minute))
 }
 
 func TestADueAtThatIsTooFarOrPanicsFailsForGoodInLaneOrder(t *testing.T) {

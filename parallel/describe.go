@@ -82,7 +82,8 @@ func (d *describer) due(r *kgo.Record, fetched time.Time) (at time.Duration, err
 	due, now := d.dueAt(r), time.Now()
 	wait := max(0, due.Sub(now))
 	if wait > d.maxDelay {
-		return 0, fmt.Errorf("Config.DueAt asks for a wait of %v, want at most MaxDelay, %v: %s", wait.Round(time.Millisecond), d.maxDelay, longWaits)
+		return 0, fmt.Errorf("Config.DueAt asks for a wait of %v, want at most MaxDelay, %v: raise Config.MaxDelay, or use a scheduler for long waits",
+			wait.Round(time.Millisecond), d.maxDelay)
 	}
 	return now.Sub(d.origin) + wait, nil
 }

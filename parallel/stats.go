@@ -99,6 +99,9 @@ type PartitionStats struct {
 	// Remaining is the true lag: the records that are buffered or parked, and the
 	// offsets that are not fetched yet. Behind a stuck record Lag grows, and this need not.
 	Remaining int64 `json:"remaining"`
+	// NotDue is the part of Remaining that waits for its time, under Delay or DueAt.
+	// While the newest buffered record waits, so does all that is not fetched yet.
+	NotDue int64 `json:"not_due"`
 
 	// Running counts records inside a handler.
 	Running         int     `json:"running"`
@@ -111,8 +114,8 @@ type PartitionStats struct {
 	// Draining is true from a revoke or stop until the partition is released.
 	Draining bool `json:"draining"`
 	// PauseReason is "", "user", "metadata" (the completed set is full, so the
-	// partition does not run ahead) or "backpressure" (its buffer is full).
-	// When several hold, it is the first of these.
+	// partition does not run ahead) or "backpressure" (its buffer is full, and not
+	// of records that wait for their time). When several hold, it is the first of these.
 	PauseReason string        `json:"pause_reason"`
 	PausedFor   time.Duration `json:"paused_for"`
 
@@ -140,7 +143,7 @@ type OldestRecord struct {
 	Offset int64 `json:"offset"`
 	// State is "running", or the JSON name of a field of Waiting.
 	State string `json:"state"`
-	// Age is the time since the record was fetched.
+	// Age is the time since the record was fetched, or came due if that was later.
 	Age time.Duration `json:"age"`
 	// Attempts counts its failed attempts, and LastError is the latest failure.
 	Attempts  int    `json:"attempts"`
@@ -175,7 +178,7 @@ func (c *Consumer) Stats() Stats {
 	}
 	for i, p := range from.Partitions {
 		s.Partitions[i] = PartitionStats{
-			Topic: p.Topic, Partition: p.Partition, Committed: p.Committed, End: p.End, Lag: p.Lag(), Remaining: p.Remaining,
+			Topic: p.Topic, Partition: p.Partition, Committed: p.Committed, End: p.End, Lag: p.Lag(), Remaining: p.Remaining, NotDue: p.NotDue,
 			Running: p.Counts[engine.Running], Waiting: waitingOf(p.Counts),
 			BufferedRecords: p.Records, BufferedBytes: p.Bytes, MetadataBytes: p.MetadataBytes,
 			DeadLetterTopic: c.routes.of(p.Topic).deadLetterTopic, Draining: p.Draining, PauseReason: p.Pause.String(), PausedFor: p.PausedFor,

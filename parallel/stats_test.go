@@ -95,7 +95,7 @@ func TestTheJSONFormOfStats(t *testing.T) {
 			`"finished":0,"failed_attempts":1,"dead_letters":0,"skipped":0,"replaced":0,"reread_bytes":0,"parked_lost":0,"problems":[],`+
 			`"routes":[{"topics":["orders"],"weight":1,"running":0,"window":64,"breaker_open":false,"buffered_records":2,"buffered_bytes":4,`+waiting+`,`+
 			`"remaining":2,"finished":0,"failed_attempts":1,"dead_letters":0,"replaced":0}],`+
-			`"partitions":[{"topic":"orders","partition":0,"dead_letter_topic":"","committed":0,"end":2,"lag":2,"remaining":2,"running":0,`+waiting+`,`+
+			`"partitions":[{"topic":"orders","partition":0,"dead_letter_topic":"","committed":0,"end":2,"lag":2,"remaining":2,"not_due":0,"running":0,`+waiting+`,`+
 			`"buffered_records":2,"buffered_bytes":4,"metadata_bytes":7,"draining":false,"pause_reason":"","paused_for":0,"parked":null,`+
 			`"oldest":{"offset":0,"state":"failed","age":1000000000,"attempts":1,"last_error":"card declined","behind":1}}]}`)
 	})

@@ -17,8 +17,7 @@ const (
 	// maxCount and maxDuration keep sums and products of settings from overflowing.
 	maxCount    = 1 << 30
 	maxDuration = 365 * 24 * time.Hour
-	// longWaits is where both MaxDelay errors point.
-	longWaits = "raise Config.MaxDelay, or for waits of minutes and more use a scheduler like examples/scheduler"
+	maxDelay    = 100 * maxDuration
 )
 
 // faults collects what is wrong with a Config.

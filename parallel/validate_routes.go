@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
-	"time"
 
 	"github.com/sluice/sluice/internal/kafka/client"
 	"github.com/sluice/sluice/internal/records"
@@ -15,7 +14,7 @@ import (
 // validateRoutes checks c's routes, or the one route that c is.
 func (c Config) validateRoutes(f *faults, rs *routing, options client.Settings) {
 	if len(c.Routes) == 0 {
-		rs.validate(f, 0, "", c.MaxDelay, options)
+		rs.validate(f, 0, "", options)
 		return
 	}
 	for field, value := range reflect.ValueOf(c.ownRoute()).Fields() {
@@ -27,7 +26,7 @@ func (c Config) validateRoutes(f *faults, rs *routing, options client.Settings) 
 	for i, r := range rs.list {
 		at := fmt.Sprintf("Routes[%d].", i)
 		var own faults
-		rs.validate(&own, i, at, c.MaxDelay, options)
+		rs.validate(&own, i, at, options)
 		for _, err := range own {
 			*f = append(*f, fmt.Errorf("%w (the route of %q)", err, r.Topics))
 		}
@@ -42,7 +41,7 @@ func (c Config) validateRoutes(f *faults, rs *routing, options client.Settings) 
 }
 
 // validate checks the route at index i, whose fields' names begin with at.
-func (rs *routing) validate(f *faults, i int, at string, maxDelay time.Duration, options client.Settings) {
+func (rs *routing) validate(f *faults, i int, at string, options client.Settings) {
 	r := rs.list[i]
 	r.validateTopics(f, at, options)
 	rs.validateDeadLetters(f, i, at, options)
@@ -65,14 +64,11 @@ func (rs *routing) validate(f *faults, i int, at string, maxDelay time.Duration,
 	inRange(f, at+"MaxAttempts", r.MaxAttempts, 0)
 	inRange(f, at+"RetryFor", r.RetryFor, 0)
 	inRange(f, at+"HandlerTimeout", r.HandlerTimeout, 0)
-	inRange(f, at+"Delay", r.Delay, 0)
+	inRange(f, at+"Delay", r.Delay, maxDelay)
 	inRange(f, at+"BatchSize", r.BatchSize, maxCount)
 	inRange(f, at+"BatchWait", r.BatchWait, maxDuration)
 	validateLimits(f, at+"Limits", r.Limits)
 
-	if r.Delay > maxDelay && maxDelay > 0 {
-		f.addf("%sDelay is %v, want at most MaxDelay, %v: %s", at, r.Delay, maxDelay, longWaits)
-	}
 	if r.Delay != 0 && r.DueAt != nil {
 		f.addf("%sDelay is %v and Config.%[1]sDueAt is set, want one of them", at, r.Delay)
 	}

@@ -41,11 +41,15 @@ func allot(b *buffer, routes []*route, partitions []*partition) {
 		a.shareRecords, a.shareBytes = max(1, b.maxRecords/shares), max(1, b.maxBytes/shares)
 		a.portionCost = max(1, b.budget()/(6*shares))
 	}
-	if inUse == 1 {
-		return
-	}
+	b.surplus = 0
 	for _, p := range partitions {
 		a := &p.route.buffer
+		if p.fetch.early {
+			b.surplus += max(0, p.ownRecords()-a.shareRecords)
+		}
+		if p.fetch.early || inUse == 1 {
+			continue
+		}
 		a.borrowedRecords += max(0, p.ownRecords()-a.shareRecords)
 		a.borrowedBytes += max(0, p.ownBytes()-a.shareBytes)
 		a.spent = 2*a.borrowedRecords >= b.maxRecords-b.maxRecords/inUse || 2*a.borrowedBytes >= b.maxBytes-b.maxBytes/inUse

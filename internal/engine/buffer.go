@@ -8,6 +8,9 @@ type buffer struct {
 
 	records int   // unfinished, over all partitions
 	bytes   int64 // of those
+	// surplus is the records that early partitions held beyond their shares at the last
+	// decision, since a fetch is taken whole. Only their bytes count against the others.
+	surplus int64
 	output  outputRoom
 }
 
@@ -43,7 +46,7 @@ func (b *buffer) count(in *held, entry *Entry, sign int) {
 
 // below reports whether the buffer holds less than tenths/10 of its watermarks.
 func (b *buffer) below(tenths int64) bool {
-	return 10*int64(b.records) < tenths*b.maxRecords && 10*(b.bytes+b.output.bytes) < tenths*b.maxBytes
+	return 10*(int64(b.records)-b.surplus) < tenths*b.maxRecords && 10*(b.bytes+b.output.bytes) < tenths*b.maxBytes
 }
 
 // cost is about how much memory the buffer takes.

@@ -41,6 +41,8 @@ type RouteConfig struct {
 	Name string
 	// KeyFunc says that lanes are named through a function of the user's.
 	KeyFunc bool
+	// FixedDelay says that every record waits equally long, so none overtakes a lane that waits.
+	FixedDelay bool
 	// BatchSize is 0 when records run one by one.
 	BatchSize int
 

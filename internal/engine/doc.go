@@ -30,7 +30,7 @@
 //	what the window and the limits allow   admission.go, evidence.go, shares.go
 //	what a failure costs a record or lane  retries.go, standing.go
 //	which route and partition go next      routes.go, route.go, turns.go, batch.go
-//	what is fetched                        flow.go, allotment.go, ration.go, runway.go
+//	what is fetched                        flow.go, allotment.go, ration.go, runway.go, due.go
 //	what is held                           buffer.go, outputroom.go, copy.go
 //	what a commit says, and when it goes   progress.go, notes.go, schedule.go
 //	which lanes leave memory               relieve.go, park.go, retention.go

@@ -64,6 +64,7 @@ type fetchState struct {
 	full    bool
 	paused  bool   // in the client
 	seeking bool   // see Assignment.Seeking
+	early   bool   // see isEarly; as of the last decision
 	demand  demand // as of the last decision
 	// expected is the position at which the last SetEnd saw records that a poll
 	// should bring, plus one; or 0.
@@ -90,7 +91,13 @@ func (f *flowControl) below(p *partition, tenths int64) bool {
 
 // mayBorrow reports whether more records could give p more to run.
 func mayBorrow(p *partition) bool {
-	return p.mayRun() && p.pause.reason != PausedByUser && !p.pause.setFull
+	return p.mayRun() && p.pause.reason != PausedByUser && !p.pause.setFull && !p.fetch.early
+}
+
+// isEarly reports whether p awaits its time for so long that it can be resumed before
+// it needs another record.
+func (f *flowControl) isEarly(now time.Duration, p *partition) bool {
+	return p.awaitsTime(now + f.resumeTime + currentPatience)
 }
 
 // runsOutSoon reports whether a full partition would leave workers idle if it
@@ -123,9 +130,12 @@ func (f *flowControl) demandByShare(p *partition) demand {
 
 func (f *flowControl) decide(now time.Duration) Flow {
 	flow := Flow{Resume: take(&f.resume)}
+	for _, p := range f.owned.all {
+		p.fetch.early = f.isEarly(now, p)
+	}
+	allot(f.buffer, f.routes, f.owned.all)
 	f.noRoom = f.noRoom || !f.buffer.below(10)
 	f.checkRoom()
-	allot(f.buffer, f.routes, f.owned.all)
 	f.ration.update(now, f)
 	flow.Limit = f.ration.limit()
 
@@ -156,7 +166,7 @@ func (f *flowControl) decide(now time.Duration) Flow {
 		case s.paused && (!s.full || f.runsOutSoon(now, p)):
 			s.paused = false
 			flow.Resume = append(flow.Resume, p.TopicPartition)
-		case s.seeking && !s.paused:
+		case !s.paused && (s.seeking || s.full && s.early):
 			s.paused = true
 			flow.Pause = append(flow.Pause, p.TopicPartition)
 		case s.full && !s.paused:
@@ -229,8 +239,11 @@ func (f *flowControl) advance(now time.Duration) time.Duration {
 	}
 	if now >= f.runwaysAt {
 		f.runwaysAt = now + currentPatience
-		if slices.ContainsFunc(f.owned.all, func(p *partition) bool { return p.fetch.paused && f.runsOutSoon(now, p) }) {
-			f.mail.raise(SignalFlow)
+		for _, p := range f.owned.all {
+			if p.fetch.paused && f.runsOutSoon(now, p) || p.fetch.full && p.fetch.early != f.isEarly(now, p) {
+				f.mail.raise(SignalFlow)
+			}
+			p.updatePause(now, &f.gate.pauses) // its newest record may have come due
 		}
 	}
 	return min(next, f.runwaysAt)

@@ -102,7 +102,7 @@ func (p *partition) updatePause(now time.Duration, user *pauses) {
 		reason = PausedByUser
 	case p.pause.setFull:
 		reason = PausedByMetadata
-	case p.fetch.full && !p.fetch.seeking:
+	case p.fetch.full && !p.fetch.seeking && !p.awaitsTime(now):
 		reason = PausedByBackpressure
 	}
 	p.pause.set(now, reason)

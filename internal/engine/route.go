@@ -17,6 +17,7 @@ type route struct {
 	ordering    ordering.Mode
 	keyFunc     bool
 	latestOnly  bool
+	fixedDelay  bool
 	maxAttempts int
 	retryFor    time.Duration
 	// deadLetterTopic is empty if records that fail for good stay.
@@ -44,7 +45,7 @@ type route struct {
 
 func newRoute(cfg RouteConfig) *route {
 	return &route{
-		name: cfg.Name, ordering: cfg.Ordering, keyFunc: cfg.KeyFunc, latestOnly: cfg.LatestOnly,
+		name: cfg.Name, ordering: cfg.Ordering, keyFunc: cfg.KeyFunc, latestOnly: cfg.LatestOnly, fixedDelay: cfg.FixedDelay,
 		maxAttempts: cfg.MaxAttempts, retryFor: cfg.RetryFor, deadLetterTopic: cfg.DeadLetterTopic,
 		window:  window.New[*node](cfg.Concurrency, !cfg.DisableBreaker),
 		batches: batcher{size: cfg.BatchSize, wait: cfg.BatchWait},

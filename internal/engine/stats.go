@@ -49,7 +49,9 @@ type PartitionStats struct {
 	Records        int
 	Bytes          int64
 	// Remaining is the unfinished records, parked or not, and the offsets still to fetch.
-	Remaining     int64
+	Remaining int64
+	// NotDue is those of them that wait for their time.
+	NotDue        int64
 	MetadataBytes int
 	Draining      bool
 	Pause         PauseReason
@@ -72,7 +74,7 @@ func (s *PartitionStats) Lag() int64 {
 type Oldest struct {
 	Offset int64
 	Status Status
-	Age    time.Duration
+	Age    time.Duration // since it was fetched, or came due if that was later
 	// SinceStart is the time since its call began, while that or its output is under way.
 	SinceStart time.Duration
 	Attempts   int
@@ -134,6 +136,7 @@ func (e *Engine) partitionStats(now time.Duration, p *partition, runnable Status
 	s.Parked, parked = e.parker.stats(e.cfg.Origin.Add(now), p)
 	s.Oldest = oldest(now, p, parked.Head, runnable, scan)
 	s.Remaining = p.ownRecords() + s.Parked.Records + p.progress.offsets.Unread(p.fetch.end)
+	s.NotDue = p.notDue(now)
 	s.PausedFor, s.PausedTotal = p.pause.times(now)
 	s.Counts[queued] = 0
 	s.Counts[WaitLane] += p.queue.Blocked()
@@ -170,6 +173,6 @@ func oldest(now time.Duration, p *partition, parked *node, runnable Status, scan
 	if first == nil {
 		return nil
 	}
-	o.Offset, o.Age = first.Offset, now-first.Record.fetchedAt
+	o.Offset, o.Age = first.Offset, first.Record.age(now)
 	return &o
 }

@@ -47,7 +47,7 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 		limited  = sum("sluice.limit.waiting.records", "{record}", "Records that a limit holds back.")
 		keys     = sum("sluice.limit.keys", "{key}", "Keys whose allowance under a limit is in use.")
 		age      = handled(t.meter.Float64ObservableGauge("sluice.partition.oldest.age", metric.WithUnit("s"),
-			metric.WithDescription("Time since the oldest unfinished record was fetched.")))
+			metric.WithDescription("Time since the oldest unfinished record was fetched and due.")))
 		paused = handled(t.meter.Float64ObservableCounter("sluice.partition.paused.time", metric.WithUnit("s"),
 			metric.WithDescription("Time that a partition has been paused in this assignment, by reason.")))
 	)

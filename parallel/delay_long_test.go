@@ -1,0 +1,82 @@
+package parallel_test
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/parallel"
+)
+
+// unhurried are client options that make hours of fake time cheap.
+var unhurried = []kgo.Opt{kgo.FetchMaxWait(10 * time.Second), kgo.HeartbeatInterval(10 * time.Second)}
+
+func TestALongDelayKeepsItsRecordsInTheLogAndRaisesNoAlertThroughADeploy(t *testing.T) {
+	onFakeTime(t, 2, func(t *testing.T, k *cluster) {
+		const delay, batches, batch = 10 * time.Minute, 30, 50
+		var j journal
+		cfg := parallel.Config{Delay: delay, MaxBufferedRecords: 100, CommitInterval: 10 * time.Second, Handler: j.handler(handleNothing)}
+		opts := append([]kgo.Opt{kgo.FetchMaxPartitionBytes(1000)}, unhurried...)
+		for i := range batches {
+			k.produce(keyed(int32(i%2), batch, 3)...)
+			time.Sleep(time.Second)
+		}
+		first := k.start(cfg, opts...)
+		time.Sleep(delay * 2 / 3)
+
+		s := first.Stats()
+		wantWithin(t, "buffered records", s.BufferedRecords, 1, 4*batch)
+		wantIs(t, "problems", len(s.Problems)+s.ParkedLanes, 0)
+		for _, p := range s.Partitions {
+			wantIs(t, "pause", p.PauseReason, "")
+			wantIs(t, "age of the oldest", p.Oldest.Age, 0)
+			wantIs(t, "records that are not due", p.NotDue, batches*batch/2)
+		}
+		must(t, first.Health())
+		must(t, first.stop())
+		second := k.start(cfg, opts...)
+		time.Sleep(delay / 2)
+
+		wantIs(t, "calls", j.count(), batches*batch)
+		for _, call := range j.all() {
+			wantWithin(t, "time from the timestamp", call.at.Sub(call.records[0].Timestamp), delay, delay+time.Millisecond)
+		}
+		wantSame(t, "warnings", append(first.linesWith("WARN"), second.linesWith("WARN")...))
+	})
+}
+
+func TestARetryTopicTakesFailuresOutOfTheWayAndTriesThemAgainLater(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		const records, retryTopic, delay = 5000, "orders.retry", 10 * time.Minute
+		k.addTopics(retryTopic)
+		k.produce(keyed(0, records, records)...)
+		began := time.Now()
+		var done, early atomic.Int64
+		handle := func(_ context.Context, r *kgo.Record) error {
+			origin, _ := parallel.Origin(r)
+			switch {
+			case origin.Offset%100 == 0 && r.Topic == topic, origin.Offset == 0:
+				return fmt.Errorf("no luck with %d", origin.Offset)
+			case r.Topic == retryTopic && time.Since(began) < delay:
+				early.Add(1)
+			}
+			done.Add(1)
+			return nil
+		}
+		m := k.start(parallel.Config{Topics: []string{}, MaxBufferedRecords: 40, CommitInterval: 10 * time.Second, Routes: []parallel.Route{
+			{Topics: []string{topic}, Handler: handle, MaxAttempts: 1, DeadLetterTopic: retryTopic},
+			{Topics: []string{retryTopic}, Handler: handle, Delay: delay, MaxAttempts: 3, DeadLetterTopic: deadTopic},
+		}}, unhurried...)
+		k.awaitCommit(0, records)
+		wantIs(t, "records done at once", done.Load(), records*99/100)
+		time.Sleep(delay + time.Minute)
+		wantIs(t, "records done in the end", done.Load(), records-1)
+		wantIs(t, "early retries", early.Load(), 0)
+		k.wantValues(deadTopic, "0")
+		wantSame(t, "lines about stuck records", m.linesWith("stuck"))
+	})
+}
