@@ -94,14 +94,15 @@ type Config struct {
 	DeadLetterTopic string
 
 	// Delay runs each record this long after its timestamp. A missing or future
-	// timestamp counts as the time of the fetch. The default is none.
+	// timestamp counts as the time of the fetch. Records wait in the log, so it may
+	// be of any length that the topic's retention outlasts. The default is none.
 	Delay time.Duration
 	// DueAt gives a time for each record instead; the zero time means now. It
 	// must be quick and give the same answer each time, and its calls never overlap.
 	// If it panics, or the time is more than MaxDelay away, the record fails for good.
 	DueAt func(*kgo.Record) time.Time
-	// MaxDelay is the longest wait that Delay and DueAt may ask for, since
-	// waiting records fill the buffer. The default is 30 s.
+	// MaxDelay is the longest wait that DueAt may ask for, since waiting records
+	// fill the buffer and then hold up those that are due sooner. The default is 30 s.
 	MaxDelay time.Duration
 	// Limiter gives one token to each handler call, retries included. It may be
 	// shared, and changed while running. The default is none.

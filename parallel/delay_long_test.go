@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/parallel"
@@ -46,6 +47,20 @@ func TestALongDelayKeepsItsRecordsInTheLogAndRaisesNoAlertThroughADeploy(t *test
 			wantWithin(t, "time from the timestamp", call.at.Sub(call.records[0].Timestamp), delay, delay+time.Millisecond)
 		}
 		wantSame(t, "warnings", append(first.linesWith("WARN"), second.linesWith("WARN")...))
+	})
+}
+
+func TestADelayPastHalfOfTheRetentionIsAProblem(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		keep := func(d time.Duration) {
+			_, err := k.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new(fmt.Sprint(d.Milliseconds()))}}, topic)
+			must(t, err)
+		}
+		keep(47 * time.Hour)
+		m := k.start(parallel.Config{Delay: 24 * time.Hour, Handler: handleNothing})
+		m.awaitProblem("retention of orders", "24h", "47h", "retention.ms", "172800000")
+		keep(48 * time.Hour)
+		m.awaitNoProblem()
 	})
 }
 

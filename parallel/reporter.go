@@ -182,8 +182,6 @@ func whyStuck(p *engine.PartitionStats, longCall time.Duration) string {
 	switch {
 	case p.Pause == engine.PausedByMetadata:
 		return "a stuck record holds its partition: the completed set is full"
-	case p.Pause == engine.PausedByBackpressure && o.Status == engine.WaitDelay:
-		return "delayed records fill the buffer and hold their partition: raise MaxBufferedRecords to rate times delay, or give them a topic of their own"
 	case p.Pause == engine.PausedByBackpressure && failing && o.Age >= time.Second && p.Counts[engine.WaitWorker]+p.Counts[engine.WaitToken] == 0:
 		return "a stuck record holds its partition: the buffer is full"
 	case o.Age >= stuckAfter && (failing || o.Status == engine.WaitLane), o.Status == engine.WaitOutput && o.SinceStart >= stuckAfter:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,32 +20,43 @@ const (
 	// are looked up this often.
 	startsInterval   = 10 * time.Second
 	settingsInterval = 5 * time.Minute
-	// retentionWarning is the part of the retention at which parked records become a problem.
+	// retentionWarning is the part of the retention at which parked or delayed records become a problem.
 	retentionWarning = 0.5
 )
 
-// retentionWatcher looks after parked records, which live only in the log. It asks
-// the brokers nothing while no lane is parked.
+// retentionWatcher looks after parked and delayed records, which live only in the
+// log. It asks the brokers nothing while no lane is parked and no route has a Delay.
 type retentionWatcher struct {
 	*shared
 	member *group.Member
+	routes routes
 
-	lookedUp map[string]time.Time // by topic
+	lookedUp map[string]lookup // by topic
 	startsAt time.Time
 	warned   map[engine.TopicPartition]bool
 }
 
+// lookup is how long a topic kept its records when it was last asked.
+type lookup struct {
+	at    time.Time
+	keeps time.Duration // 0 if for ever, or not known
+}
+
 // run is the retention watcher's goroutine.
 func (w *retentionWatcher) run(stopping context.Context) {
-	w.lookedUp = map[string]time.Time{}
+	w.lookedUp = map[string]lookup{}
+	delays := slices.ContainsFunc(w.routes.all, func(r *route) bool { return r.delay > 0 })
 	for clock.Sleep(stopping, retentionInterval) {
+		if delays {
+			w.checkDelays(stopping)
+		}
 		var tps []engine.TopicPartition
 		w.core.update(func(e *engine.Engine, _ time.Duration) { tps = e.ParkedLogs() })
 		if len(tps)+len(w.warned) == 0 {
 			continue
 		}
 		for topic := range byTopic(tps) {
-			w.lookUp(stopping, topic)
+			w.lookUp(stopping, topic, settingsInterval)
 		}
 		if time.Since(w.startsAt) >= startsInterval {
 			w.startsAt = time.Now()
@@ -54,20 +66,47 @@ func (w *retentionWatcher) run(stopping context.Context) {
 	}
 }
 
-func (w *retentionWatcher) lookUp(ctx context.Context, topic string) {
+// checkDelays makes a problem of each topic whose records wait for much of their retention.
+func (w *retentionWatcher) checkDelays(ctx context.Context) {
+	var owned []string
+	w.core.update(func(e *engine.Engine, _ time.Duration) { owned, _ = e.Topics() })
+	for _, topic := range owned {
+		delay := w.routes.of(topic).delay
+		if delay == 0 {
+			continue
+		}
+		tooShort := func() bool {
+			keeps := w.lookedUp[topic].keeps
+			return keeps > 0 && float64(delay) > retentionWarning*float64(keeps)
+		}
+		interval := settingsInterval
+		if tooShort() {
+			interval = startsInterval // so that the cure soon shows
+		}
+		var err error
+		if w.lookUp(ctx, topic, interval); tooShort() {
+			err = fmt.Errorf("Delay is %v and the topic's retention is %v, so records may be deleted before they run; raise retention.ms to at least %d",
+				delay, w.lookedUp[topic].keeps, 2*delay.Milliseconds())
+		}
+		w.problems.Set("retention of "+topic, err)
+	}
+}
+
+// lookUp asks for a topic's retention, unless it has within interval.
+func (w *retentionWatcher) lookUp(ctx context.Context, topic string, interval time.Duration) {
 	last, known := w.lookedUp[topic]
-	if known && time.Since(last) < settingsInterval {
+	if known && time.Since(last.at) < interval {
 		return
 	}
 	retention, err := w.member.Retention(ctx, topic)
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
 		if !known {
-			w.log.Warn("the topic's retention cannot be read, so parked records get no warning by their age; grant DescribeConfigs on it", "topic", topic)
+			w.log.Warn("the topic's retention cannot be read, so parked and delayed records get no warning by their age; grant DescribeConfigs on it", "topic", topic)
 		}
 	} else if err != nil {
 		return // the watcher reports brokers that do not answer
 	}
-	w.lookedUp[topic] = time.Now()
+	w.lookedUp[topic] = lookup{time.Now(), retention.Time}
 	w.core.update(func(e *engine.Engine, _ time.Duration) { e.SetRetention(topic, retention) })
 }
 

@@ -174,7 +174,7 @@ func (r *run) start(background context.Context) {
 	r.goroutines.Go(func() { r.assigner.run(r.life.stopping) })
 	r.goroutines.Go(func() { watcher.run(r.life.stopping) })
 	r.goroutines.Go(func() { (&rereader{shared: r.shared, reader: r.reader, routes: r.routes}).run(r.life.stopping) })
-	r.goroutines.Go(func() { (&retentionWatcher{shared: r.shared, member: r.member}).run(r.life.stopping) })
+	r.goroutines.Go(func() { (&retentionWatcher{shared: r.shared, member: r.member, routes: r.routes}).run(r.life.stopping) })
 	if r.cfg.StopAtEnd {
 		r.goroutines.Go(func() { (&finisher{shared: r.shared, member: r.member, reader: r.reader}).run(r.life.stopping) })
 	}

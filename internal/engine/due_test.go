@@ -106,6 +106,28 @@ func TestRecordsCountAsNotDueUntilTheirTime(t *testing.T) {
 	}
 }
 
+func TestUnderAFixedDelayALaneIsParkedOnlyOnceItHoldsUpWhatIsDue(t *testing.T) {
+	s := delayedScript(t)
+	s.fetchDue("abcd", 2*time.Second)
+	s.fetchDue(strings.Repeat("h", 30), time.Minute)
+	s.start(0)
+	s.Flow(s.now)
+	s.wait(2 * time.Second)
+	for offset := range int64(4) {
+		s.succeed(s.start(0, offset))
+	}
+	s.start(0)
+	if s.wait(10 * time.Second); s.Stats(s.now).ParkedLanes > 0 {
+		t.Fatal("a lane is parked that only waits for its time")
+	}
+	s.wait(time.Minute)
+	s.start(0, 4)
+	s.start(0)
+	if s.wait(2 * time.Second); s.Stats(s.now).ParkedLanes != 1 {
+		t.Error("a lane that is due and fills the buffer is not parked")
+	}
+}
+
 func TestAPartitionIsHeldUpAgainOnceItsNewestRecordIsDueBehindAStuckOne(t *testing.T) {
 	s := newScript(t, func(cfg *Config) { cfg.MaxBufferedRecords, cfg.Ordering = 10, ordering.Partition })
 	s.fetchDue("a", 0)

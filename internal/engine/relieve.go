@@ -61,6 +61,9 @@ func (pk *parker) relieve(now time.Duration, p *partition) bool {
 		p.route.ordering != ordering.Key || !p.active() || p.pause.reason == PausedByUser {
 		return false
 	}
+	if p.route.fixedDelay && p.awaitsTime(now) {
+		return false // what is still in the log is due later yet
+	}
 	p.park.lookAt = now + lookAgain + time.Duration(p.queue.Sorted())*lookPerRecord
 
 	situation := parking.Situation{SetFull: p.progress.full, More: p.fetch.end > p.progress.offsets.Position(), Mixed: p.park.mix.Mixed()}
