@@ -77,6 +77,10 @@ func (e *Engine) leaveLane(n *node) {
 // undoSpoiled must follow.
 func (e *Engine) drop(p *partition, n *node) {
 	e.spoilFor(n)
+	if n.State.status == Running {
+		n.State.stray = true
+		p.drain.strays++
+	}
 	if n.State.status == Running && !n.State.spoiled {
 		e.calls.closed.close(n)
 	} else {

@@ -37,13 +37,16 @@ func (a Assignment) Start() (offset int64, epoch int32) {
 	return a.From.Next, a.From.Epoch
 }
 
-// drain is what a partition keeps from its revoke to its release.
+// drain is what a partition keeps for the time from its revoke to its release.
 type drain struct {
 	cause error // nil until the revoke
 	// retryUntil is how long a last commit is tried again if it has nothing new, or is refused alone.
 	retryUntil time.Duration
 	// heirs has the offset of the record that stood behind each failing head.
 	heirs map[*node]int64
+	// strays counts the records that are in a call but no longer in the queue, as after
+	// a rewind. The next owner may run them, so their calls are drained as any others.
+	strays int
 }
 
 // Activate starts a partition that is not owned.
@@ -152,7 +155,7 @@ func (e *Engine) stepOverdue() {
 
 // stepDrain takes a draining partition through the phases that are due.
 func (e *Engine) stepDrain(p *partition) {
-	for p.ownership.Step(e.now, p.queue.Len() == 0 && p.results.joined == 0) {
+	for p.ownership.Step(e.now, p.queue.Len() == 0 && p.results.joined == 0 && p.drain.strays == 0) {
 		switch p.ownership.Phase() {
 		case rebalance.Cancelling:
 			e.calls.cancel(p.drain.cause, func(n *node) bool { return n.State.p == p })

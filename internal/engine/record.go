@@ -100,6 +100,8 @@ type state struct {
 	// dropped: it left the queue unfinished, so a late result must not count.
 	// Only finished nodes are recycled, which keeps this flag readable.
 	dropped bool
+	// stray: it was dropped during its call, which a drain still waits for.
+	stray bool
 	// spoiled: an earlier record of its lane must run again, so its call must not count.
 	spoiled bool
 	skipped bool  // an operator's skip has taken it

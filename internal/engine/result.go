@@ -41,10 +41,14 @@ func (e *Engine) Return(now time.Duration, call *Call, r Result) {
 func (e *Engine) settle(call *Call, r Result) {
 	var good, again, failed []*node
 	var failures []*Failure
+	var strays []*partition
 	stopped := map[laneID]bool{} // lanes in which a record failed
 	for i, n := range call.nodes {
 		if n.State.dropped || n.State.spoiled {
 			e.reopenLane(n)
+		}
+		if n.State.stray {
+			strays = append(strays, n.State.p)
 		}
 		if n.State.dropped {
 			continue
@@ -87,6 +91,11 @@ func (e *Engine) settle(call *Call, r Result) {
 	}
 	for _, n := range again {
 		e.putBack(n)
+	}
+	for _, p := range strays {
+		if p.drain.strays--; e.owned.byName[p.TopicPartition] == p {
+			e.changed(p)
+		}
 	}
 }
 

@@ -121,7 +121,7 @@ func (m *member) checkStart(c *call) {
 // checkOverlap holds other members' calls in an item's lane to the cases under "What can overlap".
 func (m *member) checkOverlap(it *item) {
 	for _, other := range m.w.group {
-		if strict && other != m && !other.expelled && slices.ContainsFunc(other.calls, func(c *call) bool { return !c.cancelled && c.hasLaneOf(it) }) {
+		if other != m && !other.expelled && slices.ContainsFunc(other.calls, func(c *call) bool { return !c.cancelled && c.hasLaneOf(it) }) {
 			m.failf("promise 2: %s starts beside a call of %s that is not cancelled", it, other.name)
 		}
 	}
@@ -156,7 +156,7 @@ func (m *member) checkRelease(t *ownership) {
 	}
 	m.checkDrained(t)
 	for _, c := range m.calls {
-		if slices.ContainsFunc(c.items, func(it *item) bool { return it.ownership == t && !it.standIn }) && (!c.cancelled || !t.timedOut(w.now)) && strict {
+		if slices.ContainsFunc(c.items, func(it *item) bool { return it.ownership == t && !it.standIn }) && (!c.cancelled || !t.timedOut(w.now)) {
 			m.failf("promise 2: %s is released beside the call of %v, before that is drained and cancelled", t.log.tp, c.items)
 		}
 	}
@@ -267,7 +267,7 @@ func (m *member) checkDrain(t *ownership, p *engine.PartitionStats) {
 		m.failf("promise 7: %s is still not released", t.log.tp)
 	}
 	for _, c := range m.calls {
-		if !c.cancelled && slices.ContainsFunc(c.items, func(it *item) bool { return it.ownership == t && m.overdue(it) && (strict || !it.dropped) }) {
+		if !c.cancelled && slices.ContainsFunc(c.items, func(it *item) bool { return it.ownership == t && m.overdue(it) }) {
 			m.failf("%v is not cancelled after the drain timeout", c.items)
 		}
 	}
