@@ -28,9 +28,13 @@ type GroupReport struct {
 	// Protocol is "classic", or "consumer" for KIP-848.
 	Protocol string `json:"protocol"`
 	Members  int    `json:"members"`
-	// Lag and Remaining are the sums over Partitions.
+	// Lag, Remaining and Backlog are the sums over Partitions.
 	Lag       int64 `json:"lag"`
 	Remaining int64 `json:"remaining"`
+	Backlog   int64 `json:"backlog"`
+	// BacklogAge is the time since the oldest record of the backlog was written, to
+	// within a tenth. It is 0 below two seconds, and while any partition has an Error.
+	BacklogAge time.Duration `json:"backlog_age"`
 	// Partitions are all those of each topic that a member reads or that the group
 	// has a commit in, by topic and number.
 	Partitions []PartitionReport `json:"partitions"`
@@ -53,6 +57,11 @@ type PartitionReport struct {
 	// Remaining is what is really left to do: the offsets that are still in the
 	// log, and neither committed nor in the completed set.
 	Remaining int64 `json:"remaining"`
+	// Backlog is the part of Remaining that more workers would help, as far as a commit
+	// shows that: what the owner has yet to reach, unless the newest record that it has
+	// tried keeps failing. In a group without members it is all that is not known to be
+	// stuck or parked. A commit does not show a pause, a limit or a delay.
+	Backlog int64 `json:"backlog"`
 	// Holes are the first ten runs of unfinished offsets that have finished ones
 	// above them. The first holds the commit back.
 	Holes []OffsetRange `json:"holes"`
@@ -66,7 +75,7 @@ type PartitionReport struct {
 	// Note says why metadata that sluice wrote is not counted.
 	Note string `json:"note"`
 	// Error says why the log could not be measured, as when its topic is gone or
-	// its leader is down. Lag and Remaining are then 0, and Holes is empty.
+	// its leader is down. Lag, Remaining and Backlog are then 0, and Holes is empty.
 	Error string `json:"error"`
 }
 
@@ -160,6 +169,8 @@ func (in *inspection) run(ctx context.Context) error {
 		in.listed.Add(name, slices.Collect(maps.Keys(topic.Partitions))...)
 	}
 
+	var oldest kadm.Offsets // of each partition's backlog
+	complete := true
 	for _, t := range in.listed.Sorted() {
 		for _, n := range t.Partitions {
 			p := PartitionReport{Topic: t.Topic, Partition: n, Owner: in.owners[t.Topic][n], Committed: -1, End: -1, Holes: []OffsetRange{}}
@@ -173,13 +184,22 @@ func (in *inspection) run(ctx context.Context) error {
 				log.Err = cmp.Or(topic.Err, error(kerr.UnknownTopicOrPartition))
 			}
 			if err := cmp.Or(stored.Err, log.Err); err == nil {
-				p.measure(log, stored.Offset, topic.ID)
+				if first := p.countBacklog(p.measure(log, stored.Offset, topic.ID), in.report.Members > 0); p.Backlog > 0 {
+					oldest.AddOffset(t.Topic, n, first, -1)
+				}
 			} else {
+				complete = false
 				p.unmeasured(err, stored.Offset, topic.ID)
 			}
 			in.report.Lag += p.Lag
 			in.report.Remaining += p.Remaining
+			in.report.Backlog += p.Backlog
 			in.report.Partitions = append(in.report.Partitions, p)
+		}
+	}
+	if complete { // or each request would wait for the leader that is down
+		if in.report.BacklogAge, err = extent.Age(ctx, in.admin, oldest); err != nil {
+			return fmt.Errorf("looking up the age of its backlog: %w", err)
 		}
 	}
 	return nil
@@ -253,8 +273,14 @@ func (p *PartitionReport) unmeasured(why error, committed kadm.Offset, topicID [
 	}
 }
 
-// measure sets the figures.
-func (p *PartitionReport) measure(log extent.Log, committed kadm.Offset, topicID [16]byte) {
+// unfinished is the offsets of a partition that are not in its completed set.
+type unfinished struct {
+	// holes counts those below the top of the set, from which all are unfinished.
+	holes, top int64
+}
+
+// measure sets the lag, and what is stuck.
+func (p *PartitionReport) measure(log extent.Log, committed kadm.Offset, topicID [16]byte) unfinished {
 	start, end := log.Start, log.End
 	p.End, p.Lag = end, max(0, end-p.Committed)
 	if p.Committed < 0 {
@@ -291,12 +317,32 @@ func (p *PartitionReport) measure(log extent.Log, committed kadm.Offset, topicID
 		}
 		next = max(next, r.End)
 	}
+	left := unfinished{holes: p.Remaining, top: next}
 	p.Remaining += max(0, end-next)
 	for _, l := range p.Parked {
 		p.Remaining += l.Records
 	}
 	// Only a read of the log could tell how many parked records retention has taken.
 	p.Remaining = min(p.Remaining, end-start)
+	return left
+}
+
+// countBacklog sets Backlog, and returns the offset at which that begins.
+//
+// An owner runs the oldest record that can run, so one that it has passed over lacks
+// something other than a worker. If nothing has finished above a failing record, the
+// partition is not moving, as in an outage. That cannot be relied on once the group is
+// empty: its backlog would stay at zero for ever, and nobody would start it again.
+func (p *PartitionReport) countBacklog(left unfinished, hasMembers bool) (first int64) {
+	if hasMembers && slices.ContainsFunc(p.Failing, func(f FailingRecord) bool { return f.Offset >= left.top }) {
+		return left.top
+	}
+	p.Backlog = max(0, p.End-left.top)
+	if !hasMembers && len(p.Failing) == 0 && left.holes > 0 {
+		p.Backlog += left.holes
+		return p.Holes[0].Start
+	}
+	return left.top
 }
 
 // listStuck takes the parked lanes and the notes from a commit, as far as a log that

@@ -6,7 +6,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -86,7 +88,9 @@ func TestInspectShowsWhatAGroupIsStuckOn(t *testing.T) {
 
 			must(t, m.stop())
 			want.State, want.Members, want.Partitions[0].Owner, want.Partitions[1].Owner = "Empty", 0, nil, nil
-			if got := inspectGroup(k); !reflect.DeepEqual(got, want) {
+			want.Backlog, want.Partitions[0].Backlog = 3, 3 // they have not failed for long enough to be known as stuck
+			got = inspectGroup(k)
+			if want.BacklogAge = got.BacklogAge; !reflect.DeepEqual(got, want) {
 				t.Errorf("after the stop:\ngot  %+v\nwant %+v", got, want)
 			}
 		})
@@ -211,4 +215,47 @@ func TestInspectNeedsAClientAndAGroup(t *testing.T) {
 			t.Errorf("group %q: got %v", name, err)
 		}
 	}
+}
+
+func TestInspectCountsAsBacklogOnlyWhatMoreWorkersWouldHelp(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		var down atomic.Bool
+		release := make(chan struct{})
+		m := k.start(parallel.Config{Concurrency: 1, Handler: func(_ context.Context, r *kgo.Record) error {
+			switch key := string(r.Key); {
+			case key == "slow":
+				<-release
+			case key == "stuck", down.Load():
+				return errors.New("refused")
+			}
+			return nil
+		}})
+		write := func(key string, n int) {
+			var records []*kgo.Record
+			for range n {
+				records = append(records, &kgo.Record{Key: []byte(key)})
+			}
+			k.produce(records...)
+		}
+		want := func(when string, remaining, backlog int64, age time.Duration) {
+			t.Helper()
+			time.Sleep(time.Minute)
+			got := inspectGroup(k)
+			if got.Remaining != remaining || got.Backlog != backlog || got.Partitions[0].Backlog != backlog || got.BacklogAge > age+age/10 || got.BacklogAge < age-age/10 {
+				t.Errorf("%s: %d remain with a backlog of %d from %v ago, want %d, %d and %v", when, got.Remaining, got.Backlog, got.BacklogAge, remaining, backlog, age)
+			}
+		}
+		write("stuck", 50)
+		write("sound", 1)
+		want("behind a stuck key", 50, 0, 0)
+		write("slow", 20)
+		want("with the worker busy", 70, 20, time.Minute)
+		close(release)
+		want("once that is over", 50, 0, 0)
+		down.Store(true)
+		write("sound", 30)
+		want("in an outage", 80, 0, 0)
+		must(t, m.stop())
+		want("with no member", 80, 30, 2*time.Minute)
+	})
 }
