@@ -85,19 +85,26 @@ func incomplete(r parallel.GroupReport) error {
 
 func writeLag(w io.Writer, r parallel.GroupReport, now time.Time) error {
 	table := newTable(w)
-	fmt.Fprintf(table, "%s group %s: %s, %s protocol, members %d, lag %d, remaining %d\n",
-		now.Format(time.TimeOnly), printable.Text(r.Group), printable.Text(r.State), r.Protocol, r.Members, r.Lag, r.Remaining)
-	fmt.Fprintln(table, "TOPIC\tPARTITION\tOWNER\tCOMMITTED\tEND\tLAG\tREMAINING\tFIRST HOLES")
+	fmt.Fprintf(table, "%s group %s: %s, %s protocol, members %d, lag %d, remaining %d, backlog %s\n",
+		now.Format(time.TimeOnly), printable.Text(r.Group), printable.Text(r.State), r.Protocol, r.Members, r.Lag, r.Remaining, backlog(r))
+	fmt.Fprintln(table, "TOPIC\tPARTITION\tOWNER\tCOMMITTED\tEND\tLAG\tREMAINING\tBACKLOG\tFIRST HOLES")
 	for _, p := range r.Partitions {
 		if p.Error != "" {
-			p.Lag, p.Remaining = -1, -1
+			p.Lag, p.Remaining, p.Backlog = -1, -1, -1
 		}
-		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\n", printable.Text(p.Topic), p.Partition, owner(p.Owner),
-			figure(p.Committed), figure(p.End), figure(p.Lag), figure(p.Remaining), holes(p))
+		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", printable.Text(p.Topic), p.Partition, owner(p.Owner),
+			figure(p.Committed), figure(p.End), figure(p.Lag), figure(p.Remaining), figure(p.Backlog), holes(p))
 	}
 	fmt.Fprintln(table)
 	writeStuck(table, r, now)
 	return table.Flush()
+}
+
+func backlog(r parallel.GroupReport) string {
+	if r.BacklogAge == 0 {
+		return figure(r.Backlog)
+	}
+	return fmt.Sprintf("%d, the oldest from %v ago", r.Backlog, r.BacklogAge.Round(time.Second))
 }
 
 // stuckLane is a lane that a commit calls failing, parked or both.

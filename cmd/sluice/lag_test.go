@@ -41,7 +41,7 @@ func TestLagShowsTheHolesAsATableAndAsJSON(t *testing.T) { checkLag(t, fake(t), 
 func checkLag(t *testing.T, c *cluster, protocol string, opts ...kgo.Opt) {
 	c.stick(append(opts, kgo.ClientID("worker"))...)
 	cells := row(t, c.succeeds("lag", "--group", c.group), c.orders)
-	if !strings.HasPrefix(cells[1], "worker@") || !slices.Equal(cells[2:], []string{"3", "20", "17", "3", "3,10-11"}) {
+	if !strings.HasPrefix(cells[1], "worker@") || !slices.Equal(cells[2:], []string{"3", "20", "17", "3", "0", "3,10-11"}) {
 		t.Errorf("the row is %q", cells)
 	}
 	report := jsonLines[parallel.GroupReport](t, c.succeeds("lag", "--group", c.group, "--json"))[0]

@@ -34,6 +34,7 @@ var commands = []struct {
 	new         func() command
 }{
 	{"lag", "Show what a group has left to do, and what holds it back.", func() command { return new(lag) }},
+	{"serve", "Serve what groups have left to do, for Prometheus and for KEDA.", func() command { return new(serve) }},
 	{"dead", "List dead letters, or count them by error.", func() command { return new(dead) }},
 	{"redrive", "Send dead letters back to where they came from.", func() command { return new(redrive) }},
 	{"skip", "Mark one record as finished in the commit of a stopped group.", func() command { return new(skip) }},
