@@ -49,7 +49,7 @@ func (s *session) connect(ctx context.Context, opts ...kgo.Opt) error {
 		return err
 	}
 	s.opts = append(s.opts, kgo.SeedBrokers(seeds...))
-	if s.client, err = kgo.NewClient(slices.Concat(s.opts, opts)...); err != nil {
+	if s.client, err = kgo.NewClient(slices.Concat(s.opts, impatience(s.timeout, s.security.config), opts)...); err != nil {
 		return err
 	}
 	s.admin = kadm.NewClient(s.client)
@@ -84,7 +84,7 @@ func (s *session) answering(ctx context.Context) (seeds []string, _ error) {
 
 func (s *session) ping(ctx context.Context, broker string) error {
 	client, err := kgo.NewClient(slices.Concat(s.opts, []kgo.Opt{
-		kgo.SeedBrokers(broker), kgo.DisableClientMetrics(), kgo.DialTimeout(s.timeout), waitForAnswers(s.timeout),
+		kgo.SeedBrokers(broker), kgo.DisableClientMetrics(),
 		kgo.WithContext(ctx), // a request's own context does not end the greeting of a new connection
 	})...)
 	if err != nil {

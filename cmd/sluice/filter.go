@@ -17,7 +17,7 @@ import (
 )
 
 // filter chooses dead letters. The zero value chooses all. It gives the same
-// answer for a letter at any time, and its JSON is part of a redrive's stored progress.
+// answer for a letter at any time, and its JSON is part of stored progress of format 1.
 type filter struct {
 	Error string `json:"error,omitempty"` // in lower case
 	// Key is a digest, so that no key is stored in a commit.

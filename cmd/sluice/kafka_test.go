@@ -3,12 +3,17 @@
 package main
 
 import (
+	"flag"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
+
+var long = flag.Bool("long", false, "also run the test that needs a broker with offsets.retention.minutes=1")
 
 func realKafka(t *testing.T) *cluster {
 	brokers := split(os.Getenv("KAFKA_BROKERS"))
@@ -27,12 +32,7 @@ func TestOnRealKafka(t *testing.T) {
 		"redrive":       checkRoundTrip,
 		"filters":       checkFilters,
 		"parked lanes":  func(t *testing.T, c *cluster) { checkParked(t, c, nil) },
-		"a filter too long to remember": func(_ *testing.T, c *cluster) {
-			long := strings.Repeat("x", 5000)
-			c.write(c.dead, deadLetter("a", c.orders, "0", long))
-			c.fails(1, "no room to remember this filter", c.redrive("--error", long)...)
-			c.holds(c.orders)
-		},
+		"order":         checkOrder,
 	} {
 		t.Run(name, func(t *testing.T) {
 			release := os.Getenv("SLUICE_KAFKA_VERSION")
@@ -43,4 +43,20 @@ func TestOnRealKafka(t *testing.T) {
 			check(t, realKafka(t))
 		})
 	}
+}
+
+// make compat also has the broker delete and compact within seconds.
+func TestProgressOutlivesTheBrokersTimers(t *testing.T) {
+	if !*long {
+		t.Skip("it needs the flag -long, which make compat gives")
+	}
+	c := realKafka(t)
+	must(c.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("-1")}}, c.orders, c.dead))
+	checkProgressOutlivesTheCommit(t, c, func(group string) {
+		time.Sleep(time.Minute) // the shortest retention that Kafka allows
+		eventually(t, "the commit to expire", func() bool {
+			commits, err := c.admin.FetchOffsets(t.Context(), group)
+			return err == nil && len(commits) == 0
+		})
+	})
 }

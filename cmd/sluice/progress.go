@@ -1,85 +1,113 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// progressPrefix starts the commit metadata of a redrive. The JSON of a progress
-// follows it. This is a stored format: see docs/command.md.
-const progressPrefix = "sluice-redrive-1 "
+// Progress is stored as one record for each block. This is a stored format: see docs/command.md.
+const (
+	progressFormat = "sluice-redrive-2"
+	blockOffsets   = 1024
+)
 
-// progress is which letters of one partition have been sent back. It remembers
-// filters and not letters, so it stays small, and a run with one filter neither
-// hides letters from a run with another nor lets it send them twice.
+var errOtherLog = errors.New("the topic has been recreated or cut since")
+
+// progress is the offsets of a dead-letter topic that need no sending: their letters
+// have been sent back or gone past, or they hold none.
 type progress struct {
-	// next is the committed offset. Every letter below it has been sent.
-	next    int64
-	TopicID string `json:"topic_id"`
-	Passes  []pass `json:"passes,omitempty"`
-	// Strays were sent in the same request as an earlier letter that was refused.
-	Strays []int64 `json:"strays,omitempty"`
+	name    string
+	of      log
+	blocks  map[block]*marks
+	changed map[block]bool
 }
 
-// pass says that every letter below Next that matches Filter has been sent.
-type pass struct {
-	Filter filter `json:"filter"`
-	Next   int64  `json:"next"`
+// block names blockOffsets offsets of a partition.
+type block struct {
+	partition int32
+	first     int64
 }
 
-// readProgress takes a commit that has no metadata of redrive's as an offset alone.
-func readProgress(stored kadm.Offset, topicID kadm.TopicID, end int64) (*progress, error) {
-	p := &progress{next: stored.At, TopicID: topicID.String()}
-	if text, ours := strings.CutPrefix(stored.Metadata, progressPrefix); ours {
-		if err := json.Unmarshal([]byte(text), p); err != nil {
-			return nil, fmt.Errorf("it is damaged: %w", err)
+// marks has a bit for each offset of a block, the lowest bit first.
+type marks [blockOffsets / 8]byte
+
+func newProgress(name string, of log) *progress {
+	return &progress{name, of, map[block]*marks{}, map[block]bool{}}
+}
+
+func blockOf(partition int32, offset int64) block {
+	return block{partition, offset - offset%blockOffsets}
+}
+
+func (p *progress) has(partition int32, offset int64) bool {
+	m := p.blocks[blockOf(partition, offset)]
+	return m != nil && m[offset%blockOffsets/8]&(1<<(offset%8)) != 0
+}
+
+// add takes in the offsets from start up to end.
+func (p *progress) add(partition int32, start, end int64) {
+	for offset := start; offset < end; offset++ {
+		if !p.has(partition, offset) {
+			p.change(blockOf(partition, offset))[offset%blockOffsets/8] |= 1 << (offset % 8)
 		}
 	}
-	if p.TopicID != topicID.String() || p.next > end || slices.ContainsFunc(p.Passes, func(at pass) bool { return at.Next > end }) {
-		return nil, errors.New("the topic has been recreated or cut since")
+}
+
+// change returns the marks of b, and has them saved next time.
+func (p *progress) change(b block) *marks {
+	if p.blocks[b] == nil {
+		p.blocks[b] = new(marks)
 	}
-	return p, nil
+	p.changed[b] = true
+	return p.blocks[b]
 }
 
-func (p *progress) metadata() (string, error) {
-	text, err := json.Marshal(p)
-	return progressPrefix + string(text), err
-}
-
-// start is the first offset that a run with this filter must read.
-func (p *progress) start(f filter) int64 {
-	if i := slices.IndexFunc(p.Passes, func(at pass) bool { return at.Filter == f }); i >= 0 {
-		return p.Passes[i].Next
+// firstMissing returns the lowest offset from start up that p does not have.
+func (p *progress) firstMissing(partition int32, start int64) int64 {
+	for p.has(partition, start) {
+		start++
 	}
-	return p.next
+	return start
 }
 
-// sent reports whether a letter from next up has been sent.
-func (p *progress) sent(r *kgo.Record) bool {
-	return slices.Contains(p.Strays, r.Offset) ||
-		slices.ContainsFunc(p.Passes, func(at pass) bool { return r.Offset < at.Next && at.Filter.matches(r) })
+// keyPrefix begins the key of each of p's records, and of no other's.
+func (p *progress) keyPrefix() string {
+	return fmt.Sprintf("%s %s %s ", progressFormat, p.of.topic, p.name)
 }
 
-// advance notes that a run with this filter has dealt with every letter below next.
-func (p *progress) advance(f filter, next int64) {
-	p.Passes = slices.DeleteFunc(p.Passes, func(at pass) bool { return at.Filter == f })
-	if f == (filter{}) {
-		p.next = next
-	} else {
-		p.Passes = append(p.Passes, pass{f, next})
+// takeChanges returns a record for each block that has changed since the last call.
+func (p *progress) takeChanges(topic string) (records []*kgo.Record) {
+	for b := range p.changed {
+		key := fmt.Appendf(nil, "%s%s:%d:%d", p.keyPrefix(), p.of.id, b.partition, b.first)
+		value := *p.blocks[b]
+		records = append(records, &kgo.Record{Topic: topic, Key: key, Value: value[:]})
 	}
-	p.forgetBelow(p.next)
+	p.changed = map[block]bool{}
+	return records
 }
 
-// forgetBelow drops what concerns only the offsets below next.
-func (p *progress) forgetBelow(next int64) {
-	p.next = max(p.next, next)
-	p.Passes = slices.DeleteFunc(p.Passes, func(at pass) bool { return at.Next <= p.next })
-	p.Strays = slices.DeleteFunc(p.Strays, func(offset int64) bool { return offset < p.next })
+// load takes in a stored record, unless it is part of another progress.
+func (p *progress) load(r *kgo.Record) error {
+	rest, ours := strings.CutPrefix(string(r.Key), p.keyPrefix())
+	if !ours || strings.Contains(rest, " ") { // another name may begin with p's and a space
+		return nil
+	}
+	id, place, _ := strings.Cut(rest, ":")
+	var b block
+	if _, err := fmt.Sscanf(place, "%d:%d", &b.partition, &b.first); err != nil || len(r.Value) != len(marks{}) {
+		return fmt.Errorf("its record at offset %d is damaged", r.Offset)
+	}
+	p.blocks[b] = new(marks(r.Value))
+	if id != p.of.id.String() {
+		return errOtherLog
+	}
+	for offset := max(b.first, p.of.spans[b.partition].End); offset < b.first+blockOffsets; offset++ {
+		if p.has(b.partition, offset) {
+			return errOtherLog
+		}
+	}
+	return nil
 }

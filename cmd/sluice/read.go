@@ -80,8 +80,7 @@ func (s *session) read(ctx context.Context, l log, isolation kgo.IsolationLevel,
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{l.topic: starts}),
 		kgo.FetchIsolationLevel(isolation),
 		kgo.FetchMaxWait(250 * time.Millisecond),
-		kgo.KeepControlRecords(),  // a span may end with a marker
-		waitForAnswers(s.timeout), // a fetch is large, and may be slow to arrive
+		kgo.KeepControlRecords(), // a span may end with a marker
 	})...)
 	if err != nil {
 		return err

@@ -3,36 +3,33 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/report/printable"
 )
 
-// lettersAtOnce is how many letters are sent between two commits, and so how many a crash can repeat.
+// lettersAtOnce is how many letters are sent between two saves of the progress, and so how many a crash can repeat.
 const lettersAtOnce = 100
 
 // redrive sends dead letters back. It stops at the end that the topic had when it
 // began, so a record that fails again is not sent round in a circle.
 type redrive struct {
-	topic, group           string
+	topic, group, keptIn   string
 	filter                 filter
 	dryRun, skipUnroutable bool
 	maxBatchBytes          int
 
 	*session
-	progress   map[int32]*progress
+	progress   *progress
+	queue      queue
 	partitions map[string]int // how many each topic of origin has
 	outcome    outcome
 	shown      time.Time // when progress was last printed
@@ -44,13 +41,14 @@ type outcome struct {
 	// Sent counts by topic of origin.
 	Sent       map[string]int `json:"sent"`
 	Unroutable int            `json:"unroutable"`
-	// Unread is how many offsets are left to look at.
+	// Unread is how many of the chosen letters are left.
 	Unread int64 `json:"unread"`
 }
 
 func (d *redrive) declare(flags *flag.FlagSet) {
 	flags.StringVar(&d.topic, "topic", "", "the dead-letter `topic` (required)")
-	flags.StringVar(&d.group, "progress-group", "", "the `name` of the group that remembers what was sent (default: the topic's name and -redrive)")
+	flags.StringVar(&d.group, "progress-group", "", "the `name` under which what was sent is remembered (default: the topic's name and -redrive)")
+	flags.StringVar(&d.keptIn, "progress-topic", "", "the compacted `topic` that remembers it (default: the topic's name and -redrive-progress)")
 	flags.BoolVar(&d.dryRun, "dry-run", false, "count, but send and commit nothing")
 	flags.BoolVar(&d.skipUnroutable, "skip-unroutable", false, "go past letters whose origin is not given or no longer exists, instead of stopping")
 	flags.IntVar(&d.maxBatchBytes, "max-batch-bytes", 1_000_012, "the largest batch to write, in `bytes`; match it to the origin's max.message.bytes")
@@ -61,29 +59,32 @@ func (d *redrive) check() error {
 	const least, most = 512, 64 << 20
 	return errors.Join(d.filter.check(),
 		require(d.topic != "", "no dead-letter topic: give --topic"),
+		require(d.keptIn == "" || d.keptIn != d.topic, "--progress-topic is the dead-letter topic, want another"),
 		require(least <= d.maxBatchBytes && d.maxBatchBytes <= most, fmt.Sprintf("--max-batch-bytes is %d, want %d to %d", d.maxBatchBytes, least, most)))
 }
 
 func (d *redrive) run(ctx context.Context, s *session) error {
-	d.session, d.group, d.shown = s, cmp.Or(d.group, d.topic+"-redrive"), time.Now()
-	d.progress, d.partitions = map[int32]*progress{}, map[string]int{}
+	d.session, d.shown = s, time.Now()
+	d.group, d.keptIn = cmp.Or(d.group, d.topic+"-redrive"), cmp.Or(d.keptIn, d.topic+"-redrive-progress")
+	d.partitions, d.queue = map[string]int{}, queue{targets: map[target]*target{}}
 	d.outcome = outcome{DryRun: d.dryRun, Sent: map[string]int{}}
+	defer d.queue.bodies.close()
 	err := s.connect(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.AllowIdempotentProduceCancellation(),
-		kgo.ProducerLinger(0), kgo.ProducerBatchMaxBytes(int32(d.maxBatchBytes)))
+		kgo.ManualFlushing(), kgo.ProducerBatchMaxBytes(int32(d.maxBatchBytes)), kgo.MetadataMinAge(250*time.Millisecond))
 	if err != nil {
 		return err
 	}
-	unsent, err := d.resume(ctx)
-	if err != nil {
-		return err
+	if err := d.gather(ctx); err != nil {
+		return d.explain(err)
 	}
-	err = s.read(ctx, unsent, kgo.ReadCommitted(), func(partition int32, letters []*kgo.Record, next int64) error {
-		return d.visit(ctx, partition, letters, next)
-	})
+	return errors.Join(d.explain(d.sendAll(ctx)), d.report())
+}
+
+func (d *redrive) explain(err error) error {
 	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted: run it again to go on" + d.sinceHint())
+		return errors.New("interrupted: run it again to go on" + d.sinceHint())
 	}
-	return errors.Join(err, d.report())
+	return err
 }
 
 // sinceHint matters when --since was an age, which means a later time on each run.
@@ -94,111 +95,83 @@ func (d *redrive) sinceHint() string {
 	return ", with --since " + time.UnixMilli(d.filter.Since).UTC().Format(time.RFC3339Nano)
 }
 
-// resume reads the progress, and returns what lies between it and the topic's end.
-func (d *redrive) resume(ctx context.Context) (log, error) {
+// gather reads the progress, and queues the chosen letters that it lacks.
+func (d *redrive) gather(ctx context.Context) error {
 	l, err := d.measure(ctx, d.topic)
-	if err := cmp.Or(err, l.missing()); err != nil {
-		return l, err
+	if err != nil {
+		return err
 	}
-	ctx, cancel := d.limit(ctx)
-	defer cancel()
-	commits, err := d.admin.FetchOffsets(ctx, d.group)
-	if err = cmp.Or(err, commits.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return l, fmt.Errorf("reading the progress in group %q: %w", d.group, err)
+	if err := l.missing(); err != nil {
+		return fmt.Errorf("nothing is sent, since a lane's earlier letters may be out of reach: %w", err)
 	}
+	commits, err := d.readCommits(ctx, d.group, l)
+	if err != nil {
+		return err
+	}
+	d.progress = newProgress(d.group, l)
+	if err := (progressTopic{d.session, d.keptIn}).load(ctx, d.progress, !d.dryRun); err != nil {
+		return err
+	}
+	reached := map[int32]int64{}
 	for partition, span := range l.spans {
-		stored, _ := commits.Lookup(d.topic, partition)
-		p, err := readProgress(stored.Offset, l.id, span.End)
-		if err != nil {
-			return l, fmt.Errorf("the progress of partition %d in group %q cannot be used, so give a new --progress-group: %w", partition, d.group, err)
-		}
-		p.forgetBelow(span.Start)
-		span.Start = p.start(d.filter)
-		l.spans[partition], d.progress[partition] = span, p
-		d.outcome.Unread += span.End - span.Start
+		d.progress.add(partition, span.Start, commits[partition].next)
+		span.Start = d.progress.firstMissing(partition, span.Start)
+		l.spans[partition], reached[partition] = span, span.Start
 	}
-	// Find out before sending anything whether progress can be saved, with this filter in it.
-	var room []byte
-	if d.filter != (filter{}) {
-		room, err = json.Marshal(progress{Passes: []pass{{d.filter, math.MaxInt64}}})
-		if err != nil {
-			return l, err
+	return d.read(ctx, l, kgo.ReadCommitted(), func(partition int32, letters []*kgo.Record, next int64) error {
+		for _, r := range letters {
+			d.progress.add(partition, reached[partition], r.Offset) // offsets without a letter
+			reached[partition] = r.Offset + 1
+			if commits[partition].sent(r) {
+				d.progress.add(partition, r.Offset, r.Offset+1)
+			} else if !d.progress.has(partition, r.Offset) && d.filter.matches(r) {
+				if err := d.queue.add(r); err != nil {
+					return err
+				}
+			}
 		}
-	}
-	return l, d.save(ctx, d.progress, len(room))
+		d.progress.add(partition, reached[partition], next)
+		reached[partition] = next
+		d.show(fmt.Sprintf("found %d so far", len(d.queue.letters)))
+		return nil
+	})
 }
 
-// visit sends the chosen ones among letters, and saves the progress up to next.
-func (d *redrive) visit(ctx context.Context, partition int32, letters []*kgo.Record, next int64) error {
-	p := d.progress[partition]
-	letters = slices.DeleteFunc(letters, func(r *kgo.Record) bool { return !d.filter.matches(r) || p.sent(r) })
-	for {
+// sendAll empties the queue, and saves the progress as it goes.
+func (d *redrive) sendAll(ctx context.Context) error {
+	d.queue.sort()
+	total := len(d.queue.letters)
+	d.outcome.Unread = int64(total)
+	if total > 0 { // find out before sending anything whether progress can be saved
+		d.progress.change(blockOf(d.queue.letters[0].partition, d.queue.letters[0].offset))
+	}
+	// An interrupt waits for a step, so that what was sent is also saved.
+	whole := context.WithoutCancel(ctx)
+	err := d.save(whole)
+	for err == nil && len(d.queue.letters) > 0 {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		// The first letter goes alone. If it is the one that stopped the last run, nothing overtakes it.
-		n := min(len(letters), lettersAtOnce)
-		if len(d.outcome.Sent) == 0 || len(p.Strays) > 0 && n > 0 && letters[0].Offset < slices.Max(p.Strays) {
-			n = min(n, 1)
-		}
-		reached := next
-		if n < len(letters) {
-			reached = letters[n].Offset
-		}
-		// An interrupt waits for this much, so that what was sent is also committed.
-		if err := d.step(context.WithoutCancel(ctx), partition, letters[:n], reached); err != nil {
-			return err
-		}
-		if letters = letters[n:]; len(letters) == 0 {
-			return nil
-		}
+		// kgo refuses a letter that is too large for a batch, and sends those behind it. So a large one goes alone.
+		err = errors.Join(d.send(whole, d.queue.take(lettersAtOnce, d.maxBatchBytes/2)), d.save(whole))
+		d.show(fmt.Sprintf("%s %d of %d", d.verb(), total-int(d.outcome.Unread)-d.outcome.Unroutable, total))
 	}
+	return err
 }
 
-func (d *redrive) step(ctx context.Context, partition int32, letters []*kgo.Record, next int64) error {
-	p := d.progress[partition]
-	sent, refused := d.send(ctx, letters)
-	var err error
-	if refused != nil {
-		next = refused.offset
-		err = fmt.Errorf("stopped at letter %s of %q: %w", letterID(partition, next), d.topic, refused.err)
-		p.Strays = append(p.Strays, slices.DeleteFunc(sent, func(offset int64) bool { return offset < next })...)
-	}
-	d.outcome.Unread -= next - p.start(d.filter)
-	p.advance(d.filter, next)
-	if time.Since(d.shown) >= time.Second {
-		d.shown = time.Now()
-		total := 0
-		for _, n := range d.outcome.Sent {
-			total += n
-		}
-		fmt.Fprintf(d.stderr, "%s %d so far, with %d left to look at\n", d.verb(), total, d.outcome.Unread)
-	}
-	return errors.Join(err, d.save(ctx, map[int32]*progress{partition: p}, 0))
-}
-
-// save commits progress. It pads the metadata with so many spaces.
-func (d *redrive) save(ctx context.Context, progress map[int32]*progress, padding int) error {
+func (d *redrive) save(ctx context.Context) error {
 	if d.dryRun {
 		return nil
 	}
-	var offsets kadm.Offsets
-	for partition, p := range progress {
-		metadata, err := p.metadata()
-		if err != nil {
-			return err
-		}
-		offsets.Add(kadm.Offset{Topic: d.topic, Partition: partition, At: p.next, LeaderEpoch: -1, Metadata: metadata + strings.Repeat(" ", padding)})
+	return progressTopic{d.session, d.keptIn}.save(ctx, d.progress)
+}
+
+// show prints how far the run has come, at most once a second.
+func (d *redrive) show(line string) {
+	if time.Since(d.shown) >= time.Second {
+		d.shown = time.Now()
+		fmt.Fprintln(d.stderr, line)
 	}
-	ctx, cancel := d.limit(ctx)
-	defer cancel()
-	switch err := d.admin.CommitAllOffsets(ctx, d.group, offsets); {
-	case errors.Is(err, kerr.OffsetMetadataTooLarge):
-		return fmt.Errorf("group %q has no room to remember this filter; give a shorter one, none, or a new --progress-group: %w", d.group, err)
-	case err != nil:
-		return fmt.Errorf("cannot save the progress in group %q, which must have no members: %w", d.group, err)
-	}
-	return nil
 }
 
 func (d *redrive) verb() string {

@@ -95,6 +95,7 @@ func TestStoredProgressKeepsOpening(t *testing.T) {
 		"": "would send 3",
 		`sluice-redrive-1 {"topic_id":"` + id + `","passes":[{"filter":{"error":"b"},"next":3}],"strays":[3]}`: "would send 1",
 		`sluice-redrive-1 {"topic_id":"another"}`:                                                              "recreated",
+		`sluice-redrive-1 {`: "unexpected end",
 	} {
 		must(c.admin.CommitOffsets(t.Context(), c.dead+"-redrive", kadm.OffsetsList{{Topic: c.dead, At: 1, Metadata: metadata}}.Offsets()))
 		r := c.start(c.redrive("--dry-run")...)
@@ -102,6 +103,30 @@ func TestStoredProgressKeepsOpening(t *testing.T) {
 			t.Errorf("after %q it printed %q and %q, want %q", metadata, &r.stdout, &r.stderr, want)
 		}
 	}
+}
+
+func TestProgressOutlivesTheCommitThatHeldIt(t *testing.T) {
+	c := fake(t)
+	checkProgressOutlivesTheCommit(t, c, func(group string) { must(c.admin.DeleteGroup(t.Context(), group)) })
+}
+
+func checkProgressOutlivesTheCommit(t *testing.T, c *cluster, expire func(group string)) {
+	id := must(c.admin.ListTopics(t.Context(), c.dead))[c.dead].ID.String()
+	for _, text := range []string{"a", "b", "c", "d", "e"} {
+		c.write(c.dead, deadLetter(text, c.orders, "0", text))
+	}
+	metadata := `sluice-redrive-1 {"topic_id":"` + id + `","passes":[{"filter":{"error":"b"},"next":3}],"strays":[3]}`
+	eventually(t, "the commit", func() bool {
+		return c.admin.CommitAllOffsets(t.Context(), c.dead+"-redrive", kadm.OffsetsList{{Topic: c.dead, At: 1, Metadata: metadata}}.Offsets()) == nil
+	})
+	c.succeeds(c.redrive("--error", "e")...)
+	expire(c.dead + "-redrive")
+	c.succeeds(c.redrive()...)
+	c.succeeds(c.redrive()...)
+	c.holds(c.orders, "e", "c")
+	c.succeeds(c.redrive("--progress-group", c.dead+"-redrive again", "--error", "a")...)
+	c.succeeds(c.redrive()...)
+	c.holds(c.orders, "e", "c", "a")
 }
 
 func TestInterruptedRedriveGoesOnWithoutRepeats(t *testing.T) {
@@ -115,7 +140,7 @@ func TestInterruptedRedriveGoesOnWithoutRepeats(t *testing.T) {
 	started := make(chan *running, 1)
 	var writes atomic.Int32
 	c.fake.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		if writes.Add(1) == 2 {
+		if writes.Add(1) == 2 { // the first saves the progress
 			(<-started).interrupt()
 		}
 		return nil, nil, false
@@ -125,7 +150,7 @@ func TestInterruptedRedriveGoesOnWithoutRepeats(t *testing.T) {
 	if first.wait() != 1 || !strings.Contains(first.stderr.String(), "run it again to go on, with --since 2") {
 		t.Fatalf("it exited with %d and %q", first.wait(), &first.stderr)
 	}
-	c.holds(c.orders, want[:1+lettersAtOnce]...)
+	c.holds(c.orders, want[:lettersAtOnce]...)
 	c.succeeds(c.redrive("--since", "1h")...)
 	c.holds(c.orders, want...)
 }
@@ -159,8 +184,11 @@ func TestRefusedLetterIsSentLaterAndItsNeighboursOnlyOnce(t *testing.T) {
 func TestNothingIsSentIfProgressCannotBeSaved(t *testing.T) {
 	c := fake(t)
 	c.write(c.dead, deadLetter("a", c.orders, "0", ""))
-	c.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownMemberID, Count: -1})
+	c.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: c.dead + "-redrive-progress", Err: kerr.TopicAuthorizationFailed, Count: -1})
 	c.fails(1, "save the progress", c.redrive()...)
+	c.fails(1, "cleanup.policy to compact", c.redrive("--progress-topic", c.topic("deleting", 1))...)
+	c.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+	c.fails(1, "Create unless", c.redrive("--progress-topic", "denied")...)
 	c.holds(c.orders)
 }
 

@@ -26,6 +26,8 @@ type security struct {
 	tls             bool
 	ca, cert, key   string
 	mechanism, user string
+
+	config *tls.Config // set by options; nil without TLS
 }
 
 func (s *security) declare(flags *flag.FlagSet) {
@@ -39,11 +41,10 @@ func (s *security) declare(flags *flag.FlagSet) {
 
 func (s *security) options(getenv func(string) string) (opts []kgo.Opt, err error) {
 	if s.tls || s.ca != "" || s.cert != "" || s.key != "" {
-		config, err := s.tlsConfig()
-		if err != nil {
+		if s.config, err = s.tlsConfig(); err != nil {
 			return nil, err
 		}
-		opts = append(opts, kgo.DialTLSConfig(config))
+		opts = append(opts, kgo.DialTLSConfig(s.config))
 	}
 	if s.mechanism != "" || s.user != "" {
 		mechanism, err := s.sasl(getenv(passwordVariable))

@@ -63,8 +63,7 @@ func (s *session) parse(cmd command, about string, args []string) error {
 	badBrokers := s.setBrokers(*brokers)
 	var err error
 	s.opts, err = s.security.options(s.getenv)
-	// A broker that stays silent must leave time to ask another.
-	s.opts = append(s.opts, kgo.SeedBrokers(s.brokers...), kgo.ClientID("sluice"), kgo.DialTimeout(s.timeout/4), waitForAnswers(s.timeout/4))
+	s.opts = append(s.opts, kgo.SeedBrokers(s.brokers...), kgo.ClientID("sluice"), kgo.DialTimeout(s.timeout), waitForAnswers(s.timeout))
 	return errors.Join(badBrokers, err, cmd.check(), require(s.timeout > 0, fmt.Sprintf("--timeout is %v, want more than 0", s.timeout)))
 }
 

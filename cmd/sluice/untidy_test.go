@@ -3,6 +3,7 @@ package main
 // These tests run the command while a broker is down.
 
 import (
+	"errors"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -88,4 +89,23 @@ func TestASilentBrokerCostsOnlyItsOwnPartitions(t *testing.T) {
 	}
 	silence(false)
 	c.holds(c.orders, "x", "y")
+}
+
+func TestARedriveToASilentLeaderStopsAndGoesOnLater(t *testing.T) {
+	t.Parallel()
+	c, silence := withSilentBroker(t)
+	up := c.fake.LeaderFor(c.orders, 0)
+	c.dead = c.topic("narrow", 1)
+	c.succeeds(c.redrive()...)
+	if err := errors.Join(c.fake.MoveTopicPartition(c.dead, 0, up), c.fake.MoveTopicPartition(c.dead+"-redrive-progress", 0, up)); err != nil {
+		t.Fatal(err)
+	}
+	c.write(c.dead, deadLetter("a", c.orders, "1", ""), deadLetter("b", c.orders, "0", ""))
+	silence(true)
+	c.fails(1, "stopped at letter 0:0", c.redrive("--progress-group", c.group, "--timeout", "4s")...)
+	silence(false)
+	c.holds(c.orders, "b")
+	if out := c.succeeds(c.redrive("--progress-group", c.group)...); !strings.HasPrefix(out, "sent 1 ") {
+		t.Errorf("the second run printed %q", out)
+	}
 }
