@@ -3,6 +3,8 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 WITH_KAFKA := go run ./integration/cmd/withkafka --
 WITH_POSTGRES := go run ./integration/cmd/withpostgres --
 OLDEST_KAFKA := 2.8.2
+SHORT_TIMERS := offsets.retention.minutes=1 offsets.retention.check.interval.ms=1000 log.retention.ms=5000 \
+	log.retention.check.interval.ms=1000 log.roll.ms=1000 log.cleaner.backoff.ms=1000
 
 .PHONY: help test integration compat compat-short lint check fuzz bench compare chaos postgres simulate mutants
 
@@ -20,6 +22,7 @@ compat compat-short: export KAFKA_BROKERS :=
 compat: ## Run those tests on older Kafka; then MirrorMaker 2, commits over 1 MiB, an upgrade and a rollback
 	for v in 3.9.1 $(OLDEST_KAFKA); do SLUICE_KAFKA_VERSION=$$v $(MAKE) integration || exit 1; done
 	go test -count 1 -timeout 15m -tags integration ./integration/realkafka -long -run 'MirrorMaker|LeaderChange|OutgrowOneBatch|ProduceQuota' -parallel 1
+	go run ./integration/cmd/withkafka $(SHORT_TIMERS:%=-set %) -- go test -count 1 -tags integration ./cmd/sluice -long -run BrokersTimers
 	go test -count 1 -timeout 15m -tags integration ./integration/chaos -releases -run UpgradeAndRollback
 
 compat-short: ## Run a minute of tests on the oldest Kafka

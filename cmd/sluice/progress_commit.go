@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// commitPrefix starts the commit metadata in which format 1 kept progress. The JSON of
-// a committed follows it. It is only read, since Kafka drops a commit after a while.
+// commitPrefix starts the commit metadata of stored format 1, and the JSON of a committed
+// follows it. That format is read and never written, since Kafka drops a commit after a while.
 const commitPrefix = "sluice-redrive-1 "
 
 // committed is which letters of one partition a commit calls sent.
