@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/ordering"
 )
 
 // readAheadPatience is how long a partition that reads ahead waits for its next fetch.
@@ -277,10 +278,14 @@ func (e *Engine) replace(n *node) {
 }
 
 // replaceBehind finishes the replaced records that wait right behind one in a batch,
-// so that they do not end its run. A parked lane finishes in order only.
+// so that they do not end its run. A lane that can be parked finishes in order only,
+// since a commit then says no more of it than where it goes on.
 func (e *Engine) replaceBehind(ahead *node) {
 	p := ahead.State.p
-	for n := ahead.Behind(); n != nil && replaced(n) && !n.Held() && n.State.parked == nil && !p.skips.bars(n); n = ahead.Behind() {
+	if p.route.ordering == ordering.Key {
+		return
+	}
+	for n := ahead.Behind(); n != nil && replaced(n) && !n.Held() && !p.skips.bars(n); n = ahead.Behind() {
 		if n.State.p = p; !e.claim(n) {
 			return
 		}
