@@ -16,6 +16,7 @@ var (
 // head finds the record at offset, if it is the first unfinished one of its lane.
 // n is nil if that record is not sorted yet.
 func (e *Engine) head(tp TopicPartition, offset int64) (p *partition, entry *Entry, n *node, err error) {
+	e.takeBackStreaks()
 	if p = e.owned.active(tp); p == nil {
 		return nil, nil, nil, ErrNotOwned
 	}

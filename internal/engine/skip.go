@@ -44,7 +44,7 @@ type Skip struct {
 	version  uint64
 }
 
-func (s *Skip) covers(n *node) bool {
+func (s *Skip) covers(n *Entry) bool {
 	return n.Lane == s.lane && s.first <= n.Offset && n.Offset < s.end && (!n.Barrier || n.Offset == s.first)
 }
 
@@ -57,7 +57,7 @@ type skips struct {
 
 // bars reports whether n must not go to a handler.
 func (k *skips) bars(n *node) bool {
-	return len(k.orders) > 0 && slices.ContainsFunc(k.orders, func(s *Skip) bool { return s.covers(n) })
+	return len(k.orders) > 0 && slices.ContainsFunc(k.orders, func(s *Skip) bool { return s.covers(&n.Entry) })
 }
 
 // stir asks for an Advance, in which the skips go on.
@@ -71,7 +71,7 @@ func (k *skips) stir(now time.Duration, mail *mailbox) {
 // left notes a record that has left its lane, and is in that version of the progress.
 func (k *skips) left(n *node, version uint64) {
 	for _, s := range k.orders {
-		if s.covers(n) {
+		if s.covers(&n.Entry) {
 			s.abandonAt, s.complete, s.version = 0, n.Offset+1 == s.end, version
 		}
 	}
@@ -88,15 +88,12 @@ func (k *skips) reopen() {
 // lane that are known now, in memory or parked.
 func (e *Engine) Skip(now time.Duration, tp TopicPartition, offset int64, whole bool) (*Skip, error) {
 	e.now = now
-	e.takeBackStreaks()
 	p, head, _, err := e.head(tp, offset)
 	if err != nil {
 		return nil, err
 	}
 	s := &Skip{lane: head.Lane, first: offset, end: offset + 1, whole: whole}
-	if slices.ContainsFunc(p.skips.orders, func(other *Skip) bool {
-		return other.lane == s.lane && other.first <= offset && offset < other.end && (other.whole || !whole)
-	}) {
+	if slices.ContainsFunc(p.skips.orders, func(other *Skip) bool { return other.covers(head) && (other.whole || !whole) }) {
 		return nil, errBeingSkipped
 	}
 	if whole && !head.Barrier {
@@ -175,12 +172,12 @@ func (e *Engine) pursue(p *partition) {
 func (e *Engine) stepSkip(p *partition, s *Skip) bool {
 	n := e.sortUpTo(p, s.lane, s.end)
 	switch {
-	case n == nil || !s.covers(n):
+	case n == nil || !s.covers(&n.Entry):
 		s.complete, s.version = n == nil && !p.awaits(s.lane, s.end) || n != nil && n.Offset >= s.end, p.progress.version
 		return false
 	case n.State.skipped && n.State.status == Failed:
 		refusal := fmt.Errorf("%w: %w", errLetterRefused, n.State.failure.Err)
-		e.endSkips(p, refusal, func(other *Skip) bool { return other.covers(n) })
+		e.endSkips(p, refusal, func(other *Skip) bool { return other.covers(&n.Entry) })
 		return false
 	case p.progress.stored.version < p.progress.needed || !e.gate.lease.Valid(e.now):
 		return false // the next commit stirs it
