@@ -21,6 +21,8 @@ type Call struct {
 	Attempt, Round int
 	// Refusals is the most times in a row that one of its lanes has been overloaded.
 	Refusals int
+	// AtOnce is the highest Failure.AtOnce of its records' latest failures.
+	AtOnce int
 	// Queued is how long its oldest record was runnable before it started.
 	Queued time.Duration
 
@@ -58,7 +60,7 @@ func (c *calls) free() bool { return len(c.running) < c.limit }
 
 // begin fills call with held records, and counts it as running.
 func (c *calls) begin(now time.Duration, call *Call, nodes ...*node) {
-	call.Attempt, call.Round, call.Queued, call.cancelled = 0, 0, 0, false
+	call.Attempt, call.Round, call.AtOnce, call.Queued, call.cancelled = 0, 0, 0, 0, false
 	call.Records, call.Attempts = call.Records[:0], call.Attempts[:0]
 	call.nodes = append(call.nodes[:0], nodes...)
 	for _, n := range nodes {
@@ -73,6 +75,8 @@ func (c *calls) begin(now time.Duration, call *Call, nodes ...*node) {
 		call.Queued = max(call.Queued, now-runnableSince(n))
 		if n.State.startedAt = now; n.State.failure == nil {
 			n.State.firstStart = now
+		} else {
+			call.AtOnce = max(call.AtOnce, n.State.failure.AtOnce)
 		}
 	}
 	call.index = len(c.running)

@@ -51,6 +51,9 @@ type Failure struct {
 	Overloaded bool
 	// Wait is the time until the retry.
 	Wait time.Duration
+	// AtOnce counts the record's failures in a row, this one included, that asked for a
+	// retry with no wait.
+	AtOnce int
 	// Trace is the context of the attempt, for a dead letter to carry on.
 	Trace context.Context
 }
