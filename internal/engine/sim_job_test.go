@@ -22,8 +22,12 @@ func jobFeature() feature {
 	}
 }
 
-// job is where each log ended when the member first heard of it, or 0.
-type job struct{ goals [3]int64 }
+// job is where each log ended when the member first heard of it, or 0. The finisher's
+// one lookup may raise that.
+type job struct {
+	goals    [3]int64
+	lookedUp bool
+}
 
 // aim comes before the engine hears where l ends.
 func (m *member) aim(l *partitionLog) {
@@ -41,9 +45,12 @@ func (m *member) aim(l *partitionLog) {
 func (m *member) approach() {
 	reached := true
 	for _, l := range m.w.logs {
-		m.goals[l.id] = cmp.Or(m.goals[l.id], l.end)
+		var end int64
+		if !m.lookedUp {
+			end, m.goals[l.id] = l.end, max(m.goals[l.id], l.end)
+		}
 		m.update(func(e *engine.Engine, now time.Duration) {
-			goal := e.SetGoal(l.tp, l.end)
+			goal := e.SetGoal(l.tp, end)
 			committed, _, active := e.Approach(now, l.tp, goal)
 			m.logf("has %s at %d of %d", l.tp, committed-l.base, goal-l.base)
 			if t := m.ownerships[l.id]; goal != m.goals[l.id] || active != (t != nil && !t.draining) {
@@ -60,6 +67,7 @@ func (m *member) approach() {
 			}
 		})
 	}
+	m.lookedUp = true
 	if reached {
 		m.stop()
 	}
