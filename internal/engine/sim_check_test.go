@@ -160,13 +160,13 @@ func (m *member) checkRelease(t *ownership) {
 			m.failf("promise 2: %s is released beside the call of %v, before that is drained and cancelled", t.log.tp, c.items)
 		}
 	}
-	mayBeCut := w.tight() && !w.Transactional && (t.reopened || m.lowered || t.timedOut(w.now))
+	mayBeCut := w.tight() && !w.Transactional && (m.lowered || !strict)
 	if t.uncommitted || t.unordered || m.expelled || mayBeCut {
 		return
 	}
 	stored := w.decode(t.log.stored)
 	for _, it := range t.items {
-		if it.state == finished && !w.covers(stored, it.record) {
+		if (it.state == finished || it.state == joined && !it.dropped && !m.mayRepeat(it)) && !w.covers(stored, it.record) {
 			m.failf("promise 4: %s would repeat after a clean hand-over at %v", it, relative{stored, t.log})
 		}
 	}
@@ -178,7 +178,7 @@ func (m *member) checkDrained(t *ownership) {
 		if it.state == joined {
 			return false
 		}
-		if (it.state == running || it.state == sending && !m.upset && !m.w.tight()) && !t.timedOut(m.w.now) {
+		if (it.state == running || it.state == sending && !m.mayRepeat(it) && (strict || !m.w.tight())) && !t.timedOut(m.w.now) {
 			m.failf("promise 4: the drain does not wait for %s, which is %s", it, it.state)
 		}
 		return true

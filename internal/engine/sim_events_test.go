@@ -37,7 +37,6 @@ var ordinaryEvents = []event{
 			m.endCall(anyOf(m.w, m.calls...))
 		}
 	})},
-	{4, func(w *world, _ *member, l *partitionLog) { w.move(l) }},
 }
 
 var faults = []event{
@@ -54,9 +53,6 @@ var faults = []event{
 			return // the engine would take the fetch in hand for a truncation
 		}
 		m.logf("learns that %s starts at %d", l.tp, l.start-l.base)
-		if t := m.ownerships[l.id]; t != nil && l.start > t.fetchedTo {
-			t.highest = max(t.highest, l.start)
-		}
 		var epoch int32
 		for _, begun := range l.epochs {
 			if begun.offset <= l.start {
@@ -89,8 +85,12 @@ func awake(do func(*member, *partitionLog)) func(*world, *member, *partitionLog)
 // chooseEvents leaves some faults out, since one kind often hides another.
 func (w *world) chooseEvents() []event {
 	events := slices.Clone(ordinaryEvents)
+	rarity := 8
+	if !w.steady {
+		events, rarity = append(events, event{4, func(w *world, _ *member, l *partitionLog) { w.move(l) }}), 2
+	}
 	for _, fault := range faults {
-		if w.oneIn(2) {
+		if w.oneIn(rarity) {
 			events = append(events, fault)
 		}
 	}

@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"bytes"
-	"slices"
 
 	"pgregory.net/rapid"
 
@@ -20,7 +19,6 @@ func drawLatest(t *rapid.T, s *settings) {
 	s.coarse = pick(t, "coarse", false, true)
 	for i := range s.Routes {
 		s.Routes[i].LatestOnly = s.Routes[i].Ordering != ordering.Unordered && pick(t, "LatestOnly", false, false, true)
-		s.coarse = s.coarse && (strict || !s.Routes[i].LatestOnly || s.Routes[i].BatchSize == 0 || s.Routes[i].Ordering != ordering.Key)
 	}
 }
 
@@ -33,15 +31,17 @@ type horizon struct {
 // replacing is an item's part.
 type replacing struct {
 	successor *item // the first later record of its key that was read
+	pastGoal  bool  // when that was read, it replaced nothing
+	upToDate  bool  // it has started without one
 }
 
 func (t *ownership) noteSuccessor(later *item) {
-	if !t.log.route.LatestOnly || len(later.key) == 0 || t.goal > 0 && later.offset >= t.goal && later.state != finished {
+	if !t.log.route.LatestOnly || len(later.key) == 0 {
 		return
 	}
 	for _, it := range t.items {
 		if it != later && bytes.Equal(it.key, later.key) && (it.successor == nil || it.successor.removed) {
-			it.successor, it.mayHurry = later, true
+			it.successor, it.mayHurry, it.pastGoal = later, true, t.goal > 0 && later.offset >= t.goal
 		}
 	}
 }
@@ -54,12 +54,30 @@ func (it *item) revived() bool {
 // mustGiveWay reports whether the engine is sure to know of a successor.
 func (it *item) mustGiveWay() bool {
 	t := it.ownership
-	return it.successor != nil && !t.parks && !t.log.truncated && (t.goal == 0 || it.successor.offset < t.goal) && !t.inherited[it.successor.record]
+	return it.successor != nil && !t.parks && !t.log.truncated && !it.pastGoal && !t.inherited[it.successor.record]
+}
+
+// mayKeepItsTurn reports whether its key has been put off twice since a call had its latest record.
+func (it *item) mayKeepItsTurn() bool {
+	putOff := 0
+	for _, earlier := range it.ownership.items {
+		switch {
+		case earlier.offset >= it.offset || !bytes.Equal(earlier.key, it.key):
+		case earlier.replaced:
+			putOff++
+		case earlier.upToDate:
+			putOff = 0
+		}
+	}
+	return putOff >= 2 && it.attempts == 0
 }
 
 func (m *member) checkLatest(c *call) {
-	if i := slices.IndexFunc(c.items, (*item).mustGiveWay); i >= 0 {
-		m.failf("%s starts, though %s has been read", c.items[i], c.items[i].successor)
+	for _, it := range c.items {
+		if it.mustGiveWay() && !it.mayKeepItsTurn() {
+			m.failf("%s starts, though %s has been read", it, it.successor)
+		}
+		it.upToDate = it.upToDate || it.successor == nil
 	}
 }
 
@@ -68,6 +86,9 @@ func (m *member) followReplacement(it *item, s engine.Standing) {
 	case it.successor == nil || !it.hasNoResult() || !it.moved(s):
 	case !s.Dead:
 		m.logf("replaces %s", it)
+		if goal := m.goals[it.log.id]; it.pastGoal && it.successor.offset >= goal && !it.ownership.inherited[it.successor.record] && !it.successor.done {
+			m.failf("%s gives way to %s, which the job may leave unfinished", it, it.successor)
+		}
 		it.excuse()
 		it.replaced = true
 	case it.state == held:

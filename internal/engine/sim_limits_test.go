@@ -90,7 +90,7 @@ func (m *member) checkLimits(c *call) {
 // That such a wait ends is checked when the history does.
 func heldByLimits(m *member, t *ownership, s *engine.Stats, p *engine.PartitionStats) bool {
 	r := &s.Routes[m.w.RouteOf(t.log.tp.Topic)]
-	return p.Counts[engine.WaitWindow] > 0 || r.Window <= max(1, r.Running) && m.w.windowed ||
+	return p.Counts[engine.WaitWindow] > 0 || r.Window <= max(1, r.Running) && m.w.windowed || len(m.calls) >= limit.MostCalls(m.w.Limits) ||
 		slices.ContainsFunc(s.Limits, func(l engine.LimitStats) bool { return l.Waiting > 0 })
 }
 

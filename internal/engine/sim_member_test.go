@@ -156,7 +156,6 @@ func (m *member) notice(n engine.Notice) {
 	case engine.Rewound:
 		m.logf("rewinds %s to %d", n.TopicPartition, n.Offset-t.log.base)
 		t.rewinds++
-		m.upset = true
 	case engine.Parked:
 		m.logf("parks %d lanes of %s", n.Count, n.TopicPartition)
 		t.parks, m.w.parked = true, true
@@ -270,7 +269,6 @@ func (m *member) revoke(chosen func(*partitionLog) bool) {
 func (m *member) released(t *ownership) {
 	m.logf("releases %s", t.log.tp)
 	m.checkRelease(t)
-	m.upset = m.upset || m.losing || t.timedOut(m.w.now)
 	t.drop(func(*item) bool { return true })
 	m.ownerships[t.log.id] = nil
 	if t.log.owner == m {

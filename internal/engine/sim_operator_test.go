@@ -91,14 +91,14 @@ func (m *member) target(l *partitionLog) (it *item, shown engine.LaneStats) {
 func (m *member) checkAnswer(it *item, err error) {
 	t := it.ownership
 	isHead := it.open() && !slices.ContainsFunc(t.items, func(earlier *item) bool {
-		return earlier.offset < it.offset && earlier.lane == it.lane && earlier.open() && earlier.state != ran && !earlier.gone()
+		return earlier.offset < it.offset && earlier.lane == it.lane && earlier.open() && !earlier.gone()
 	})
 	switch {
 	case t.draining != errors.Is(err, engine.ErrNotOwned):
 		m.failf("an action on %s gives %v, and its partition drains: %t", it, err, t.draining)
 	case err == nil && !isHead && !it.unbound():
 		m.failf("an action takes %s, which is %s and not the head of its lane", it, it.state)
-	case errors.Is(err, engine.ErrNotHead) && isHead && !t.parks && it.state != ran && !it.mayBeSkipped() && !m.lent(t):
+	case errors.Is(err, engine.ErrNotHead) && isHead && !t.parks && !it.mayBeSkipped():
 		m.failf("an action on the head %s gives %v", it, err)
 	}
 }
@@ -111,6 +111,7 @@ func (m *member) retryNow(l *partitionLog) {
 	m.update(func(e *engine.Engine, now time.Duration) {
 		err := e.RetryNow(now, it.log.tp, it.offset)
 		m.logf("retries %s, which is shown as %q: %v", it, shown.Status, err)
+		m.followStreaks(m.calls...)
 		m.checkAnswer(it, err)
 		waits := shown.Status == engine.WaitBackoff || shown.Status == engine.WaitDelay || shown.Status == engine.Failed
 		if err != nil || !waits || shown.LastError == "" {

@@ -37,8 +37,6 @@ type sender struct {
 
 	// payloads says what each record of output stands for.
 	payloads map[*kgo.Record]*payload
-	// upset is set once something has happened that can spoil a result.
-	upset bool
 }
 
 // payload is an output or a dead letter.
@@ -63,6 +61,7 @@ func (m *member) newSender() {
 func (m *member) newPayload(it *item, topic string) *kgo.Record {
 	r := &kgo.Record{Topic: topic, Value: zeroes[:it.size]}
 	m.payloads[r] = &payload{it, !m.w.calm && m.w.oneIn(m.w.badOutput)}
+	it.badOutput = it.badOutput && it.unwritten > 0 || m.payloads[r].bad
 	it.unwritten++
 	return r
 }
@@ -86,7 +85,6 @@ func (host) Ended(*engine.DeadLetter, error) {}
 // Oversize knows some of the bad records, as it would those that are far too large.
 func (h host) Oversize(r *kgo.Record, _ int) error {
 	if p := h.m.payloads[r]; p.bad && p.id%3 == 0 {
-		h.m.upset = true
 		return kerr.MessageTooLarge
 	}
 	return nil
@@ -173,7 +171,6 @@ func (m *member) answer(err error) {
 		case m.txn == nil:
 			m.payloads[r].written(r)
 		}
-		m.upset = m.upset || w.Results[at].Err != nil
 	}
 	m.logf("has %v answered: %v", m.itemsOf(w.Records), w.Results)
 	m.box.Answered(m.w.now, w.Write)
@@ -232,7 +229,7 @@ func (m *member) takeStep(fails bool) {
 			}
 		}
 	case step.Kind == outbox.Abort:
-		m.begun, m.written, m.pending, m.upset = false, nil, nil, true
+		m.begun, m.written, m.pending = false, nil, nil
 	case err == nil:
 		m.commitTransaction()
 	}
@@ -287,6 +284,9 @@ func (m *member) follow(t *ownership) {
 	}
 	for _, it := range underWay {
 		s := standings(it)
+		if s.Spoiled && !it.spoiled && !m.mayRepeat(it) && (strict || !m.w.tight()) {
+			m.failf("promise 4: the call of %s will not count, for no reason", it)
+		}
 		if it.spoiled = s.Spoiled; s.InLane && s.InCommit != s.Joined || s.Joined && !s.InCommit {
 			m.failf("%s is %s, and stands %+v", it, it.state, s)
 		}
@@ -300,7 +300,7 @@ func (m *member) follow(t *ownership) {
 			it.state, it.dead = joined, s.Dead
 			it.done = it.done || !it.emits && !it.dead
 		case s.InLane && s.Status == engine.WaitOutput:
-			it.state, it.dead, t.highest = sending, s.Dead, max(t.highest, it.offset)
+			it.state, it.dead = sending, s.Dead
 		case s.InCommit:
 			if it.unwritten > 0 || it.state == doomed {
 				m.failf("promise 1: %s is finished, and its output is not written", it)
@@ -319,29 +319,23 @@ func (t *ownership) sharing(standings func(*item) engine.Standing, it *item) []*
 
 // setBack follows a result that the engine has given up.
 func (m *member) setBack(it *item, s engine.Standing) {
-	t := it.ownership
 	m.logf("gives up the result of %s: %+v", it, s)
-	// A batch's shared output goes with any of its partitions.
-	timedOut := t.timedOut(m.w.now) || t.log.route.BatchSize > 0 && slices.ContainsFunc(m.ownerships[:], func(other *ownership) bool {
-		return other != nil && other.timedOut(m.w.now)
-	})
-	if !m.upset && !timedOut && (!m.w.tight() || !m.w.Transactional || t.log.route.BatchSize == 0 && !t.draining) {
+	if !it.dead && it.outcome != nil && !m.mayRepeat(it) && (strict || !m.w.tight() || !m.w.Transactional) {
 		m.failf("promise 4: the result of %s is given up for no reason", it)
 	}
-	m.upset, it.unwritten = true, 0
+	it.unwritten = 0
 	switch {
 	case !s.InLane:
 		it.dropped = true
-		it.setBack(it.state) // in a drain it leaves a hole all the same
 	case s.Status == engine.Failed && it.dead:
-		it.setBack(held)
-	case s.Invalid && !it.dead:
+		it.state = held
+	case s.Invalid && !it.dead && it.outcome != nil:
 		it.attempts++
 		fallthrough
 	case s.Invalid:
-		it.setBack(doomed)
+		it.state = doomed
 	default:
-		it.setBack(waiting)
+		it.state = waiting
 	}
 }
 

@@ -37,6 +37,8 @@ type item struct {
 	// Its result is a dead letter, and has so many records left to write.
 	dead      bool
 	unwritten int
+	badOutput bool // of its latest call
+	outcome   *outcome
 	attempts  int
 	// It may start at notBefore, and sooner only with mayHurry.
 	notBefore time.Duration
@@ -66,8 +68,8 @@ func (it *item) hasNoResult() bool {
 
 // excuse gives it the result of a record that needs neither a call nor output.
 func (it *item) excuse() {
-	it.state, it.dead, it.unwritten, it.excused, it.done = sending, false, 0, true, true
-	it.ownership.highest = max(it.ownership.highest, it.offset)
+	it.state, it.dead, it.unwritten, it.outcome = sending, false, 0, nil
+	it.excused, it.done = true, true
 }
 
 // moved reports whether the engine has a result for an item that had none.
@@ -82,14 +84,6 @@ func (it *item) finish() {
 	if !it.dropped {
 		it.state, it.done = finished, true
 	}
-}
-
-// setBack notes that an item which was to finish does not. It may leave a hole
-// that the completed set was given no room for.
-func (it *item) setBack(to state) {
-	it.state = to
-	t := it.ownership
-	t.reopened = t.reopened || it.offset < t.highest
 }
 
 // ownership is the model of one assignment of a partition.
@@ -116,10 +110,6 @@ type ownership struct {
 	// Nothing may start until a commit is accepted that knows of every rewind.
 	// An unsaved start counts as one.
 	rewinds, savedRewinds int
-	// highest is the highest offset that the completed set may have been asked
-	// to make room for: one that started, needs no call, or can be in a batch.
-	highest  int64
-	reopened bool
 
 	draining             bool
 	cancelAt             time.Duration
@@ -137,13 +127,13 @@ func (w *world) newOwnership(l *partitionLog, r resumption) *ownership {
 	}
 	for _, rec := range l.records {
 		if w.passes(&r, rec) {
-			t.inherited[rec], t.highest = true, rec.offset
+			t.inherited[rec] = true
 		} else if r.distrusted {
 			rec.written = 0 // with transactions an operator must reset the offset, and so asks for repeats
 		}
 	}
 	for _, done := range r.From.Finished {
-		t.highest, t.inheritedTo = done.End, done.End
+		t.inheritedTo = done.End
 	}
 	return t
 }
@@ -158,9 +148,6 @@ func (t *ownership) fetched(r *record, entry engine.Entry) {
 	as := entry.Record
 	if r.offset < t.fetchedTo {
 		t.forgetFrom(r.offset)
-	}
-	if t.log.route.BatchSize > 0 || r.control || r.offset > t.fetchedTo && t.fetchedTo > 0 {
-		t.highest = max(t.highest, r.offset)
 	}
 	t.fetchedTo = r.offset + 1
 	it := &item{record: r, ownership: t, name: entry.Lane, state: waiting, notBefore: as.Due, due: as.Due, invalidWhenRead: as.Invalid != nil}

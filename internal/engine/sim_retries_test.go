@@ -55,7 +55,7 @@ func (d *deadlines) absolve(it *item) { delete(d.failingSince, it.lane) }
 
 // fail applies an error that names an item. It reports whether that spent an attempt, and may not be the last.
 func (m *member) fail(it *item, f *engine.Failure, cancelled bool) bool {
-	if it.setBack(waiting); cancelled {
+	if it.state = waiting; cancelled {
 		return false
 	}
 	if m.backOff(it, f); !f.Free {
@@ -88,7 +88,7 @@ func (m *member) followGivingUp(spent []*item) {
 		failedFor := m.w.now - t.failingSince[it.lane]
 		noAttempts, noTime := route.MaxAttempts > 0 && it.attempts >= route.MaxAttempts, route.RetryFor > 0 && failedFor >= route.RetryFor
 		switch givenUp := s.Dead || s.Invalid || s.Status == engine.Failed; {
-		case givenUp && !noAttempts && !noTime:
+		case givenUp && !noAttempts && !noTime && (strict || route.BatchSize == 0):
 			m.failf("%s is given up after %d attempts, when its lane has failed for %v", it, it.attempts, failedFor)
 		case givenUp:
 			it.state = doomed

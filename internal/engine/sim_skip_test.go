@@ -16,7 +16,7 @@ func skipFeature() feature {
 			if !w.operated || w.oneIn(4) {
 				return nil
 			}
-			return []event{{anyOf(w, 3, 10), awake((*member).skip)}}
+			return []event{{anyOf(w, 3, 10), awake((*member).skip)}, {20, awake((*member).outwaitSkippedCall)}}
 		},
 		atStart: (*member).checkNotSkipped,
 		always:  func(m *member, _ *engine.Stats) { m.orders = slices.DeleteFunc(m.orders, m.checkOrder) },
@@ -59,7 +59,7 @@ func (m *member) skip(l *partitionLog) {
 		if m.checkAnswer(head, err); err != nil {
 			return
 		}
-		m.upset = m.upset || len(m.w.missing) > 0 // it may discard output that is held
+		m.w.skipped = true
 		o := &skipOrder{Skip: s, items: []*item{head}}
 		if whole && !head.barrier {
 			o.end = max(t.fetchedTo, t.inheritedTo)
@@ -74,6 +74,15 @@ func (m *member) skip(l *partitionLog) {
 		}
 		t.orders, m.orders = append(t.orders, o), append(m.orders, o)
 	})
+}
+
+// outwaitSkippedCall lets the time pass in which a skipped call should return.
+func (m *member) outwaitSkippedCall(*partitionLog) {
+	for _, c := range m.calls {
+		if c.cancelled && slices.ContainsFunc(c.items, (*item).mayBeSkipped) {
+			m.w.sleepUntil(max(m.w.now, c.cancelledAt+rebalance.Grace))
+		}
+	}
 }
 
 func (c *call) isSkippedWith(cause error) bool {
@@ -128,7 +137,7 @@ func (m *member) abandon(it *item) {
 	standIn := *it
 	standIn.standIn, standIn.dropped = true, true
 	c.items[slices.Index(c.items, it)] = &standIn
-	it.setBack(waiting)
+	it.state = waiting
 }
 
 // checkOrder checks a skip if it is over, and reports whether it is.

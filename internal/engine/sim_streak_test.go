@@ -19,7 +19,7 @@ func (m *member) goOn(c *call, result engine.Result) bool {
 	m.logf("goes on from %s to %s", done, it)
 	c.items, m.w.streaked = []*item{it}, true
 	m.checkStart(c)
-	it.state, it.idle, it.ownership.highest = running, false, max(it.ownership.highest, it.offset)
+	it.state, it.idle, it.outcome = running, false, nil
 	m.calls = append(m.calls, c)
 	return true
 }

@@ -16,12 +16,10 @@ package engine_test
 //	go test ./internal/engine -run Simulated -rapid.checks 5000
 
 import (
-	"fmt"
 	"hash"
 	"hash/fnv"
 	"math/rand/v2"
 	"slices"
-	"testing"
 	"time"
 
 	"pgregory.net/rapid"
@@ -40,72 +38,6 @@ const (
 	settleTime  = 10 * time.Minute
 	spinActions = 20_000
 )
-
-func TestSimulatedGroupKeepsThePromises(t *testing.T) {
-	for _, mode := range []ordering.Mode{ordering.Key, ordering.Partition, ordering.Unordered} {
-		for variant := range 8 {
-			batches, transactional, tight := variant&1 != 0, variant&2 != 0, variant&4 != 0
-			t.Run(fmt.Sprintf("%s,batches=%t,transactional=%t,tight=%t", mode, batches, transactional, tight), func(t *testing.T) {
-				t.Parallel()
-				rapid.Check(t, func(t *rapid.T) {
-					play(t, drawSettings(t, mode, batches, transactional, tight))
-				})
-			})
-		}
-	}
-}
-
-// TestSimulatedParkingKeepsThePromises has histories in which lanes are parked
-// early and often: keys that are stuck, and a buffer that they soon fill.
-func TestSimulatedParkingKeepsThePromises(t *testing.T) {
-	for variant := range 8 {
-		batches, transactional, tight := variant&1 != 0, variant&2 != 0, variant&4 != 0
-		t.Run(fmt.Sprintf("batches=%t,transactional=%t,tight=%t", batches, transactional, tight), func(t *testing.T) {
-			t.Parallel()
-			histories, parked := 0, 0
-			rapid.Check(t, func(t *rapid.T) {
-				histories++
-				s := drawSettings(t, ordering.Key, batches, transactional, false)
-				s.MaxBufferedRecords, s.MaxBufferedBytes = pick(t, "buffer", 6, 12), pick[int64](t, "bytes", 1<<20, 400)
-				s.keys, s.stuckKeys, s.backlog = pick(t, "lanes", 4, 8), pick(t, "stuckKeys", 2, 1, 3), pick(t, "long backlog", 40, 60)
-				s.partitions, s.Routes[0].MaxAttempts, s.invalid, s.brisk = min(s.partitions, 2), 0, 3*s.invalid, true
-				s.keyFuncs = !transactional && pick(t, "keyFuncs", false, true)
-				if tight { // room for one, two or three parked lanes
-					s.huge, s.MaxMetadataBytes = pick(t, "huge", true, false), pick(t, "MaxMetadataBytes", 116, 146, 176)
-				}
-				if play(t, s).parked {
-					parked++
-				}
-			})
-			if parked < histories/5 && !t.Failed() {
-				t.Errorf("only %d histories parked a lane", parked)
-			}
-		})
-	}
-}
-
-// TestSimulatedStreaksKeepThePromises has histories in which workers go through
-// records without the engine, and time seldom passes.
-func TestSimulatedStreaksKeepThePromises(t *testing.T) {
-	for _, mode := range []ordering.Mode{ordering.Key, ordering.Partition, ordering.Unordered} {
-		t.Run(mode.String(), func(t *testing.T) {
-			t.Parallel()
-			histories, streaked := 0, 0
-			rapid.Check(t, func(t *rapid.T) {
-				histories++
-				s := drawSettings(t, mode, false, false, pick(t, "tight", false, false, true))
-				s.streaks, s.tokenGap, s.Limits, s.backlog, s.emitting = true, 0, nil, 30, 8*s.emitting
-				s.Routes[0].Limits, s.Routes[0].LatestOnly = nil, false
-				if play(t, s).streaked {
-					streaked++
-				}
-			})
-			if streaked < histories/5 && !t.Failed() {
-				t.Errorf("only %d histories had a streak", streaked)
-			}
-		})
-	}
-}
 
 func play(t *rapid.T, s settings) *world {
 	w := newWorld(t, s)
@@ -137,6 +69,7 @@ type settings struct {
 	keyFuncs  bool // each process has one of the namings
 	coarse    bool // several keys share each lane
 	operated  bool // an operator retries and skips records
+	steady    bool // partitions stay, and there are few kinds of fault
 	brisk     bool // more is done between faults
 	// One in so many records or calls is like that; 0 for none.
 	gaps, emitting, delayed, slow, invalid, failing, badOutput int
@@ -146,10 +79,10 @@ func pick[T any](t *rapid.T, label string, values ...T) T {
 	return rapid.SampledFrom(values).Draw(t, label)
 }
 
-func drawSettings(t *rapid.T, mode ordering.Mode, batches, transactional, tight bool) settings {
+func drawSettings(t *rapid.T, mode ordering.Mode, v variant) settings {
 	s := settings{
 		Config: engine.Config{
-			Routes: []engine.RouteConfig{drawRoute(t, mode, batches)}, Origin: time.Unix(1<<30, 0), Transactional: transactional, MaxMetadataBytes: roomyMetadata,
+			Routes: []engine.RouteConfig{drawRoute(t, mode, v.batches)}, Origin: time.Unix(1<<30, 0), Transactional: v.transactional, MaxMetadataBytes: roomyMetadata,
 			Concurrency:        pick(t, "Concurrency", 4, 2, 12, 1),
 			MaxBufferedRecords: pick(t, "MaxBufferedRecords", 1000, 20, 6, 1),
 			MaxBufferedBytes:   pick[int64](t, "MaxBufferedBytes", 1<<20, 20_000, 400, 60),
@@ -171,17 +104,17 @@ func drawSettings(t *rapid.T, mode ordering.Mode, batches, transactional, tight 
 		badOutput:   pick(t, "badOutput", 0, 0, 4, 12),
 		failing:     pick(t, "failing", 0, 3, 8),
 	}
-	s.streaks = !transactional && s.salt%3 != 0
+	s.streaks = !v.transactional && s.salt%3 != 0
 	for _, f := range features() {
 		if f.draw != nil {
 			f.draw(t, &s)
 		}
 	}
-	if tight {
+	if v.tight {
 		s.huge = pick(t, "huge", true, false)
 		// These leave the set 1, 3 and 6 bytes, no byte, and no header.
 		s.MaxMetadataBytes = pick(t, "MaxMetadataBytes", 53, 55, 59, 51, 16)
-		if !transactional && pick(t, "brokerIsStricter", false, false, true) {
+		if !v.transactional && pick(t, "brokerIsStricter", false, false, true) {
 			s.brokerLimit, s.MaxMetadataBytes = s.MaxMetadataBytes, roomyMetadata
 		}
 	}
@@ -197,9 +130,8 @@ type world struct {
 	now  time.Duration
 	// calm is true once faults have stopped.
 	calm bool
-	// parked is true once any lane has been.
-	parked   bool
-	streaked bool
+	// Whether these have happened at all.
+	parked, streaked, skipped bool
 
 	logs       []*partitionLog
 	records    []*record // by id, deleted ones included

@@ -66,7 +66,7 @@ func (m *member) start(c *call) {
 		m.w.transcribe(c.Attempts, c.Attempt, c.Round, c.Refusals, c.Queued)
 		m.checkStart(c)
 		for _, it := range c.items {
-			it.state, it.idle, it.ownership.highest = running, false, max(it.ownership.highest, it.offset)
+			it.state, it.idle, it.outcome = running, false, nil
 		}
 		m.calls, m.tokens = append(m.calls, c), 0
 	})
@@ -107,6 +107,7 @@ func (m *member) endCall(c *call) {
 	}
 	m.logf("returns %v: %v", c.items, verdict(result))
 	good, spent := m.judge(c, result)
+	m.noteOutcomes(good, len(result.Output) > 0 && result.Owners == nil)
 	for _, it := range good {
 		it.state, it.dead = sending, false // until follow has seen more
 	}
@@ -179,16 +180,16 @@ func (m *member) judge(c *call, r engine.Result) (good, spent []*item) {
 		switch {
 		case it.dropped:
 		case it.spoiled:
-			it.setBack(waiting)
+			it.state = waiting
 		case slices.ContainsFunc(failed, func(f *item) bool { return f.log == it.log && f.lane == it.lane }):
-			it.setBack(waiting)
+			it.state = waiting
 		case f != nil:
 			failed = append(failed, it)
 			if m.fail(it, f, c.cancelled) {
 				spent = append(spent, it)
 			}
 		case r.Failure != nil:
-			if it.setBack(waiting); !c.cancelled {
+			if it.state = waiting; !c.cancelled {
 				m.backOff(it, r.Failure)
 				it.mayHurry = it.mayHurry || slices.ContainsFunc(c.items[:i], it.followsInLane) // it waits only behind its head
 			}
@@ -202,7 +203,7 @@ func (m *member) judge(c *call, r engine.Result) (good, spent []*item) {
 		return good, spent
 	}
 	for _, it := range good {
-		it.setBack(waiting) // a batch whose output has no owners succeeds or fails whole
+		it.state = waiting // a batch whose output has no owners succeeds or fails whole
 	}
 	return nil, spent
 }
