@@ -92,14 +92,31 @@ func (m *trackerModel) Fetch(t *rapid.T) {
 
 func (m *trackerModel) Elect(*rapid.T) { m.epoch++ }
 
+// alwaysFits tries each outcome of the open claims.
+func alwaysFits(finished offsets, open []commit.Range, limit int) bool {
+	if len(open) == 0 {
+		return finished.fits(limit)
+	}
+	return alwaysFits(finished, open[1:], limit) && alwaysFits(finished.with(open[0], true), open[1:], limit)
+}
+
+// bitsetFits reports whether there is room for a bit for each offset up to r and all claims.
+func (m *trackerModel) bitsetFits(r commit.Range) bool {
+	const header = 36
+	all := m.claimed.with(r, true).from(0)
+	return all[len(all)-1].End-m.finished.prefix() <= 8*int64((m.limit-3)*3/4-header)
+}
+
 func (m *trackerModel) Claim(t *rapid.T) {
 	for range min(len(m.waiting), 3) {
 		r := takeAny(t, &m.waiting)
-		want := r.Start == m.finished.prefix() || m.claimed.with(r, true).fits(m.limit)
-		if got := m.tracker.Claim(r, m.limit); got != want {
-			t.Fatalf("Claim(%v) beside %v is %t", r, m.claimed.from(0), got)
+		lowest, got := r.Start == m.finished.prefix(), m.tracker.Claim(r, m.limit)
+		// Beside other claims it may refuse what would have fitted, but not what a bitset holds.
+		must := lowest || len(m.running) == 0 && m.finished.with(r, true).fits(m.limit) || m.bitsetFits(r)
+		if must && !got || got && !lowest && !alwaysFits(m.finished.with(r, true), m.running[:min(len(m.running), 5)], m.limit) {
+			t.Fatalf("Claim(%v) beside %v and the claims %v is %t", r, m.finished.from(0), m.running, got)
 		}
-		if want {
+		if got {
 			m.claimed, m.running = m.claimed.with(r, true), append(m.running, r)
 		} else {
 			m.waiting = append(m.waiting, r)

@@ -18,14 +18,6 @@ type span struct {
 	prev, next *span
 }
 
-// runBytes is what s takes in the run-length encoding.
-func (s *span) runBytes() int {
-	if s == nil || s.prev == nil {
-		return 0
-	}
-	return varintLen(s.Start-s.prev.End) + varintLen(s.End-s.Start)
-}
-
 func varintLen(n int64) int { return (bits.Len64(uint64(n)|1) + 6) / 7 }
 
 // set is a set of offsets that always knows its encoded size. Its first span
@@ -35,10 +27,25 @@ type set struct {
 	first, last *span
 	// hint is the span used last. Offsets mostly finish in order, so it saves
 	// nearly every search of the tree.
-	hint     *span
-	pivot    span // the search key, kept here so that a search does not allocate
-	runBytes int  // the sum over all spans
+	hint  *span
+	pivot span // the search key, kept here so that a search does not allocate
+	// What the spans above the first, and the holes between spans, take as run lengths.
+	spanBytes, holeBytes int
+	// above counts the offsets in the spans above the first.
+	above int64
 }
+
+// count adds a span, which may be nil, to the set's sums, or with -1 takes it out.
+func (s *set) count(at *span, sign int) {
+	if at != nil && at.prev != nil {
+		s.spanBytes += sign * varintLen(at.End-at.Start)
+		s.holeBytes += sign * varintLen(at.Start-at.prev.End)
+		s.above += int64(sign) * (at.End - at.Start)
+	}
+}
+
+// size counts the offsets from zero up.
+func (s *set) size() int64 { return s.first.End + s.above }
 
 // newSet returns the set of all offsets below next.
 func newSet(next int64) *set {
@@ -99,42 +106,46 @@ func (s *set) remove(r Range) {
 }
 
 func (s *set) setEnd(at *span, end int64) {
-	s.runBytes -= at.runBytes() + at.next.runBytes()
+	s.count(at, -1)
+	s.count(at.next, -1)
 	at.End = end
-	s.runBytes += at.runBytes() + at.next.runBytes()
+	s.count(at, +1)
+	s.count(at.next, +1)
 }
 
 func (s *set) insertAfter(prev *span, r Range) *span {
 	at := &span{Range: r, prev: prev, next: prev.next}
-	s.runBytes -= at.next.runBytes()
+	s.count(at.next, -1)
 	prev.next = at
 	if at.next == nil {
 		s.last = at
 	} else {
 		at.next.prev = at
 	}
-	s.runBytes += at.runBytes() + at.next.runBytes()
+	s.count(at, +1)
+	s.count(at.next, +1)
 	s.tree.ReplaceOrInsert(at)
 	return at
 }
 
 // unlink takes at out of the set, and leaves its own links for the caller.
 func (s *set) unlink(at *span) {
-	s.runBytes -= at.runBytes() + at.next.runBytes()
+	s.count(at, -1)
+	s.count(at.next, -1)
 	at.prev.next = at.next
 	if at.next == nil {
 		s.last = at.prev
 	} else {
 		at.next.prev = at.prev
 	}
-	s.runBytes += at.next.runBytes()
+	s.count(at.next, +1)
 	s.tree.Delete(at)
 	s.hint = at.prev
 }
 
 // bodyBytes is the size of the smaller encoding of what lies above the prefix.
 func (s *set) bodyBytes() int {
-	return int(min(int64(s.runBytes), bitsetBytes(s.last.End-s.first.End)))
+	return int(min(int64(s.spanBytes+s.holeBytes), bitsetBytes(s.last.End-s.first.End)))
 }
 
 // from lists the set's offsets from offset up.

@@ -8,9 +8,7 @@ import "math"
 type Tracker struct {
 	read     reading
 	finished *set
-	// claimed is finished plus what is running: the set as it will be if every
-	// running handler succeeds.
-	claimed *set
+	claimed  claims // finished, and what is running
 
 	// What an earlier owner finished ends at inheritedEnd, and was written in
 	// inheritedEpoch or before.
@@ -50,7 +48,7 @@ func (s Snapshot) FirstHole() int64 {
 func NewTracker(from Snapshot) *Tracker {
 	t := &Tracker{
 		finished:       newSet(from.Next),
-		claimed:        newSet(from.Next),
+		claimed:        claims{set: newSet(from.Next), long: map[int64]int64{}},
 		read:           newReading(from.Next, from.Epoch),
 		inheritedEpoch: from.FinishedEpoch,
 	}
@@ -112,7 +110,7 @@ func (t *Tracker) LastEpoch() int32 { return t.read.epochAt(t.read.position) }
 func (t *Tracker) Rewind(offset int64) {
 	t.read.rewind(offset)
 	t.finished.remove(Range{t.read.position, math.MaxInt64})
-	t.claimed.remove(Range{t.read.position, math.MaxInt64})
+	t.claimed.forgetFrom(t.read.position)
 	t.inheritedEnd, t.bypassed = 0, min(t.bypassed, t.read.position)
 }
 
@@ -127,24 +125,64 @@ func (t *Tracker) Fetched(offset int64, epoch int32) (finished bool) {
 // Jump moves the position up to offset, past offsets that hold no record.
 func (t *Tracker) Jump(offset int64) { t.read.position = max(t.read.position, offset) }
 
-// Claim notes that r is about to run, unless the completed set would then not
-// fit in limit bytes of metadata once all that is claimed has finished. The
-// lowest unfinished offset is never refused.
+// Claim notes that r is about to run, unless the completed set might then not fit in
+// limit bytes of metadata: if r succeeds, whichever other claims do. The lowest
+// unfinished offset is never refused.
 func (t *Tracker) Claim(r Range, limit int) bool {
-	return t.addWithin(t.claimed, r, limit)
+	if r.Start < t.inheritedEnd { // compaction may have made a gap of records that were finished
+		if r.End <= t.finished.floor(r.Start).End {
+			return true
+		}
+		t.finished.remove(r)
+	}
+	t.claimed.add(r)
+	t.claimed.join(r)
+	if r.Start <= t.finished.first.End || t.alwaysFits(limit) {
+		return true
+	}
+	// That r may fail needs no room, so its bound is tighter once it counts as finished.
+	// This lets a retry into a full set.
+	t.Finish(r)
+	if t.alwaysFits(limit) {
+		t.Unfinish(r)
+		return true
+	}
+	t.Unclaim(r)
+	return false
+}
+
+// ClaimEach is Claim for offsets that may be finished or unclaimed in parts. It may
+// refuse the lowest.
+func (t *Tracker) ClaimEach(r Range, limit int) bool {
+	if t.claimed.add(r); t.alwaysFits(limit) {
+		return true
+	}
+	t.claimed.remove(r)
+	return false
+}
+
+func (t *Tracker) alwaysFits(limit int) bool {
+	return t.claimed.worstBytes(t.finished) <= int64(bodyLimit(limit))
 }
 
 // Unclaim undoes a Claim, and a Finish if there was one.
 func (t *Tracker) Unclaim(r Range) {
+	t.claimed.part(r.Start)
 	t.claimed.remove(r)
 	t.finished.remove(r)
 }
 
 // Finish marks a claimed range as finished.
-func (t *Tracker) Finish(r Range) { t.finished.add(r) }
+func (t *Tracker) Finish(r Range) {
+	t.claimed.part(r.Start)
+	t.finished.add(r)
+}
 
 // Unfinish undoes a Finish, and leaves the range claimed.
-func (t *Tracker) Unfinish(r Range) { t.finished.remove(r) }
+func (t *Tracker) Unfinish(r Range) {
+	t.finished.remove(r)
+	t.claimed.join(r)
+}
 
 // Has reports whether offset is finished.
 func (t *Tracker) Has(offset int64) bool { return t.finished.contains(offset) }
@@ -155,40 +193,41 @@ func (t *Tracker) Fits(limit int) bool { return t.finished.bodyBytes() <= bodyLi
 // FinishWithin is Finish, unless the completed set would then not fit in limit
 // bytes of metadata. The lowest unfinished offset is never refused.
 func (t *Tracker) FinishWithin(r Range, limit int) bool {
-	return t.addWithin(t.finished, r, limit)
-}
-
-func (t *Tracker) addWithin(s *set, r Range, limit int) bool {
 	lowest := r.Start <= t.finished.first.End
-	s.add(r)
-	if lowest || s.bodyBytes() <= bodyLimit(limit) {
+	if t.Finish(r); lowest || t.Fits(limit) {
 		return true
 	}
-	s.remove(r)
+	t.Unfinish(r)
 	return false
 }
 
 // Cover puts the records of parked lanes in the completed set, claimed or not. It
-// does so for all of them, or for none if the set would then not fit in limit
+// does so for all of them, or for none if the set might then not fit in limit
 // bytes of metadata.
 func (t *Tracker) Cover(ranges []Range, limit int) bool {
-	var added [2][]Range
-	sets, fits := [2]*set{t.claimed, t.finished}, true
-	for i, s := range sets {
-		for _, r := range ranges {
-			if !s.contains(r.Start) {
-				s.add(r)
-				added[i] = append(added[i], r)
-			}
+	var open, unclaimed []Range
+	for _, r := range ranges {
+		switch {
+		case t.finished.contains(r.Start):
+			continue
+		case t.claimed.contains(r.Start):
+			open = append(open, r)
+		default:
+			unclaimed = append(unclaimed, r)
+			t.claimed.add(r)
 		}
-		fits = fits && s.bodyBytes() <= bodyLimit(limit)
+		t.Finish(r)
 	}
-	for i := 0; i < len(sets) && !fits; i++ {
-		for _, r := range added[i] {
-			sets[i].remove(r)
-		}
+	if t.alwaysFits(limit) {
+		return true
 	}
-	return fits
+	for _, r := range open {
+		t.Unfinish(r)
+	}
+	for _, r := range unclaimed {
+		t.Unclaim(r)
+	}
+	return false
 }
 
 // SnapshotAt returns what to commit now. The commit stays at or below offset, which

@@ -159,3 +159,38 @@ func TestARecordFromAnotherEpochDoesNotMatchTheOneThatWasRead(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOpenClaimTakesTheRoomOfOneNumber(t *testing.T) {
+	for length, want := range map[int64]int{1: 3030, 100: 3030, 1000: 1514} {
+		tracker, count := commit.NewTracker(commit.Snapshot{Finished: ranges(1, 100_000)}), 0
+		for at := int64(100_000); tracker.Claim(commit.Range{Start: at, End: at + length}, 4096); at += length {
+			count++
+		}
+		if count < want-2 || count > want+2 {
+			t.Errorf("%d claims of %d offsets fit far above a hole, want about %d", count, length, want)
+		}
+	}
+}
+
+func TestAFullSetLetsARecordAtTheEdgeOfAHoleRetry(t *testing.T) {
+	tracker := commit.NewTracker(commit.Snapshot{})
+	const exactly = 3 + (36+1515*2)*4/3 // the room of 1,515 holes
+	for at := int64(100); at <= 1515*100; at += 100 {
+		tracker.Claim(one(at), 4096)
+		tracker.Finish(one(at))
+	}
+	if tracker.Claim(one(150), exactly) || !tracker.Claim(one(101), exactly) {
+		t.Error("want room only for the offset that splits no hole")
+	}
+}
+
+func TestAGapUnderTheInheritedSetMakesNoRoom(t *testing.T) {
+	tracker := commit.NewTracker(commit.Snapshot{Finished: ranges(1, 10, 11, 100_000)})
+	if !tracker.Claim(commit.Range{Start: 2, End: 5}, 0) || !tracker.Has(3) {
+		t.Error("a gap that is finished already needs room")
+	}
+	tracker.Claim(commit.Range{Start: 10, End: 90_000}, 4096)
+	if tracker.ClaimEach(commit.Range{Start: 100_000, End: 104_000}, 4096) {
+		t.Error("4,000 claims fit")
+	}
+}

@@ -27,6 +27,8 @@ type progress struct {
 	room    *metadataRoom
 	// full: the completed set has no room for the oldest runnable record.
 	full bool
+	// undone: results were taken out of the set, so those that wait may not fit it again.
+	undone bool
 	// With transactions, results lie below resultsTo, and those that no abort can
 	// undo below lastingTo. Only that part of the set can never be cut.
 	resultsTo, lastingTo int64
@@ -82,12 +84,13 @@ func (pr *progress) requireCommit() {
 // limit is the room for the completed set, beside the parked lanes.
 func (pr *progress) limit() int { return pr.room.forWork() - commit.ParkedBytes(pr.parked.Len()) }
 
-// claim keeps room for n, and reports whether there was any. Results that wait to
-// join a transaction may fit only together with a record that has had room before,
-// so that always gets it again. Its result is checked when it joins.
+// claim keeps room for n, and reports whether there was any. After an abort, results
+// that wait to join again may fit only together with a record that has had room before,
+// so that gets it again. Its result is checked when it joins.
 func (pr *progress) claim(n *node) bool {
 	limit := pr.limit()
-	if pr.room.neverCut && n.State.startedAt > 0 && n.State.p.held.counts[WaitOutput] > 0 {
+	pr.undone = pr.undone && n.State.p.held.counts[WaitOutput] > 0
+	if pr.undone && n.State.startedAt > 0 {
 		limit = math.MaxInt32
 	}
 	n.State.claimed = n.State.parked != nil || pr.offsets.Claim(offsetsOf(n), limit)
@@ -123,7 +126,7 @@ func (pr *progress) unfinish(n *node) {
 	} else {
 		l.Add(n.Offset)
 	}
-	n.State.inCommit = false
+	n.State.inCommit, pr.undone = false, true
 	pr.version++
 }
 
@@ -137,7 +140,7 @@ func (pr *progress) fitsWith(n *node) bool {
 }
 
 // finishIfFits is finish for a completed set that may not be cut. The claim
-// counted on other calls that may since have failed.
+// counted on results that an abort may since have taken out.
 func (pr *progress) finishIfFits(n *node) bool {
 	var fits bool
 	if n.State.parked != nil {
@@ -172,10 +175,7 @@ func (pr *progress) finishUnclaimed(r commit.Range) bool {
 	if !pr.offsets.Claim(r, pr.limit()) {
 		return false
 	}
-	if !pr.offsets.FinishWithin(r, pr.limit()) {
-		pr.offsets.Unclaim(r)
-		return false
-	}
+	pr.offsets.Finish(r)
 	return true
 }
 
