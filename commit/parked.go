@@ -33,7 +33,14 @@ type Note struct {
 	Since    int64
 	// Until is when the wait that the handler asked for ends, or 0.
 	Until int64
+	// Span, if not 0, makes the note a mark, which has no Until. Each lane whose first
+	// unfinished record is up to that far above Offset has been failing since Since too.
+	Span int64
 }
+
+// MaxSpan is the largest Note.Span. A span is stored in the place of Until, where a
+// reader that knows no marks takes it for a time long past.
+const MaxSpan = 1<<28 - 1
 
 const (
 	// laneBytes is the room kept for one parked lane: its name, a First of up to
@@ -87,8 +94,11 @@ func (p Parked) appendTo(raw []byte, next int64) []byte {
 func appendNotes(raw []byte, next int64, notes []Note, room int) (_ []byte, written int) {
 	var list []byte
 	for _, n := range notes {
-		longer := list
-		for _, field := range []int64{n.Offset - next, int64(min(n.Attempts, maxCount)), min(n.Since, maxTime), min(n.Until, maxTime)} {
+		longer, last := list, min(n.Span, MaxSpan)
+		if last == 0 && n.Until > MaxSpan {
+			last = min(n.Until, maxTime)
+		}
+		for _, field := range []int64{n.Offset - next, int64(min(n.Attempts, maxCount)), min(n.Since, maxTime), last} {
 			longer = binary.AppendUvarint(longer, uint64(max(field, 0)))
 		}
 		if varintLen(int64(written+1))+len(longer) > room {
@@ -135,10 +145,14 @@ func (f *fields) parked(next int64, keyFunc bool) Parked {
 
 func (f *fields) notes(next int64) (notes []Note) {
 	for left := f.number(MaxMetadataBytes); left > 0 && f.ok; left-- {
-		notes = append(notes, Note{
+		n := Note{
 			Offset: next + f.number(math.MaxInt64-next), Attempts: int(f.number(maxCount)),
 			Since: f.number(maxTime), Until: f.number(maxTime),
-		})
+		}
+		if n.Until <= MaxSpan {
+			n.Span, n.Until = n.Until, 0
+		}
+		notes = append(notes, n)
 	}
 	return notes
 }

@@ -22,11 +22,15 @@ func drawParked(t *rapid.T) commit.Metadata {
 		m.Parked.KeyFunc, m.Parked.Sum = true, rapid.Uint64().Draw(t, "sum")
 	}
 	for range rapid.IntRange(0, 5).Draw(t, "notes") {
-		seconds := rapid.Int64Range(0, 1<<33)
-		m.Notes = append(m.Notes, commit.Note{
+		seconds := rapid.Int64Range(commit.MaxSpan+1, 1<<33)
+		n := commit.Note{
 			Offset: offset.Draw(t, "offset"), Attempts: rapid.IntRange(0, 1000).Draw(t, "attempts"),
 			Since: seconds.Draw(t, "since"), Until: seconds.Draw(t, "until"),
-		})
+		}
+		if rapid.Bool().Draw(t, "no wait") {
+			n.Until, n.Span = 0, rapid.Int64Range(0, commit.MaxSpan).Draw(t, "span")
+		}
+		m.Notes = append(m.Notes, n)
 	}
 	return m
 }

@@ -188,7 +188,11 @@ func (t *Tracker) Unfinish(r Range) {
 func (t *Tracker) Has(offset int64) bool { return t.finished.contains(offset) }
 
 // Fits reports whether the completed set fits in limit bytes of metadata.
-func (t *Tracker) Fits(limit int) bool { return t.finished.bodyBytes() <= bodyLimit(limit) }
+func (t *Tracker) Fits(limit int) bool { return t.Spare(limit) >= 0 }
+
+// Spare is how many bytes the completed set leaves free in limit bytes of metadata,
+// before they are turned into text.
+func (t *Tracker) Spare(limit int) int { return bodyLimit(limit) - t.finished.bodyBytes() }
 
 // FinishWithin is Finish, unless the completed set would then not fit in limit
 // bytes of metadata. The lowest unfinished offset is never refused.

@@ -88,6 +88,9 @@ func (e *Engine) takeIn(p *partition, entries []Entry) {
 		entry.Record.size = int32(records.Size(entry.Record.Kafka))
 		entry.Record.end, entry.Record.fetchedAt = entry.Offset+1, e.now
 		e.buffer.count(&p.held, entry, +1)
+		if p.progress.notes.marks != nil {
+			p.progress.notes.fetched(e.now, entry)
+		}
 	}
 	endRun(len(entries))
 

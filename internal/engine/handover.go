@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -44,6 +45,8 @@ type drain struct {
 	retryUntil time.Duration
 	// heirs has the offset of the record that stood behind each failing head.
 	heirs map[*node]int64
+	// spots is where the records stood at the revoke, if commits may need marks.
+	spots []spot
 	// strays counts the records that are in a call but no longer in the queue, as after
 	// a rewind. The next owner may run them, so their calls are drained as any others.
 	strays int
@@ -60,7 +63,10 @@ func (e *Engine) Activate(now time.Duration, a Assignment) {
 	start, _ := a.Start()
 	p.progress.offsets.Bypass(start)
 	p.progress.parked = parking.NewTable(e.parker.budget, a.From, start, p.route.keyFunc)
-	p.progress.notes = newNotebook(e.cfg.Origin, now, a.From.Notes)
+	p.progress.notes = newNotebook(e.cfg.Origin, now, a.From)
+	if !e.cfg.Transactional {
+		p.progress.marksFor = p.route.retryFor
+	}
 	p.queue.Absent = func() bool { return p.reread.awaited(p) }
 	p.fetch = fetchState{end: -1, seeking: a.Seeking}
 	if p.route.latestOnly {
@@ -106,6 +112,9 @@ func (e *Engine) Revoke(now time.Duration, tps []TopicPartition, cause error) {
 	e.now = now
 	e.takeBackStreaks()
 	for _, tp := range tps {
+		if p := e.owned.active(tp); p != nil && p.progress.marksFor > 0 {
+			p.drain.spots = p.spots(math.MaxInt64)
+		}
 		e.findHeirs(e.owned.active(tp))
 		if p := e.owned.revoke(now, tp, e.cfg.DrainTimeout); p != nil {
 			p.drain.cause = cause

@@ -28,6 +28,7 @@ type notebook struct {
 	notes  map[int64]note
 	// unread counts the inherited notes whose records have not come up yet.
 	unread int
+	marks  *inheritedMarks // nil once all records under them are fetched
 }
 
 type note struct {
@@ -36,19 +37,22 @@ type note struct {
 	unread       bool
 }
 
-func newNotebook(origin time.Time, now time.Duration, stored []commit.Note) notebook {
+func newNotebook(origin time.Time, now time.Duration, from commit.Snapshot) notebook {
 	b := notebook{origin: origin}
-	read := func(seconds int64) time.Duration {
-		return min(max(time.Unix(seconds, 0).Sub(origin), -farthest), farthest)
-	}
-	for _, s := range stored {
-		n := note{attempts: s.Attempts, since: min(read(s.Since), now), unread: true}
+	for _, s := range from.Notes {
+		n := note{attempts: s.Attempts, since: min(b.time(s.Since), now), unread: true}
 		if s.Until != 0 {
-			n.until = max(0, read(s.Until))
+			n.until = max(0, b.time(s.Until))
 		}
 		b.put(s.Offset, n)
 	}
+	b.inheritMarks(now, from)
 	return b
+}
+
+// time reads a stored time.
+func (b *notebook) time(seconds int64) time.Duration {
+	return min(max(time.Unix(seconds, 0).Sub(b.origin), -farthest), farthest)
 }
 
 func (b *notebook) put(offset int64, n note) {
@@ -75,10 +79,14 @@ func (b *notebook) left(n *node) {
 	if b.notes != nil {
 		b.erase(n.Offset)
 	}
+	if b.marks != nil {
+		b.marks.outdated = true
+	}
 }
 
 // eraseOutside keeps only the notes from start up to end.
 func (b *notebook) eraseOutside(start, end int64) {
+	b.marks = nil
 	for offset := range b.notes {
 		if offset < start || offset >= end {
 			b.erase(offset)

@@ -180,11 +180,11 @@ func TestARecordThatChangesItsLaneOnTheSecondReadStillRuns(t *testing.T) {
 
 func TestAQuietTransactionalPartitionWritesNoNotes(t *testing.T) {
 	for _, transactional := range []bool{false, true} {
-		s := newScript(t, func(cfg *Config) { cfg.Transactional, cfg.Origin = transactional, time.Unix(1000, 0) })
+		s := newScript(t, func(cfg *Config) { cfg.Transactional, cfg.Origin = transactional, time.Unix(1<<30, 0) })
 		s.fetch(0, "a")
 		s.fail(s.start(0, 0), engine.Failure{Free: true, Wait: time.Minute + ms})
 		m, err := commit.Decode(s.commit()[0].Metadata)
-		want := []commit.Note{{Since: 1000, Until: 1061}}
+		want := []commit.Note{{Since: 1 << 30, Until: 1<<30 + 61}}
 		if transactional {
 			want = nil
 		}

@@ -25,6 +25,8 @@ type progress struct {
 	notes   notebook
 	scope   commit.Scope
 	room    *metadataRoom
+	// marksFor is the RetryFor that marks serve, or 0 if commits have none.
+	marksFor time.Duration
 	// full: the completed set has no room for the oldest runnable record.
 	full bool
 	// undone: results were taken out of the set, so those that wait may not fit it again.
@@ -81,8 +83,16 @@ func (pr *progress) requireCommit() {
 	pr.needed = pr.version
 }
 
-// limit is the room for the completed set, beside the parked lanes.
-func (pr *progress) limit() int { return pr.room.forWork() - commit.ParkedBytes(pr.parked.Len()) }
+// limit is the room for the completed set, beside the parked lanes and some marks.
+func (pr *progress) limit() int { return pr.limitBeside(pr.parked.Len()) }
+
+func (pr *progress) limitBeside(lanes int) int {
+	limit := pr.room.forWork() - commit.ParkedBytes(lanes)
+	if pr.marksFor > 0 {
+		limit -= pr.room.limit / markShare
+	}
+	return limit
+}
 
 // claim keeps room for n, and reports whether there was any. After an abort, results
 // that wait to join again may fit only together with a record that has had room before,
@@ -202,7 +212,7 @@ func (pr *progress) cover(l *parking.Lane, entry *Entry) bool {
 // coverLanes puts the records of lanes that are about to be parked in the
 // completed set, if that has room for them and for the lanes' entries.
 func (pr *progress) coverLanes(records []commit.Range, lanes int) bool {
-	if !pr.offsets.Cover(records, pr.room.forWork()-commit.ParkedBytes(pr.parked.Len()+lanes)) {
+	if !pr.offsets.Cover(records, pr.limitBeside(pr.parked.Len()+lanes)) {
 		return false
 	}
 	pr.version++
@@ -233,7 +243,7 @@ func (pr *progress) plan(now time.Duration, p *partition) (Commit, error) {
 	})
 	// Notes need version 2, which ends the run of a transactional member that reads only version 1.
 	if notes := pr.notes.stored(now, s.Next, pr.room.limit); !pr.room.neverCut || len(parked.Lanes) > 0 {
-		m.Notes = notes
+		m.Notes = pr.withMarks(p, notes, s.Next, parked)
 	}
 	metadata, whole := m.Encode(pr.room.limit)
 	if !whole && pr.room.neverCut {

@@ -23,13 +23,23 @@ func retriesFeature() feature {
 type deadlines struct {
 	failingSince map[int64]time.Duration // by lane
 	noted        map[int64]time.Duration // by offset, from the inherited notes
+	marks        []mark
+}
+
+// mark is an inherited note that speaks for the heads from one offset up to another.
+type mark struct {
+	from, to int64
+	since    time.Duration
 }
 
 func (w *world) inheritDeadlines(notes []commit.Note) deadlines {
-	d := deadlines{map[int64]time.Duration{}, map[int64]time.Duration{}}
+	d := deadlines{failingSince: map[int64]time.Duration{}, noted: map[int64]time.Duration{}}
 	for _, note := range notes {
 		if note.Attempts > 0 {
 			d.noted[note.Offset] = min(w.now, time.Unix(note.Since, 0).Sub(w.Origin))
+		}
+		if note.Span > 0 {
+			d.marks = append(d.marks, mark{note.Offset, note.Offset + note.Span, d.noted[note.Offset]})
 		}
 	}
 	return d
@@ -46,6 +56,11 @@ func (d *deadlines) blame(it *item, at time.Duration) {
 }
 
 func (d *deadlines) recallFailure(it *item) {
+	for _, m := range d.marks {
+		if _, noted := d.noted[it.offset]; !noted && m.from <= it.offset && it.offset <= m.to {
+			d.noted[it.offset] = m.since
+		}
+	}
 	if noted, ok := d.noted[it.offset]; ok {
 		d.blame(it, noted)
 	}

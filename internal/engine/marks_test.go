@@ -1,0 +1,133 @@
+package engine_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// deployed is partition 0 of a log whose owner is replaced again and again.
+type deployed struct {
+	*script
+	records int
+	key     func(offset int64) int64
+	stored  commit.Metadata
+}
+
+const deployedRetryFor = time.Minute
+
+func newDeployed(t *testing.T, records, metadataBytes int, key func(int64) int64) *deployed {
+	d := &deployed{records: records, key: key, script: newScript(t, func(c *Config) {
+		c.Origin, c.RetryFor, c.DisableBreaker = time.Unix(1<<30, 0), deployedRetryFor, true
+		c.MaxBufferedRecords, c.MaxBufferedBytes, c.MaxMetadataBytes = 10*records, 64<<20, metadataBytes
+	})}
+	d.fetchKeys(0, records, key)
+	return d
+}
+
+// handOver stops the owner cleanly, and starts a new one that has fetched nothing yet.
+func (d *deployed) handOver() {
+	d.revokeFirst()
+	commits := d.commit()
+	c := commits[slices.IndexFunc(commits, func(c engine.Commit) bool { return c.Partition == 0 })]
+	m, err := commit.Decode(c.Metadata)
+	if err != nil || d.Owns(partition(0)) {
+		d.t.Fatalf("the partition is not handed over: %v", err)
+	}
+	d.stored, d.next[0] = m, m.Next
+	d.Activate(d.now, engine.Assignment{TopicPartition: partition(0), From: commit.Snapshot{Next: m.Next, Finished: m.Finished, Notes: m.Notes}})
+}
+
+func (d *deployed) deploy() {
+	d.handOver()
+	d.fetchKeys(0, d.records-int(d.next[0]), d.key)
+}
+
+// work runs all that can run now, and returns the offsets that are given up.
+func (d *deployed) work(failure func(offset int64) *engine.Failure) (dead []int64) {
+	for call := new(engine.Call); d.Start(d.now, call); {
+		d.Return(d.now, call, engine.Result{Failure: failure(call.Records[0].Offset)})
+		for _, send := range d.TakeSends() {
+			dead = append(dead, send.Dead.Source.Offset)
+			d.Acked(d.now, send)
+		}
+	}
+	return dead
+}
+
+func TestRetryForOutlastsDeploysWithMoreFailingKeysThanNotes(t *testing.T) {
+	const every = 40 * time.Second
+	for name, c := range map[string]struct {
+		records, metadataBytes int
+		keys, oneIn            int64
+	}{
+		"a record for each key":       {6000, 4096, math.MaxInt64, 10},
+		"several records for each":    {3000, 1024, 1000, 5},
+		"every key, in little room":   {600, 200, 600, 1},
+		"more than the set will hold": {6000, 1024, math.MaxInt64, 10},
+	} {
+		t.Run(name, func(t *testing.T) {
+			// This puts the first records of some keys among the later ones of others.
+			key := func(offset int64) int64 { return offset * (1 + offset%7) % c.keys }
+			d := newDeployed(t, c.records, c.metadataBytes, key)
+			since, givenUp := map[int64]time.Duration{}, 0
+			for d.now < 8*every {
+				dead := d.work(func(offset int64) *engine.Failure {
+					if key(offset)%c.oneIn != 0 {
+						return nil
+					}
+					if _, known := since[key(offset)]; !known {
+						since[key(offset)] = d.now
+					}
+					return &engine.Failure{Wait: 10 * time.Second}
+				})
+				for _, offset := range dead {
+					if took := d.now - since[key(offset)]; took < deployedRetryFor || took > deployedRetryFor+every {
+						t.Fatalf("offset %d is given up after %v", offset, took)
+					}
+				}
+				givenUp += len(dead)
+				if d.wait(5 * time.Second); d.now%every == 0 {
+					d.deploy()
+				}
+			}
+			if d.stored.Next != int64(c.records) || givenUp < 600 {
+				t.Errorf("%d records are given up, and the commit is at %d", givenUp, d.stored.Next)
+			}
+		})
+	}
+}
+
+func TestAMarkCoversOnlyTheHeadsThatHaveFailed(t *testing.T) {
+	const keys, waiting, recovering = 200, 100, 150
+	// Each key has two records in a row. One key is asked to wait, which is no failure.
+	d := newDeployed(t, 2*keys, 200, func(offset int64) int64 { return offset / 2 })
+	plain := &engine.Failure{Wait: time.Hour}
+	d.work(func(offset int64) *engine.Failure {
+		if offset/2 == waiting {
+			return &engine.Failure{Free: true, Wait: time.Second}
+		}
+		return plain
+	})
+	d.wait(50 * time.Second)
+	d.handOver() // an owner that has read nothing passes the marks on
+	d.deploy()
+	if d.wait(20 * time.Second); !slices.ContainsFunc(d.stored.Notes, func(n commit.Note) bool { return n.Span > 0 }) {
+		t.Fatalf("the notes %v have no mark", d.stored.Notes)
+	}
+	dead := d.work(func(offset int64) *engine.Failure {
+		if offset == 2*recovering {
+			return nil
+		}
+		return plain
+	})
+	for offset := range int64(2 * keys) {
+		if want := offset/2 != waiting && offset/2 != recovering; slices.Contains(dead, offset) != want {
+			t.Errorf("offset %d is given up: %t", offset, !want)
+		}
+	}
+}
