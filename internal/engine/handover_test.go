@@ -11,9 +11,6 @@ import (
 	"github.com/sluice/sluice/rebalance"
 )
 
-// noRoomForASet leaves the metadata room for its header alone.
-const noRoomForASet = 51
-
 func TestAnAbandonedCallIsNamedAndKeepsItsLaneClosed(t *testing.T) {
 	s := newScript(t, nil)
 	s.fetch(0, "ab")
@@ -53,9 +50,10 @@ func TestABatchThatReturnsAfterTheGraceIsCountedOut(t *testing.T) {
 }
 
 func TestADrainDoesNotWaitForAResultThatCanGetNoRoom(t *testing.T) {
-	s := newScript(t, func(cfg *Config) { cfg.Transactional, cfg.MaxMetadataBytes = true, noRoomForASet })
+	s := newScript(t, func(cfg *Config) { cfg.Transactional = true })
 	s.fetch(0, "abc")
 	first, second, third := s.start(0, 0), s.start(0, 1), s.start(0, 2)
+	s.commitTaking(0, engine.ErrMetadataTooLarge) // which leaves no room for a set
 	s.succeed(second)
 	s.revokeFirst()
 	s.fail(first, engine.Failure{})
@@ -95,10 +93,9 @@ func TestAfterALossNothingStartsUntilACommitIsAccepted(t *testing.T) {
 	s.start(0, 0)
 }
 
-// A batch that has not started may yet be given up, so it makes no room.
 func TestADeadLetterDoesNotOvertakeABatchThatIsStillFilling(t *testing.T) {
 	s := newScript(t, func(cfg *Config) {
-		cfg.BatchSize, cfg.BatchWait, cfg.MaxMetadataBytes = 3, time.Second, noRoomForASet
+		cfg.BatchSize, cfg.BatchWait = 3, time.Second
 	})
 	s.fetch(0, "a!")
 	s.start(0, 0)

@@ -103,12 +103,13 @@ func TestGapsBetweenWaitingRecordsTakeNoRoomInTheCompletedSet(t *testing.T) {
 }
 
 func TestAGapBehindARunningRecordIsClaimedToo(t *testing.T) {
-	s := newScript(t, func(cfg *Config) { cfg.MaxMetadataBytes = noRoomForASet })
+	s := newScript(t, nil)
 	s.fetchAt(0)
-	s.start(0, 0)
-	// With no room for a set, a record may start only if all before it is claimed.
+	call := s.start(0, 0)
 	s.fetchAt(5)
-	s.start(0, 5)
+	if s.fail(call, engine.Failure{Wait: time.Hour}); !slices.Equal(finishedIn(t, s.commit()[0]), []commit.Range{{Start: 1, End: 5}}) {
+		t.Fatal("the gap has joined a record whose claim does not cover it")
+	}
 }
 
 func finishedIn(t *testing.T, c engine.Commit) []commit.Range {

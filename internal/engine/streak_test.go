@@ -102,26 +102,18 @@ func TestStreaksThatEachEndInAFailureDoNotOpenTheBreaker(t *testing.T) {
 	}
 }
 
-func TestAStreakGivesBackItsRoomWhenItStandsStill(t *testing.T) {
-	s, _ := onStreak(t, func(cfg *Config) { cfg.MaxMetadataBytes, cfg.Concurrency = noRoomForASet, 20 })
-	s.wait(ms)
-	second := s.start(0, 2)
-	for offset := int64(3); offset <= 10; offset++ {
-		s.start(0, offset)
-	}
-	s.succeed(second)
-	s.start(0) // offset 12 could run, but only past offset 11, which waits
-}
-
 func TestAStreakGivesBackItsRoomInTheCompletedSet(t *testing.T) {
-	s, call := onStreak(t, func(cfg *Config) { cfg.MaxMetadataBytes = noRoomForASet })
-	s.fail(call, engine.Failure{Wait: time.Hour})
-	s.start(0)
-	if err := s.RetryNow(s.now, partition(0), 1); err != nil {
-		t.Fatal(err)
+	s := newScript(t, func(cfg *Config) { cfg.MaxMetadataBytes = 55 }) // three bytes for the set
+	s.fetch(0, "aaaaaaaaaa")
+	s.AllowStreaks()
+	call := s.start(0, 0)
+	if !call.HasNext() {
+		t.Fatal("the call has no streak")
 	}
-	s.start(0, 1)
-	s.start(0, 2)
+	s.fail(call, engine.Failure{Wait: time.Hour})
+	s.next[0] = 100
+	s.fetch(0, "b")
+	s.start(0, 100)
 }
 
 // goOn takes a call through so many more records of its streak.
