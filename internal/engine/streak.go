@@ -128,7 +128,7 @@ func (e *Engine) offerStreak(p *partition, call *Call) {
 		}
 		s.records, s.claimed = append(s.records, entry.Record.Kafka), commit.Range{Start: entries[0].Offset, End: entry.Record.end}
 	}
-	if len(s.records) == 0 || !p.progress.offsets.Claim(s.claimed, p.progress.limit()) {
+	if len(s.records) == 0 || !p.progress.offsets.ClaimEach(s.claimed, p.progress.limit()) {
 		s.reset()
 		return
 	}
