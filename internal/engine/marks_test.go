@@ -23,7 +23,7 @@ const deployedRetryFor = time.Minute
 func newDeployed(t *testing.T, records, metadataBytes int, key func(int64) int64) *deployed {
 	d := &deployed{records: records, key: key, script: newScript(t, func(c *Config) {
 		c.Origin, c.RetryFor, c.DisableBreaker = time.Unix(1<<30, 0), deployedRetryFor, true
-		c.MaxBufferedRecords, c.MaxBufferedBytes, c.MaxMetadataBytes = 10*records, 64<<20, metadataBytes
+		c.MaxBufferedRecords, c.MaxBufferedBytes, c.MaxMetadataBytes = 100_000, 64<<20, metadataBytes
 	})}
 	d.fetchKeys(0, records, key)
 	return d
@@ -129,5 +129,56 @@ func TestAMarkCoversOnlyTheHeadsThatHaveFailed(t *testing.T) {
 		if want := offset/2 != waiting && offset/2 != recovering; slices.Contains(dead, offset) != want {
 			t.Errorf("offset %d is given up: %t", offset, !want)
 		}
+	}
+}
+
+func alwaysFails(int64) *engine.Failure { return &engine.Failure{Wait: time.Hour} }
+
+func TestMarksAreNotPassedOnOnceAHeadHasSucceeded(t *testing.T) {
+	d := newDeployed(t, 400, 200, func(offset int64) int64 { return offset / 2 })
+	d.work(alwaysFails)
+	d.wait(2 * deployedRetryFor)
+	d.handOver()
+	d.fetchKeys(0, 4, d.key) // only the start of the mark
+	first := d.start(0, 0)
+	d.succeed(d.start(0, 2))
+	d.fail(first, engine.Failure{Free: true})
+	d.deploy()
+	if dead := d.work(alwaysFails); slices.Contains(dead, 3) {
+		t.Error("a record is given up although its lane has just succeeded")
+	}
+}
+
+func TestAMarkHasTheLatestTimeOfItsHeads(t *testing.T) {
+	const seconds, each = 12, 50
+	d := newDeployed(t, 0, 200, ownKey)
+	for range seconds {
+		d.fetchKeys(0, each, ownKey)
+		d.work(alwaysFails)
+		d.wait(time.Second)
+	}
+	d.records = seconds * each
+	givenUp := 0
+	for d.deploy(); d.now <= deployedRetryFor+deployedRetryFor/4+seconds*time.Second; d.wait(time.Second) {
+		for _, offset := range d.work(alwaysFails) {
+			if givenUp++; d.now < time.Duration(offset/each)*time.Second+deployedRetryFor {
+				t.Fatalf("offset %d is given up early, at %v", offset, d.now)
+			}
+		}
+	}
+	if givenUp != d.records {
+		t.Errorf("%d records are given up", givenUp)
+	}
+}
+
+func TestAMarkCoversTheHeadOfAParkedLane(t *testing.T) {
+	s := newScript(t, func(c *Config) { c.Origin, c.RetryFor = time.Unix(1<<30, 0), time.Minute })
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(2), Unsaved: true, From: commit.Snapshot{
+		Finished: []commit.Range{{End: 10}}, Parked: commit.Parked{Lanes: []commit.ParkedLane{{Lane: 7}, {Lane: 8, First: 5}, {Lane: 9, First: 6}}},
+		Notes: []commit.Note{{Attempts: 1, Since: 1 << 29, Span: 5}},
+	}})
+	stored, err := commit.Decode(s.commit()[0].Metadata)
+	if want := (commit.Note{Offset: 5, Attempts: 1, Since: 1 << 29}); err != nil || len(stored.Notes) != 2 || stored.Notes[1] != want {
+		t.Errorf("the commit has the notes %v and the error %v, want the mark and %v", stored.Notes, err, want)
 	}
 }
