@@ -44,6 +44,9 @@ var faults = []fault{
 	{name: "parked-deploy", inject: whileParked(deploy), rounds: 4, shortRounds: 2, load: mixedLoad, prepare: parking},
 	{name: "rolling", inject: rollingRestart, rounds: 20, shortRounds: 3, load: mixedLoad},
 	{name: "static", inject: rollingRestart, rounds: 20, shortRounds: 3, load: mixedLoad, static: true},
+	{name: "routes", inject: killOrDeploy, rounds: 4, shortRounds: 2, load: mixedLoad, anyProtocol: true, prepare: routed},
+	{name: "latest-only", inject: afterBurst(killOrDeploy), rounds: 4, shortRounds: 2, load: cleanLoad, anyProtocol: true, prepare: latestOnly, check: recordsWereReplaced},
+	{name: "operator", inject: whileSkipping(killOrDeploy), rounds: 4, shortRounds: 2, load: hopelessLoad, anyProtocol: true, prepare: operated, check: lanesWereParked},
 	{name: "hand-over", inject: leaveAndJoin, rounds: 10, load: quickLoad, alone: true, check: handOverIsQuick},
 	// On one broker these three are the same.
 	{name: "coordinator", inject: killBroker, rounds: 1, load: mixedLoad, stage: "coordinator", prepare: coordinatedBy(true)},
@@ -71,6 +74,14 @@ func rollingRestart(g *group, round int) {
 func deploy(g *group, _ int) {
 	for round := range members {
 		rollingRestart(g, round)
+	}
+}
+
+func killOrDeploy(g *group, round int) {
+	if round%2 == 0 {
+		kill(g, round)
+	} else {
+		deploy(g, round)
 	}
 }
 

@@ -12,22 +12,24 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/sluice/sluice/integration/internal/kafka"
 	"github.com/sluice/sluice/integration/internal/kafka/kafkatest"
 	"github.com/sluice/sluice/internal/testtools/history"
 )
 
-const partitions, members = 6, 3
+const members = 3
 
 // group is a consumer group under load, with topics of its own.
 type group struct {
 	spec
-	t        *testing.T
-	cluster  *kafka.Cluster
-	client   *kafkatest.Client
-	company  *company // nil unless its fault has a stage
-	dir      string
-	stopFeed func()
+	t         *testing.T
+	cluster   *kafka.Cluster
+	client    *kafkatest.Client
+	company   *company // nil unless its fault has a stage
+	dir       string
+	stopFeeds []func()
 
 	all     []*process
 	live    []*process // those that should have partitions, oldest first
@@ -49,8 +51,10 @@ func newGroup(t *testing.T, cluster *kafka.Cluster, s scenario) *group {
 	if s.prepare != nil {
 		s.prepare(g)
 	}
-	random := rand.New(rand.NewPCG(1, 2))
-	g.stopFeed = client.Feed(g.Input, partitions, func() (key, value string) { return s.load(random) })
+	for i, topic := range g.inputs() {
+		random := rand.New(rand.NewPCG(1, uint64(2+i)))
+		g.stopFeeds = append(g.stopFeeds, client.Feed(topic, partitions/int32(len(g.inputs())), func() (key, value string) { return s.load(random) }))
+	}
 	return g
 }
 
@@ -168,11 +172,21 @@ func (g *group) catchUp() {
 		g.awaitFinished(since, latest)
 		return
 	}
-	ends := map[int32]int64{}
-	for _, r := range latest {
-		ends[r.Partition] = r.Offset + 1
+	g.awaitCommitted(latest)
+}
+
+// awaitCommitted waits until the commits have passed these records, one to a partition.
+func (g *group) awaitCommitted(records []*kgo.Record) {
+	g.t.Helper()
+	for _, topic := range g.inputs() {
+		ends := map[int32]int64{}
+		for _, r := range records {
+			if r.Topic == topic {
+				ends[r.Partition] = r.Offset + 1
+			}
+		}
+		g.await(func() error { return g.client.Behind(g.Group, topic, ends) })
 	}
-	g.await(func() error { return g.client.Behind(g.Group, g.Input, ends) })
 }
 
 // beginOutage excuses these members from handing over cleanly.
@@ -199,7 +213,9 @@ func (g *group) recover() {
 // finish ends the load, and stops the members once they have done it all.
 func (g *group) finish() {
 	g.t.Helper()
-	g.stopFeed()
+	for _, stop := range g.stopFeeds {
+		stop()
+	}
 	g.catchUp()
 	g.stop(slices.Clone(g.live)...)
 }

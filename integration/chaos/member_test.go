@@ -30,6 +30,7 @@ const specEnv = "SLUICE_CHAOS_MEMBER"
 const debugEnv = "SLUICE_CHAOS_DEBUG"
 
 const (
+	partitions  = 6
 	session     = 6 * time.Second
 	concurrency = 16
 	// transactionTimeout is sluice's default at the default commit interval.
@@ -46,8 +47,47 @@ type spec struct {
 	// While BrokenFile exists, stuckKey fails on the even partitions.
 	BrokenFile         string
 	MaxBufferedRecords int
+	// Routed, if set, is a second input with a route of its own. See slot.
+	Routed     string
+	LatestOnly bool
+	// Operated has an operator act on each member all the time.
+	Operated bool
 	// Binary is another build to run in place of this one.
 	Binary string
+}
+
+// inputs lists the topics that the group reads.
+func (s spec) inputs() []string {
+	if s.Routed == "" {
+		return []string{s.Input}
+	}
+	return []string{s.Input, s.Routed}
+}
+
+// slot numbers the partitions of all inputs, as though they were those of one topic.
+// Events and the judge go by these numbers.
+func (s spec) slot(topic string, partition int32) int32 {
+	if topic == s.Routed {
+		return partitions/2 + partition
+	}
+	return partition
+}
+
+// place undoes slot.
+func (s spec) place(slot int32) (topic string, partition int32) {
+	if s.Routed != "" && slot >= partitions/2 {
+		return s.Routed, slot - partitions/2
+	}
+	return s.Input, slot
+}
+
+func (s spec) slots(p parallel.Partitions) (all []int32) {
+	for topic, partitions := range p {
+		for _, partition := range partitions {
+			all = append(all, s.slot(topic, partition))
+		}
+	}
+	return all
 }
 
 type command string
@@ -131,11 +171,11 @@ func runMember(encoded string) error {
 		MaxBufferedRecords:    s.MaxBufferedRecords,
 		Logger:                slog.New(releaseReporter{slog.NewTextHandler(os.Stderr, nil)}),
 		OnAssigned: func(_ context.Context, p parallel.Partitions) error {
-			report(event{Kind: assigned, Partitions: p[s.Input]})
+			report(event{Kind: assigned, Partitions: s.slots(p)})
 			return nil
 		},
 		OnRevoked: func(_ context.Context, p parallel.Partitions, isLost bool) {
-			e := event{Kind: revoked, Partitions: p[s.Input]}
+			e := event{Kind: revoked, Partitions: s.slots(p)}
 			if isLost {
 				e.Kind = lost
 			}
@@ -153,7 +193,7 @@ func runMember(encoded string) error {
 		now := func() string { return time.Now().Format(time.StampMilli) + " " }
 		opts = append(opts, kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelDebug, now)))
 	}
-	consumer, err := parallel.New(cfg, opts...)
+	consumer, err := parallel.New(w.withFeatures(cfg), opts...)
 	if err != nil {
 		return err
 	}
@@ -175,6 +215,9 @@ func runMember(encoded string) error {
 	}()
 	if s.MaxBufferedRecords > 0 {
 		go reportParked(consumer)
+	}
+	if s.Operated {
+		go w.operate(ctx, consumer)
 	}
 	return consumer.Run(ctx)
 }

@@ -21,6 +21,19 @@ const oldRelease = "4f90a6b"
 // memberFiles are all that a member needs. They must build against oldRelease.
 var memberFiles = []string{"member_test.go", "worker_test.go", "link_test.go"}
 
+// noFeatures stands in for features_test.go, which oldRelease cannot build.
+const noFeatures = `package chaos
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/parallel"
+)
+
+func (w *worker) withFeatures(cfg parallel.Config) parallel.Config { return cfg }
+func (w *worker) operate(context.Context, *parallel.Consumer)      {}
+`
+
 // buildOldMember returns today's member, built against oldRelease.
 func buildOldMember(t *testing.T) string {
 	tree := t.TempDir()
@@ -39,7 +52,8 @@ func buildOldMember(t *testing.T) string {
 		must(t, err)
 		must(t, os.WriteFile(filepath.Join(dir, name), source, 0o600))
 	}
-	run(dir, "go", append([]string{"test", "-c", "-vet=off", "-tags", "integration", "-o", binary}, memberFiles...)...)
+	must(t, os.WriteFile(filepath.Join(dir, "features_test.go"), []byte(noFeatures), 0o600))
+	run(dir, "go", append([]string{"test", "-c", "-vet=off", "-tags", "integration", "-o", binary, "features_test.go"}, memberFiles...)...)
 	return binary
 }
 

@@ -17,7 +17,8 @@ func (g *group) write(n int, key string) (last []*kgo.Record) {
 	g.t.Helper()
 	records := make([]*kgo.Record, n*partitions)
 	for i := range records {
-		records[i] = &kgo.Record{Topic: g.Input, Partition: int32(i % partitions), Key: []byte(key), Value: []byte(quick)}
+		topic, partition := g.place(int32(i % partitions))
+		records[i] = &kgo.Record{Topic: topic, Partition: partition, Key: []byte(key), Value: []byte(quick)}
 	}
 	g.client.Produce(records...)
 	return records[len(records)-partitions:]
@@ -48,7 +49,9 @@ func (g *group) awaitFinished(since time.Time, records []*kgo.Record) {
 			ends = append(ends, p.find(since, ended)...)
 		}
 		for _, r := range records {
-			if !slices.ContainsFunc(ends, func(e event) bool { return e.Finished && e.Partition == r.Partition && e.Offset == r.Offset }) {
+			if !slices.ContainsFunc(ends, func(e event) bool {
+				return e.Finished && e.Partition == g.slot(r.Topic, r.Partition) && e.Offset == r.Offset
+			}) {
 				return fmt.Errorf("%d@%d has not finished", r.Partition, r.Offset)
 			}
 		}

@@ -19,6 +19,8 @@ import (
 // verdict is what a finished group did.
 type verdict struct {
 	records int
+	// uncalled never got a handler call.
+	uncalled int
 	// truncatedCalls were for records that the log then lost. They are not judged.
 	truncatedCalls int
 	// calls judges the handlers and the commits, and output what a reader saw.
@@ -36,7 +38,10 @@ func (d durations) median() time.Duration { return slices.Sorted(slices.Values(d
 // judge merges the members' events with what the brokers stored. Times are
 // measured from from to to.
 func (g *group) judge(from, to time.Time) verdict {
-	input := g.client.Read(g.Input)
+	var input []*kgo.Record
+	for _, topic := range g.inputs() {
+		input = append(input, g.client.Read(topic)...)
+	}
 	var log survivingLog
 	if g.truncated {
 		log = survivingLog{}
@@ -44,15 +49,20 @@ func (g *group) judge(from, to time.Time) verdict {
 			log[r.Partition] = append(log[r.Partition], r)
 		}
 	}
-	h := history.History{Calls: g.calls(log), Outages: g.outages, Commits: g.commits(log)}
+	h := history.History{Calls: g.calls(log), Outages: g.outages, Commits: g.commits(log), Optional: map[history.Record]bool{}}
 	var dead []history.Record
 	for _, r := range input {
-		h.Records = append(h.Records, history.LaneFunc(history.ByKey).Record(r))
-		if string(r.Value) == poisoned {
-			dead = append(dead, h.Records[len(h.Records)-1])
+		h.Records = append(h.Records, g.record(g.slot(r.Topic, r.Partition), r.Offset, string(r.Key)))
+		if record := h.Records[len(h.Records)-1]; g.isSkipped(r) {
+			dead, h.Optional[record] = append(dead, record), true
+		} else if string(r.Value) == poisoned {
+			dead = append(dead, record)
 		}
 	}
-	v := verdict{records: len(h.Records), calls: h.Check(), truncatedCalls: len(g.calls(nil)) - len(h.Calls)}
+	if g.LatestOnly {
+		h.Optional = allButLasts(h.Records)
+	}
+	v := verdict{records: len(h.Records), uncalled: uncalled(h), calls: h.Check(), truncatedCalls: len(g.calls(nil)) - len(h.Calls)}
 	excuseRepeats(&v.calls, func(repeat history.Violation) bool {
 		// A dead letter finishes its record some time after the call, so the
 		// commits that came before a crash need not list it.
@@ -64,18 +74,21 @@ func (g *group) judge(from, to time.Time) verdict {
 
 	var seen []history.Record
 	for _, r := range g.client.Read(g.Output) {
-		in := history.Record{
-			Topic: g.Input, Lane: string(r.Key),
-			Partition: int32(g.number(r, parallel.HeaderPartition)), Offset: g.number(r, parallel.HeaderOffset),
-		}
+		slot := g.slot(g.header(r, parallel.HeaderTopic), int32(g.number(r, parallel.HeaderPartition)))
+		in := g.record(slot, g.number(r, parallel.HeaderOffset), string(r.Key))
 		if log == nil || log.has(in.Partition, in.Offset, int32(g.number(r, epochHeader))) {
 			seen = append(seen, in)
 		}
 	}
-	if g.Transactional {
-		v.output = history.CheckOutput(h.Records, seen)
-	} else { // there are only dead letters, which a crash may repeat
+	switch {
+	case !g.Transactional: // there are only dead letters, which a crash may repeat
 		v.output = history.CheckOutput(dead, firsts(seen))
+	case g.LatestOnly: // a record that was replaced has no output
+		v.output = history.CheckOutput(slices.DeleteFunc(slices.Clone(h.Records), func(r history.Record) bool {
+			return h.Optional[r] && !slices.Contains(seen, r)
+		}), seen)
+	default:
+		v.output = history.CheckOutput(h.Records, seen)
 	}
 
 	last := map[int32]history.Call{}
@@ -99,6 +112,11 @@ func (g *group) judge(from, to time.Time) verdict {
 	return v
 }
 
+// record names a record for the judge.
+func (g *group) record(slot int32, offset int64, key string) history.Record {
+	return history.Record{Topic: g.Input, Partition: slot, Offset: offset, Lane: key}
+}
+
 // excuseRepeats counts the repeats that are allowed as replays.
 func excuseRepeats(r *history.Report, allowed func(history.Violation) bool) {
 	before := len(r.Violations)
@@ -114,12 +132,16 @@ func firsts(records []history.Record) []history.Record {
 	})
 }
 
-func (g *group) number(r *kgo.Record, header string) int64 {
+func (g *group) header(r *kgo.Record, header string) string {
 	i := slices.IndexFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == header })
 	if i < 0 {
 		g.t.Fatalf("output %d@%d has no header %s", r.Partition, r.Offset, header)
 	}
-	n, err := strconv.ParseInt(string(r.Headers[i].Value), 10, 64)
+	return string(r.Headers[i].Value)
+}
+
+func (g *group) number(r *kgo.Record, header string) int64 {
+	n, err := strconv.ParseInt(g.header(r, header), 10, 64)
 	must(g.t, err)
 	return n
 }
@@ -141,7 +163,7 @@ func (g *group) calls(log survivingLog) (calls []history.Call) {
 			}
 			index[e.Call] = len(calls)
 			calls = append(calls, history.Call{
-				Record: history.Record{Topic: g.Input, Partition: e.Partition, Offset: e.Offset, Lane: e.Key},
+				Record: g.record(e.Partition, e.Offset, e.Key),
 				Member: p.name, Start: e.At,
 			})
 		}
@@ -164,6 +186,7 @@ func (g *group) commits(log survivingLog) (commits []history.Commit) {
 		if key.ReadFrom(r.Key) != nil || key.Version > lastOffsetKeyVersion || key.Group != g.Group {
 			continue
 		}
+		key.Topic, key.Partition = g.Input, g.slot(key.Topic, key.Partition)
 		var value kmsg.OffsetCommitValue
 		must(g.t, value.ReadFrom(r.Value))
 		before, known := last[key.Partition]

@@ -25,6 +25,7 @@ const (
 	slow     = "slow"     // takes 500 ms
 	flaky    = "flaky"    // fails twice
 	poisoned = "poisoned" // fails for good
+	hopeless = "hopeless" // fails until an operator skips it
 
 	// The handler breaks a promise for these, to test the judge.
 	plantedLoss    = "planted loss"
@@ -102,16 +103,17 @@ func (w *worker) handle(ctx context.Context, r *kgo.Record) error {
 }
 
 func (w *worker) call(ctx context.Context, r *kgo.Record) error {
-	id := w.calls.Add(1)
-	report(event{Kind: started, Call: id, Partition: r.Partition, Offset: r.Offset, Epoch: r.LeaderEpoch, Key: string(r.Key)})
+	id, slot := w.calls.Add(1), w.slot(r.Topic, r.Partition)
+	report(event{Kind: started, Call: id, Partition: slot, Offset: r.Offset, Epoch: r.LeaderEpoch, Key: string(r.Key)})
 	err := w.work(ctx, r)
-	report(event{Kind: ended, Call: id, Partition: r.Partition, Offset: r.Offset, Key: string(r.Key), Finished: err == nil || parallel.IsPermanent(err)})
+	report(event{Kind: ended, Call: id, Partition: slot, Offset: r.Offset, Key: string(r.Key), Finished: err == nil || parallel.IsPermanent(err)})
 	return err
 }
 
 func (w *worker) work(ctx context.Context, r *kgo.Record) error {
 	if w.Transactional { // first, so that failed attempts have output to drop
 		out := &kgo.Record{Topic: w.Output, Key: r.Key, Headers: []kgo.RecordHeader{
+			{Key: parallel.HeaderTopic, Value: []byte(r.Topic)},
 			{Key: parallel.HeaderPartition, Value: strconv.AppendInt(nil, int64(r.Partition), 10)},
 			{Key: parallel.HeaderOffset, Value: strconv.AppendInt(nil, r.Offset, 10)},
 			{Key: epochHeader, Value: strconv.AppendInt(nil, int64(r.LeaderEpoch), 10)},
@@ -141,13 +143,15 @@ func (w *worker) work(ctx context.Context, r *kgo.Record) error {
 		return errStuck
 	case value == flaky && parallel.Attempt(ctx) <= 2:
 		return errors.New("flaky record")
+	case value == hopeless:
+		return errHopeless
 	case value == poisoned:
 		return parallel.Permanent(errors.New("poisoned record"))
 	}
 	return nil
 }
 
-var errStuck = errors.New("stuck key")
+var errStuck, errHopeless = errors.New("stuck key"), errors.New("hopeless record")
 
 func (w *worker) broken() bool {
 	_, err := os.Stat(w.BrokenFile)

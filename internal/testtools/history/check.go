@@ -22,7 +22,8 @@ type laneID struct {
 
 // lane is how far one lane has come.
 type lane struct {
-	size    int    // its number of records
+	records []Record
+	last    Call   // the latest to start
 	next    int    // the rank of the record that is due
 	running []Call // calls not yet known to have returned
 }
@@ -30,23 +31,25 @@ type lane struct {
 // checker goes through the calls in the order of their starts.
 type checker struct {
 	Report
-	outages []Outage
-	commits map[partition][]Commit
-	lanes   map[laneID]*lane
-	rank    map[Record]int       // a record's place in its lane
-	latest  map[Record]Call      // its latest call that finished it
-	doneAt  map[Record]time.Time // when it first finished
+	outages  []Outage
+	optional map[Record]bool
+	commits  map[partition][]Commit
+	lanes    map[laneID]*lane
+	rank     map[Record]int       // a record's place in its lane
+	latest   map[Record]Call      // its latest call that finished it
+	doneAt   map[Record]time.Time // when it first finished
 }
 
 // Check judges the history.
 func (h History) Check() Report {
 	c := &checker{
-		outages: h.Outages,
-		commits: map[partition][]Commit{},
-		lanes:   map[laneID]*lane{},
-		rank:    map[Record]int{},
-		latest:  map[Record]Call{},
-		doneAt:  map[Record]time.Time{},
+		outages:  h.Outages,
+		optional: h.Optional,
+		commits:  map[partition][]Commit{},
+		lanes:    map[laneID]*lane{},
+		rank:     map[Record]int{},
+		latest:   map[Record]Call{},
+		doneAt:   map[Record]time.Time{},
 	}
 	for _, commit := range h.Commits {
 		c.addCommit(commit)
@@ -57,8 +60,8 @@ func (h History) Check() Report {
 		if c.lanes[id] == nil {
 			c.lanes[id] = &lane{}
 		}
-		c.rank[r] = c.lanes[id].size
-		c.lanes[id].size++
+		c.rank[r] = len(c.lanes[id].records)
+		c.lanes[id].records = append(c.lanes[id].records, r)
 	}
 	for _, call := range slices.SortedStableFunc(slices.Values(h.Calls), func(a, b Call) int { return a.Start.Compare(b.Start) }) {
 		c.checkCall(call)
@@ -87,9 +90,10 @@ func (c *checker) checkCall(call Call) {
 	l := c.lanes[laneID{call.partition(), call.Lane}]
 	c.checkOverlap(l, call)
 
-	// A replay may begin anywhere, but from there it may skip nothing.
+	// A replay may begin anywhere, but from there it may skip only what is optional.
 	first, repeated := c.latest[call.Record]
-	if rank > l.next || rank < l.next && !repeated {
+	replayed := repeated || c.optional[call.Record] && len(c.outagesBetween(l.last, call)) > 0
+	if rank > l.next && c.anyRequired(l.records[l.next:rank]) || rank < l.next && !replayed {
 		c.add(Order, call.Record, "started on %s at %s as number %d of its lane, when number %d was due",
 			call.Member, call.Start.Format(clock), rank, l.next)
 	}
@@ -97,7 +101,7 @@ func (c *checker) checkCall(call Call) {
 		c.checkRepeat(first, call)
 	}
 
-	l.next = rank
+	l.next, l.last = rank, call
 	if call.Finished {
 		l.next++
 		c.latest[call.Record] = call
@@ -105,6 +109,10 @@ func (c *checker) checkCall(call Call) {
 			c.doneAt[call.Record] = call.End
 		}
 	}
+}
+
+func (c *checker) anyRequired(records []Record) bool {
+	return slices.ContainsFunc(records, func(r Record) bool { return !c.optional[r] })
 }
 
 func (c *checker) checkOverlap(l *lane, call Call) {
@@ -168,8 +176,14 @@ func (c *checker) committed(call Call, outage, repeat time.Time) bool {
 
 func (c *checker) checkLoss(r Record) {
 	doneAt, done := c.doneAt[r]
-	if !done {
+	switch last := c.lanes[laneID{r.partition(), r.Lane}].last; {
+	case c.optional[r]:
+		return
+	case !done:
 		c.add(Loss, r, "never finished")
+		return
+	case c.optional[last.Record] && last.Offset < r.Offset:
+		c.add(Loss, r, "was undone by offset %d, on which its lane ends", last.Offset)
 		return
 	}
 	for _, commit := range c.commits[r.partition()] {

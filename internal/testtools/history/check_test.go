@@ -151,3 +151,28 @@ func wantCounts(t *testing.T, report history.Report, want counts) {
 		}
 	}
 }
+
+func TestOptionalRecordsMayBePassedButNotRunLate(t *testing.T) {
+	killed := outages{{Member: "a", From: at(50)}}
+	for name, tc := range map[string]struct {
+		calls   calls
+		outages outages
+		want    counts
+	}{
+		"all passed":                  {calls: calls{ok("a", 2, 10, 20)}},
+		"a failed one passed":         {calls: calls{failed("a", 0, 1, 2), ok("a", 2, 10, 20)}},
+		"the last never runs":         {calls: calls{ok("a", 1, 10, 20)}, want: counts{history.Loss: 1}},
+		"a step back":                 {calls: calls{ok("a", 1, 10, 20), ok("a", 0, 20, 30), ok("a", 2, 30, 40)}, want: counts{history.Order: 1}},
+		"a step back after a crash":   {calls: calls{ok("a", 1, 10, 20), ok("b", 0, 60, 70), ok("b", 2, 70, 80)}, outages: killed},
+		"a step back that is to stay": {calls: calls{ok("a", 2, 10, 20), ok("b", 0, 60, 70)}, outages: killed, want: counts{history.Loss: 1}},
+	} {
+		h := history.History{Records: records(0, 1, 2), Optional: map[history.Record]bool{record(0): true, record(1): true}, Calls: tc.calls, Outages: tc.outages}
+		got := counts{}
+		for _, v := range h.Check().Violations {
+			got[v.Kind]++
+		}
+		if !maps.Equal(got, tc.want) {
+			t.Errorf("%s: the violations are %v, want %v", name, got, tc.want)
+		}
+	}
+}

@@ -19,8 +19,11 @@ import (
 type History struct {
 	// Records are those that have to finish.
 	Records []Record
-	Calls   []Call
-	Outages []Outage
+	// Optional marks those of them that may finish without a successful call, since a
+	// later record replaces them or an operator has skipped them.
+	Optional map[Record]bool
+	Calls    []Call
+	Outages  []Outage
 	// Commits, in the order in which the broker stored them, are optional.
 	// With them, commits are checked too, and an outage excuses fewer repeats.
 	Commits []Commit
