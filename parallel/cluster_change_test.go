@@ -227,8 +227,7 @@ func (k *cluster) answerEpochEnds(answer func(asked int32) (epoch int32, end int
 }
 
 func TestABrokerThatCannotCheckASetRunsAndLosesNothing(t *testing.T) {
-	lacksRequest := kversion.Stable()
-	lacksRequest.SetMaxKeyVersion(kmsg.OffsetForLeaderEpoch.Int16(), -1)
+	lacksRequest := speaking(map[kmsg.Key]int16{kmsg.OffsetForLeaderEpoch: -1})
 	for broker, opts := range map[string][]kfake.Opt{"no epochs": nil, "no request": {kfake.MaxVersions(lacksRequest)}} {
 		for name, c := range map[string]struct {
 			newLeader, transactional bool
@@ -245,6 +244,9 @@ func TestABrokerThatCannotCheckASetRunsAndLosesNothing(t *testing.T) {
 					k.produce(keyed(0, 10, 10)...)
 					if k.opts = append(k.opts, kgo.DisableFetchSessions()); opts == nil {
 						k.answerWithoutEpochs(10)
+					}
+					if opts != nil { // the records' own epochs show that the log is the same
+						c.ran, c.warnings = []int64{2, 5}, 0
 					}
 					k.leaveHoles(8, 2, 5)
 					if c.newLeader {

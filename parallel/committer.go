@@ -21,6 +21,7 @@ type committer struct {
 	*shared
 	member     *group.Member
 	transactor *output.Transactor // nil without transactions
+	kept       group.MetadataCheck
 }
 
 // run is the committer goroutine.
@@ -63,6 +64,9 @@ func (c *committer) commit(ctx context.Context) (err error) {
 	if len(plan.Commits) == 0 {
 		return err
 	}
+	if fatal := c.checkMetadata(ctx, plan.Commits); fatal != nil {
+		return fatal
+	}
 
 	var refused, reported error
 	expelled := false
@@ -94,4 +98,21 @@ func (c *committer) commit(ctx context.Context) (err error) {
 		}
 	})
 	return err
+}
+
+// checkMetadata acts on a broker that drops commit metadata. The error is fatal.
+func (c *committer) checkMetadata(ctx context.Context, commits []engine.Commit) error {
+	switch {
+	case !c.kept.Dropped(ctx, c.member, commits):
+	case c.transactor != nil:
+		return &fault.Error{
+			Err: errors.New("the broker does not keep commit metadata, so the partition's next owner would write output again"),
+			Fix: "use a broker that keeps it, or leave Config.TransactionalIDPrefix empty",
+		}
+	default:
+		c.log.Warn("the broker does not keep commit metadata, so records that finish above the committed offset " +
+			"run again after a restart or a rebalance, and no lane is parked")
+		c.core.update(func(e *engine.Engine, _ time.Duration) { e.MetadataDropped() })
+	}
+	return nil
 }

@@ -34,14 +34,14 @@ func (k *cluster) useOldTransactions() {
 }
 
 // onBothTransactionVersions runs test with an epoch for each transaction, and without.
-func onBothTransactionVersions(t *testing.T, partitions int32, test func(*testing.T, *cluster)) {
+func onBothTransactionVersions(t *testing.T, partitions int32, test func(*testing.T, *cluster), opts ...kfake.Opt) {
 	t.Helper()
 	for name, prepare := range map[string]func(*cluster){"new": func(*cluster) {}, "old": (*cluster).useOldTransactions} {
 		t.Run(name, func(t *testing.T) {
 			onFakeTime(t, partitions, func(t *testing.T, k *cluster) {
 				prepare(k)
 				test(t, k)
-			})
+			}, opts...)
 		})
 	}
 }

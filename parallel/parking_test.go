@@ -314,9 +314,7 @@ func TestAReadThatFailsHoldsOnlyTheParkedLaneAndIsReported(t *testing.T) {
 		records := withBrokenKeys(parkingRecords+500, 1)
 		m := k.start(d.config(), k.backlog(50, records[:parkingRecords]))
 		m.awaitParked(parkingHealthy, parkingBroken)
-		fault := k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: topic, Err: kerr.KafkaStorageError, Count: -1, When: func(r kmsg.Request) bool {
-			return r.(*kmsg.FetchRequest).MaxWaitMillis == 0 // a second read does not wait
-		}})
+		fault := k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: topic, Err: kerr.KafkaStorageError, Count: -1, When: isSecondRead})
 		d.mended.Store(true)
 		m.awaitProblem("parked records of orders/0", "KAFKA_STORAGE_ERROR")
 		before := m.Stats().Finished

@@ -1,6 +1,7 @@
 package parallel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ const (
 	// are looked up this often.
 	startsInterval   = 10 * time.Second
 	settingsInterval = 5 * time.Minute
+	// retryInterval follows a lookup that failed, other than by a denial.
+	retryInterval = 30 * time.Second
 	// retentionWarning is the part of the retention at which parked or delayed records become a problem.
 	retentionWarning = 0.5
 )
@@ -36,10 +39,11 @@ type retentionWatcher struct {
 	warned   map[engine.TopicPartition]bool
 }
 
-// lookup is how long a topic kept its records when it was last asked.
+// lookup is what is known of a topic's retention, and when it was last asked for.
 type lookup struct {
-	at    time.Time
-	keeps time.Duration // 0 if for ever, or not known
+	group.Retention
+	at     time.Time
+	failed bool
 }
 
 // run is the retention watcher's goroutine.
@@ -76,7 +80,7 @@ func (w *retentionWatcher) checkDelays(ctx context.Context) {
 			continue
 		}
 		tooShort := func() bool {
-			keeps := w.lookedUp[topic].keeps
+			keeps := w.lookedUp[topic].Time
 			return keeps > 0 && float64(delay) > retentionWarning*float64(keeps)
 		}
 		interval := settingsInterval
@@ -85,29 +89,36 @@ func (w *retentionWatcher) checkDelays(ctx context.Context) {
 		}
 		var err error
 		if w.lookUp(ctx, topic, interval); tooShort() {
-			err = fmt.Errorf("Delay is %v and the topic's retention is %v, so records may be deleted before they run; raise retention.ms to at least %d",
-				delay, w.lookedUp[topic].keeps, 2*delay.Milliseconds())
+			err = fmt.Errorf("Delay is %v and the topic's retention is %v, so records may be deleted before they run; raise %s to at least %d",
+				delay, w.lookedUp[topic].Time, w.lookedUp[topic].Setting, 2*delay.Milliseconds())
 		}
 		w.problems.Set("retention of "+topic, err)
 	}
 }
 
-// lookUp asks for a topic's retention, unless it has within interval.
+// lookUp asks for a topic's retention, unless it has within interval. If that fails, what
+// was known before stands. If nothing was, the topic counts as one that keeps every record.
 func (w *retentionWatcher) lookUp(ctx context.Context, topic string, interval time.Duration) {
 	last, known := w.lookedUp[topic]
+	if last.failed {
+		interval = min(interval, retryInterval)
+	}
 	if known && time.Since(last.at) < interval {
 		return
 	}
 	retention, err := w.member.Retention(ctx, topic)
-	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		if !known {
-			w.log.Warn("the topic's retention cannot be read, so parked and delayed records get no warning by their age; grant DescribeConfigs on it", "topic", topic)
-		}
-	} else if err != nil {
-		return // the watcher reports brokers that do not answer
+	if err != nil {
+		retention = last.Retention
 	}
-	w.lookedUp[topic] = lookup{time.Now(), retention.Time}
-	w.core.update(func(e *engine.Engine, _ time.Duration) { e.SetRetention(topic, retention) })
+	if err != nil && !known && ctx.Err() == nil {
+		message := "the topic's retention cannot be read, so parked and delayed records get no warning by their age"
+		if errors.Is(err, kerr.TopicAuthorizationFailed) {
+			message += "; grant DescribeConfigs on it"
+		}
+		w.log.Warn(message, "topic", topic, "error", err)
+	}
+	w.lookedUp[topic] = lookup{retention, time.Now(), err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed)}
+	w.core.update(func(e *engine.Engine, _ time.Duration) { e.SetRetention(topic, retention.Retention) })
 }
 
 func (w *retentionWatcher) findStarts(ctx context.Context, tps []engine.TopicPartition) {
@@ -129,8 +140,8 @@ func (w *retentionWatcher) warn() {
 		if used := p.Parked.RetentionUsed; used >= retentionWarning {
 			near[p.TopicPartition] = true
 			w.problems.Set(subject(p.TopicPartition), fmt.Errorf(
-				"%d parked records exist only in the log, and the oldest, at offset %d, has used %.0f%% of the topic's retention; free its key or raise the retention",
-				p.Parked.Records, p.Parked.First, 100*used))
+				"%d parked records exist only in the log, and the oldest, at offset %d, has used %.0f%% of the topic's retention; free its key or raise %s",
+				p.Parked.Records, p.Parked.First, 100*used, cmp.Or(w.lookedUp[p.Topic].Setting, "the retention")))
 		}
 	}
 	for tp := range w.warned {

@@ -132,9 +132,11 @@ func (r *run) connect(ctx context.Context) error {
 		Consumed: r.routes.topics(), Excluded: r.settings.Excluded, Patterns: r.settings.Regex,
 		Session: min(r.settings.SessionTimeout, rebalanceTimeout),
 	})
-	r.assigner.connected(r.client, r.member)
 	if r.reader, err = reread.New(r.client, r.member); err != nil {
 		r.life.stop()
+	}
+	r.member.Epochs = r.reader
+	if r.assigner.connected(r.client, r.member); err != nil {
 		r.client.Close()
 	}
 	return err

@@ -251,7 +251,7 @@ func TestAFencedOrExpiredProducerEndsRunAndFinishesNothingWithoutItsOutput(t *te
 	}
 	for name, fence := range map[string]func(*cluster){
 		"its id is taken over":  takeOver,
-		"its id has expired":    answer(kmsg.Produce, kerr.InvalidProducerIDMapping),
+		"expired at the end":    answer(kmsg.EndTxn, kerr.InvalidProducerIDMapping),
 		"fenced at the offsets": answer(kmsg.AddOffsetsToTxn, kerr.ProducerFenced),
 		"fenced at the end":     answer(kmsg.EndTxn, kerr.ProducerFenced),
 	} {

@@ -20,7 +20,6 @@ func Second(first *kgo.Client) (*kgo.Client, error) {
 		kgo.Dialer(value[func(context.Context, string, string) (net.Conn, error)](first, kgo.Dialer)),
 		kgo.SASL(sharedLogins(first)...),
 		kgo.MaxVersions(value[*kversion.Versions](first, kgo.MaxVersions)),
-		kgo.MinVersions(value[*kversion.Versions](first, kgo.MinVersions)),
 		kgo.BrokerMaxReadBytes(value[int32](first, kgo.BrokerMaxReadBytes)),
 		kgo.FetchMaxBytes(1), // unused, but it must lie below the limit above
 		kgo.RequestTimeoutOverhead(value[time.Duration](first, kgo.RequestTimeoutOverhead)),

@@ -37,6 +37,9 @@ type Settings struct {
 // Member is safe for concurrent use, except that only one commit may be under way.
 type Member struct {
 	Settings
+	// Epochs must be set before the first Resume.
+	Epochs EpochReader
+
 	client  *kgo.Client
 	admin   *kadm.Client
 	session atomic.Int64

@@ -2,14 +2,11 @@ package group
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/sluice/sluice/internal/engine"
 )
@@ -20,9 +17,6 @@ const (
 	logStart     = -2
 	newestRecord = -3
 )
-
-// errUnsupported is the answer of a broker that does not know the question.
-var errUnsupported = errors.New("the broker does not support the request")
 
 // Answer is what a leader said about one partition.
 type Answer struct {
@@ -179,11 +173,7 @@ func (l leader) epochEnds(ctx context.Context, tps []engine.TopicPartition, epoc
 	answers := failAll(tps, errUnanswered)
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			err := kerr.ErrorForCode(p.ErrorCode)
-			if errors.Is(err, kerr.UnsupportedVersion) || errors.Is(err, kerr.UnsupportedForMessageFormat) {
-				err = errUnsupported
-			}
-			answers[engine.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = Answer{Offset: p.EndOffset, Epoch: p.LeaderEpoch, Err: err}
+			answers[engine.TopicPartition{Topic: t.Topic, Partition: p.Partition}] = Answer{Offset: p.EndOffset, Epoch: p.LeaderEpoch, Err: kerr.ErrorForCode(p.ErrorCode)}
 		}
 	}
 	return answers
@@ -191,31 +181,7 @@ func (l leader) epochEnds(ctx context.Context, tps []engine.TopicPartition, epoc
 
 // checkEpochSupport returns nil if consumers can ask the leader where an epoch ends.
 func (l leader) checkEpochSupport(ctx context.Context) error {
-	return l.checkSupport(ctx, kmsg.OffsetForLeaderEpoch, 2)
-}
-
-// checkSupport returns errUnsupported unless both the broker and the client's
-// options allow that version of a request.
-func (l leader) checkSupport(ctx context.Context, key kmsg.Key, version int16) error {
-	req := kmsg.NewPtrApiVersionsRequest()
-	req.ClientSoftwareName, req.ClientSoftwareVersion = "sluice", "1" // brokers refuse empty ones
-	resp, err := req.RequestWith(ctx, l)
-	if err != nil {
-		return err
-	}
-	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
-		return err
-	}
-	allowed, _ := l.member.client.OptValue(kgo.MaxVersions).(*kversion.Versions)
-	for _, versions := range []*kversion.Versions{kversion.FromApiVersionsResponse(resp), allowed} {
-		if versions == nil {
-			continue
-		}
-		if highest, ok := versions.LookupMaxKeyVersion(key.Int16()); !ok || highest < version {
-			return errUnsupported
-		}
-	}
-	return nil
+	return l.member.checkSupport(ctx, l, 2, kmsg.OffsetForLeaderEpoch)
 }
 
 func failAll(tps []engine.TopicPartition, err error) Answers {

@@ -48,7 +48,7 @@ func (l logs) reset(tp engine.TopicPartition, commit Answer, to StartOffset) Ans
 		return commit
 	}
 	if commit.Epoch >= 0 {
-		if cut := l.epochEnds(tp); !errors.Is(cut.Err, errUnsupported) && (cut.Err != nil || cut.Offset >= 0) {
+		if cut := l.epochEnds(tp); !Unsupported(cut.Err) && (cut.Err != nil || cut.Offset >= 0) {
 			return cut
 		}
 	}

@@ -227,7 +227,7 @@ func (r *Resumed) fetchEpoch(logs logs) (int32, error) {
 		return *r.Arrival.fetchEpoch, nil
 	}
 	err := logs.checkEpochSupport()
-	if errors.Is(err, errUnsupported) {
+	if Unsupported(err) {
 		return commit.NoEpoch, nil
 	}
 	return r.From.Epoch, err

@@ -2,7 +2,6 @@ package group
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -34,7 +33,7 @@ func (m *Member) CheckSeeks(ctx context.Context, resumed []Resumed) {
 	for i := range resumed {
 		r := &resumed[i]
 		switch end, asked := ends[r.TopicPartition]; {
-		case !asked, errors.Is(end.Err, errUnsupported):
+		case !asked, Unsupported(end.Err):
 		case end.Err != nil:
 			r.Err = end.Err
 		case 0 <= end.Offset && end.Offset < r.FetchFrom().Offset:

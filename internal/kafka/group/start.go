@@ -15,11 +15,20 @@ import (
 	"github.com/sluice/sluice/internal/report/fault"
 )
 
+// EpochReader reads leader epochs from a log itself.
+type EpochReader interface {
+	// EpochAt returns the epoch of the first producer batch that reaches offset. That is
+	// commit.NoEpoch if the log has no such batch, or the batch no epoch.
+	EpochAt(ctx context.Context, tp engine.TopicPartition, offset int64) (int32, error)
+}
+
 // logs answers questions about the partitions of one leader. It sends a request
 // when its answer is first needed, and then asks about all of the partitions.
 type logs struct {
 	starts, ends, byTime, epochEnds func(engine.TopicPartition) Answer
 	checkEpochSupport               func() error
+	// epochAt asks about one partition at a time.
+	epochAt func(tp engine.TopicPartition, offset int64) (int32, error)
 }
 
 // newLogs returns the logs of tps. setEpochs has the epochs in which their completed sets end.
@@ -32,6 +41,9 @@ func (l leader) newLogs(ctx context.Context, tps []engine.TopicPartition, setEpo
 			return l.epochEnds(ctx, slices.Collect(maps.Keys(setEpochs)), func(tp engine.TopicPartition) int32 { return setEpochs[tp] })
 		}),
 		checkEpochSupport: sync.OnceValue(func() error { return l.checkEpochSupport(ctx) }),
+		epochAt: func(tp engine.TopicPartition, offset int64) (int32, error) {
+			return l.member.Epochs.EpochAt(ctx, tp, offset)
+		},
 	}
 }
 
@@ -48,9 +60,9 @@ func (l leader) listTimes(ctx context.Context, tps []engine.TopicPartition, star
 	// A broker before Kafka 3.0 takes newestRecord for a time, and answers with its
 	// oldest record. The lookback then counts from now, as it does in kgo.
 	var newest Answers
-	if err := l.checkSupport(ctx, kmsg.ListOffsets, 7); err == nil {
+	if err := l.member.checkSupport(ctx, l, 7, kmsg.ListOffsets); err == nil {
 		newest = l.list(ctx, tps, always(newestRecord))
-	} else if !errors.Is(err, errUnsupported) {
+	} else if !Unsupported(err) {
 		return failAll(tps, err)
 	}
 	answers := l.list(ctx, tps, func(tp engine.TopicPartition) int64 {

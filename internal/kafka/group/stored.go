@@ -21,24 +21,31 @@ func (r *Resumed) read(scope commit.Scope, rules Rules) {
 		return
 	}
 	stored, err := commit.Decode(*at.Metadata)
-	var noID [16]byte
 	switch {
 	case errors.Is(err, commit.ErrForeign):
 	case err != nil:
 		r.discardSet(err)
 	case stored.Next != at.Offset:
 		r.Unsaved = true // a tool moved the offset, and asks for what follows it
-	case stored.TopicID != scope.TopicID && stored.TopicID != noID && scope.TopicID != noID:
+	case otherTopic(stored.TopicID, scope.TopicID):
 		r.otherTopic = &stored
 	case len(stored.Finished) == 0:
 		r.From.Notes = stored.Notes
-	case stored.Scope != scope:
+	case !SameTopic(stored.TopicID, scope.TopicID, at.LeaderEpoch):
+		r.discardSet(errors.New("the topic has gained or lost its id, and without a leader epoch the commit may be a copy from another cluster"))
+	case stored.Mode != scope.Mode || stored.ReadCommitted != scope.ReadCommitted:
 		r.discardSet(errors.New("the completed set was written under another ordering mode or isolation level"))
 	case rules.NoRepeats && len(stored.Parked.Lanes) > 0 && (stored.Parked.KeyFunc || rules.KeyFunc):
 		r.discardSet(errors.New("lanes are parked, and with a KeyFunc, then or now, only running their records again could tell which those are"))
 	default:
 		r.inherit(stored)
 	}
+}
+
+// SameTopic reports whether a commit's metadata was written for the topic that has that id
+// now. An upgrade of the brokers can give a topic its first id. A mirror's commit has no epoch.
+func SameTopic(stored, now [16]byte, committedEpoch int32) bool {
+	return stored == now || !otherTopic(stored, now) && committedEpoch >= 0
 }
 
 // CheckCopy is for a commit whose metadata names another topic id. It returns nil
@@ -62,12 +69,12 @@ func CheckCopy(stored commit.Metadata, committedEpoch int32, end Answer) error {
 
 // checkSet keeps of the completed set what the log has not lost since it was written.
 func (r *Resumed) checkSet(logs logs, rules Rules) error {
-	epoch, end := r.From.FinishedEpoch, Answer{Err: errUnsupported}
+	epoch, end := r.From.FinishedEpoch, Answer{Err: ErrUnsupported}
 	if epoch != commit.NoEpoch {
 		end = logs.epochEnds(r.TopicPartition)
 	}
 	switch {
-	case errors.Is(end.Err, errUnsupported):
+	case Unsupported(end.Err):
 		r.FetchEpoch, r.noEpochs = commit.NoEpoch, true // kgo would ask the same, for ever
 	case end.Err != nil:
 		return end.Err
@@ -79,7 +86,13 @@ func (r *Resumed) checkSet(logs logs, rules Rules) error {
 		return nil
 	}
 
-	// The broker cannot say where the epoch ends. Only a change of leader truncates a log.
+	// The broker cannot say where the epoch ends. But two logs that have a record of the
+	// same epoch at one offset are the same up to there.
+	written, err := logs.epochAt(r.TopicPartition, r.From.Finished[len(r.From.Finished)-1].End-1)
+	if err != nil || written == epoch && epoch != commit.NoEpoch {
+		return err
+	}
+	// Failing that, only a change of leader truncates a log.
 	if epoch == commit.NoEpoch || epoch != r.LeaderEpoch {
 		r.Uncheckable = true
 		// Under transactions, to discard the set would double output for certain.
@@ -91,7 +104,7 @@ func (r *Resumed) checkSet(logs logs, rules Rules) error {
 	if end = logs.ends(r.TopicPartition); end.Err != nil {
 		return end.Err
 	}
-	if end.Epoch < 0 {
+	if end.Epoch < 0 && written == commit.NoEpoch {
 		r.From.FinishedEpoch = commit.NoEpoch // it was the leader's, and the records have none
 	}
 	r.cutSet(end.Offset)
@@ -103,6 +116,9 @@ func (r *Resumed) hasSet() bool { return len(r.From.Finished) > 0 }
 func (r *Resumed) inherit(stored commit.Metadata) {
 	r.From.Finished, r.From.FinishedEpoch = stored.Finished, stored.FinishedEpoch
 	r.From.Parked, r.From.Notes = stored.Parked, stored.Notes
+	if len(stored.Parked.Lanes) > 0 {
+		r.TopicID = stored.TopicID // it names them, though the broker may since have given the topic its first
+	}
 }
 
 // cutSet forgets what the set says from end up.

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,7 +24,10 @@ type Topic struct {
 }
 
 // Leader is the broker that leads a partition. Its ID is negative if none does.
-type Leader struct{ ID, Epoch int32 }
+type Leader struct {
+	ID, Epoch int32
+	Address   string // empty if no broker that is up leads it
+}
 
 // Topics looks topics up, past the client's cache.
 func (m *Member) Topics(ctx context.Context, names []string) (map[string]Topic, error) {
@@ -38,6 +43,10 @@ func (m *Member) Topics(ctx context.Context, names []string) (map[string]Topic, 
 	if err != nil {
 		return nil, err
 	}
+	addresses := map[int32]string{}
+	for _, b := range resp.Brokers {
+		addresses[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
+	}
 	topics := map[string]Topic{}
 	for _, name := range names {
 		topics[name] = Topic{Err: kerr.UnknownTopicOrPartition}
@@ -46,7 +55,7 @@ func (m *Member) Topics(ctx context.Context, names []string) (map[string]Topic, 
 		if t.Topic != nil {
 			topic := Topic{t.TopicID, kerr.ErrorForCode(t.ErrorCode), map[int32]Leader{}}
 			for _, p := range t.Partitions {
-				topic.Leaders[p.Partition] = Leader{p.Leader, p.LeaderEpoch}
+				topic.Leaders[p.Partition] = Leader{p.Leader, p.LeaderEpoch, addresses[p.Leader]}
 			}
 			topics[*t.Topic] = topic
 		}

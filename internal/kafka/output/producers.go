@@ -90,7 +90,7 @@ func (p *clientProducer) end(ctx context.Context, try kgo.TransactionEndTry) err
 		code, known := errors.AsType[*kerr.Error](err)
 		abortable := code == kerr.TransactionAbortable || code == kerr.OperationNotAttempted
 		switch {
-		case err == nil:
+		case err == nil, expired(err) && try == kgo.TryAbort:
 			p.open = false
 			return true, nil
 		case abortable && try == kgo.TryCommit:
@@ -104,6 +104,11 @@ func (p *clientProducer) end(ctx context.Context, try kgo.TransactionEndTry) err
 		return false, err
 	})
 }
+
+// expired reports whether the broker has forgotten the transactional id, as it does after
+// a long time without a transaction. It forgets none that is open, so there is nothing to
+// abort, and the next begins with a new producer. Only a commit's outcome would be in doubt.
+func expired(err error) bool { return errors.Is(err, kerr.InvalidProducerIDMapping) }
 
 // refusesToAsk reports whether kgo will not send the request, however often it is
 // tried, because an earlier commit is in doubt. Only its text tells that from a fault

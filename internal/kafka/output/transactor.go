@@ -18,6 +18,7 @@ import (
 const (
 	fixRestart = "nothing was committed twice; start the process again"
 	fixLimit   = "set Config.MaxMetadataBytes to the broker's offset.metadata.max.bytes, and start the process again"
+	fixLacking = "the broker has no transactions; turn them on there, or leave Config.TransactionalIDPrefix empty"
 	// stepSubject names a transaction's unanswered requests on the board of problems.
 	stepSubject = "transaction"
 )
@@ -39,6 +40,7 @@ type Transactor struct {
 	output  *clientProducer
 	offsets *offsetsProducer
 
+	supported  bool             // the broker has said that it has the requests; only steps use it
 	generation group.Generation // as it was before the offsets were chosen
 	outcomes   chan outbox.Outcome
 	// fatal is set once, by the loop, before it closes failed. stopped is closed
@@ -56,7 +58,7 @@ func NewTransactor(cfg Config, member *group.Member, id string, timeout time.Dur
 		offsets:  &offsetsProducer{client: cfg.Client, problems: cfg.Problems, id: id + "-offsets", timeout: timeout},
 		outcomes: make(chan outbox.Outcome, 1), failed: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	t.box = outbox.NewExactlyOnce(newHost(cfg, func(err error) bool { return t.failOn(problemSubject, err) }), timeout)
+	t.box = outbox.NewExactlyOnce(newHost(cfg, t.failOnWrite), timeout)
 	t.sender.box = t.box
 	return t
 }
@@ -76,6 +78,9 @@ func (t *Transactor) Run(ctx context.Context) {
 			generation := t.generation
 			t.requests.Go(func() {
 				err := t.step(ctx, generation, o.Step, o.Renew)
+				if group.Unsupported(err) {
+					err = &fault.Error{Err: err, Fix: fixLacking}
+				}
 				t.post(func(now time.Duration) {
 					if !t.failOn(fmt.Sprint(stepSubject, o.Step.Kind), err) {
 						t.box.Done(now, err)
@@ -129,6 +134,12 @@ func (t *Transactor) failOn(subject string, err error) bool {
 	return fatal != nil
 }
 
+// failOnWrite is failOn for a failed write. If the broker knows no such transaction, the
+// id may only have expired. The abort that follows will tell.
+func (t *Transactor) failOnWrite(err error) bool {
+	return !expired(err) && !errors.Is(err, kerr.InvalidTxnState) && t.failOn(problemSubject, err)
+}
+
 // fatalInTransaction gives a denial of subject some time to pass. A nil err ends that.
 func fatalInTransaction(problems *fault.Board, subject string, err error) error {
 	if _, final := errors.AsType[*fault.Error](err); !final && (err == nil || fault.Denied(err)) {
@@ -139,6 +150,13 @@ func fatalInTransaction(problems *fault.Board, subject string, err error) error 
 
 // step makes one step's requests. It runs beside the loop.
 func (t *Transactor) step(ctx context.Context, generation group.Generation, step outbox.Step, renew bool) error {
+	if !t.supported {
+		// kgo would write without a transaction, or try for ever.
+		err := t.member.CheckTransactions(ctx)
+		if t.supported = err == nil; group.Unsupported(err) {
+			return err
+		}
+	}
 	var p producer = t.output
 	if step.OffsetsOnly {
 		p = t.offsets
@@ -171,7 +189,7 @@ func (t *Transactor) sendOffsets(ctx context.Context, p producer, generation gro
 			switch {
 			case errors.Is(c.Err, engine.ErrMetadataTooLarge):
 				return &fault.Error{Err: c.Err, Fix: fixLimit}
-			case fault.FatalInTransaction(c.Err) != nil:
+			case fault.FatalInTransaction(c.Err) != nil, errors.Is(c.Err, kerr.UnsupportedVersion):
 				return c.Err
 			}
 			busy = busy || errors.Is(c.Err, kerr.ConcurrentTransactions)

@@ -5,43 +5,36 @@ package reread
 import (
 	"context"
 	"errors"
-	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/kafka/client"
 	"github.com/sluice/sluice/internal/kafka/group"
 )
 
-var errUnanswered = errors.New("the response leaves the partition out")
-
 // Reader is safe for concurrent use.
 type Reader struct {
-	consuming *kgo.Client
-	member    *group.Member
-	// second has connections of its own. On the consuming client's, a fetch would
-	// wait behind a long poll.
-	second *kgo.Client
-	parse  client.Parser
+	member  *group.Member
+	leaders *leaders
+	parse   client.Parser
 }
 
-// New returns a reader beside the consuming client. It dials nothing until the first Read.
+// New returns a reader beside the consuming client. It dials nothing until the first read.
 func New(consuming *kgo.Client, member *group.Member) (*Reader, error) {
 	second, err := client.Second(consuming)
-	return &Reader{consuming: consuming, member: member, second: second, parse: client.NewParser(consuming)}, err
+	return &Reader{member: member, leaders: newLeaders(member, second), parse: client.NewParser(consuming)}, err
 }
 
 // Close ends the reader's connections.
-func (r *Reader) Close() { r.second.Close() }
+func (r *Reader) Close() { r.leaders.second.Close() }
 
-// Read makes one fetch. It returns the records as a poll would, and the rest of the
-// outcome in a result whose Entries are for the caller to fill.
+// Read fetches one part of a log. It returns the records as a poll would, and the rest
+// of the outcome in a result whose Entries are for the caller to fill.
 func (r *Reader) Read(ctx context.Context, read engine.Read) ([]*kgo.Record, engine.ReadResult, error) {
-	ctx, cancel := context.WithTimeout(ctx, group.RequestTimeout)
-	defer cancel()
 	raw, err := r.fetch(ctx, read)
 	if errors.Is(err, kerr.OffsetOutOfRange) {
 		// That answer does not say on which side, nor where the log starts.
@@ -52,8 +45,6 @@ func (r *Reader) Read(ctx context.Context, read engine.Read) ([]*kgo.Record, eng
 		return nil, engine.ReadResult{LogStart: start.Offset, PastEnd: start.Offset <= read.From}, nil
 	}
 	if err != nil {
-		r.consuming.ForceMetadataRefresh() // a paused partition's new leader would go unnoticed
-		r.second.ForceMetadataRefresh()    // and so would a broker's new address
 		return nil, engine.ReadResult{}, err
 	}
 	fetched, next := r.parse.Partition(read.Topic, read.From, raw)
@@ -64,33 +55,15 @@ func (r *Reader) Read(ctx context.Context, read engine.Read) ([]*kgo.Record, eng
 	return fetched.Records, result, fetched.Err
 }
 
-func (r *Reader) fetch(ctx context.Context, read engine.Read) (*kmsg.FetchResponseTopicPartition, error) {
-	leader, epoch, err := r.consuming.PartitionLeader(read.Topic, read.Partition)
-	if err != nil {
-		return nil, err
+// EpochAt implements group.EpochReader.
+func (r *Reader) EpochAt(ctx context.Context, tp engine.TopicPartition, offset int64) (int32, error) {
+	raw, err := r.fetch(ctx, engine.Read{TopicPartition: tp, From: offset, MaxBytes: 1})
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		return commit.NoEpoch, nil
 	}
-	if leader < 0 {
-		return nil, kerr.LeaderNotAvailable
+	var batch kmsg.RecordBatch
+	if err != nil || batch.ReadFrom(raw.RecordBatches) != nil || batch.Magic < 2 {
+		return commit.NoEpoch, err
 	}
-	// The epoch keeps a broker that has been deposed from answering out of its old log.
-	p := kmsg.NewFetchRequestTopicPartition()
-	p.Partition, p.FetchOffset, p.CurrentLeaderEpoch, p.PartitionMaxBytes = read.Partition, read.From, epoch, read.MaxBytes
-	req := kmsg.NewPtrFetchRequest()
-	req.ReplicaID, req.MaxBytes, req.SessionEpoch = -1, math.MaxInt32, -1 // no fetch session
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: read.Topic, TopicID: read.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
-	if r.member.ReadCommitted {
-		req.IsolationLevel = 1
-	}
-	resp, err := req.RequestWith(ctx, r.second.Broker(int(leader)))
-	if err != nil {
-		return nil, err
-	}
-	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
-		return nil, err
-	}
-	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-		return nil, errUnanswered
-	}
-	raw := &resp.Topics[0].Partitions[0]
-	return raw, kerr.ErrorForCode(raw.ErrorCode)
+	return max(batch.PartitionLeaderEpoch, commit.NoEpoch), nil
 }
