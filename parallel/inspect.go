@@ -368,4 +368,5 @@ func (p *PartitionReport) listStuck(stored commit.Metadata, start int64) {
 		}
 		p.Failing = append(p.Failing, failing)
 	}
+	slices.SortStableFunc(p.Failing, func(a, b FailingRecord) int { return a.Since.Compare(b.Since) }) // marks are stored first
 }
