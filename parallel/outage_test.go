@@ -56,6 +56,53 @@ func TestAnOutageOpensTheBreakerAndDeadLettersNothing(t *testing.T) {
 	})
 }
 
+func TestSparedRecordsAreAProblemThatNamesTheCure(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		var down atomic.Bool
+		down.Store(true)
+		k.produce(keyed(0, 200, 3)...)
+		m := k.start(parallel.Config{Handler: failWhile(&down), RetryFor: time.Second, DeadLetterTopic: deadTopic, CommitInterval: time.Second})
+		time.Sleep(80 * time.Second)
+		m.awaitProblem("spared", "(3 now); if they are simply bad, return Permanent")
+		m.awaitLine("WARN", "if they are simply bad")
+		must(t, m.Health())
+
+		down.Store(false)
+		s := m.awaitFinished(200)
+		wantIs(t, "dead letters", s.DeadLetters, 65)
+		wantIs(t, "problems afterwards", len(s.Problems), 0)
+	})
+}
+
+func TestCallsThatQueueForAPoolNarrowTheWindow(t *testing.T) {
+	for name, timeouts := range map[string][2]time.Duration{"HandlerTimeout": {time.Second, time.Hour}, "the handler's own": {0, time.Second}} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+				k.produce(keyed(0, 500, 500)...)
+				pool := make(chan struct{}, 1)
+				m := k.start(parallel.Config{HandlerTimeout: timeouts[0], MaxAttempts: 5, DeadLetterTopic: deadTopic, Handler: func(ctx context.Context, _ *kgo.Record) error {
+					ctx, cancel := context.WithTimeout(ctx, timeouts[1])
+					defer cancel()
+					select {
+					case pool <- struct{}{}:
+						defer func() { <-pool }()
+					case <-ctx.Done():
+					}
+					select {
+					case <-time.After(30 * time.Millisecond):
+						return nil
+					case <-ctx.Done():
+						return ctx.Err()
+					}
+				}})
+				time.Sleep(12 * time.Second)
+				wantWithin(t, "Window", m.Stats().Window, 2, 33)
+				wantIs(t, "dead letters", m.awaitFinished(500).DeadLetters, 0)
+			})
+		})
+	}
+}
+
 func TestDisableBreakerGivesRecordsUpInAnOutage(t *testing.T) {
 	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
 		var down atomic.Bool

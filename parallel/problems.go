@@ -45,17 +45,24 @@ func (p *problems) report(subject string, err error) time.Duration {
 	return p.Set(subject, err)
 }
 
-// subjectBreaker is the subject of an open breaker. That is no fault of the member,
-// so it is not among the problems that Health goes by.
-const subjectBreaker = "breaker"
-
-func breakerProblem(b engine.Breaker) Problem {
-	subject := subjectBreaker
-	if b.Route != "" {
-		subject += " of " + b.Route
+// outageProblems lists the open breakers, and the routes that spare records. Those are
+// no faults of the member, so they are not among the problems that Health goes by.
+func outageProblems(s *engine.Stats) (list []Problem) {
+	add := func(subject, route string, lasted time.Duration, text string) {
+		if route != "" {
+			subject += " of " + route
+		}
+		list = append(list, Problem{Subject: subject, Error: text, Since: time.Now().Add(-lasted)})
 	}
-	return Problem{
-		Subject: subject, Since: time.Now().Add(-b.OpenFor),
-		Error: "the breaker is open, since every call fails: " + b.LastError,
+	for _, b := range s.Breakers {
+		add("breaker", b.Route, b.OpenFor, "the breaker is open, since every call fails: "+b.LastError)
 	}
+	for _, r := range s.Routes {
+		if r.Spared.Records > 0 {
+			add("spared", r.Name, r.Spared.For, fmt.Sprintf("too few calls succeed to tell bad records from an outage, so records that are out of attempts or time "+
+				"are retried and not given up (%d now); if they are simply bad, return Permanent for them, skip them, or set DisableBreaker: %s",
+				r.Spared.Records, r.Spared.LastError))
+		}
+	}
+	return list
 }

@@ -72,7 +72,7 @@ func (r *reporter) run(ctx context.Context) {
 			r.checkLease(stats.LeaseExpired)
 			r.checkLimiter(stats.Counts[engine.WaitToken])
 			r.checkHangs()
-			r.logBreakers(stats.Breakers)
+			r.logOutages(&stats)
 			r.logStuck(stats)
 			r.logAbandoned()
 		}
@@ -131,11 +131,11 @@ func (r *reporter) checkHangs() {
 	r.problems.Set(subjectWorkers, h.problem(r.core.pool.routes))
 }
 
-// logBreakers reminds of those that stay open. Each opening has a line already.
-func (r *reporter) logBreakers(open []engine.Breaker) {
-	for _, b := range open {
-		if p := breakerProblem(b); b.OpenFor >= repeatAfter && r.due(p.Subject) {
-			r.log.Warn("waiting out a problem", "subject", p.Subject, "for", b.OpenFor.Round(time.Second), "error", p.Error)
+// logOutages tells of those that last. Each opening of a breaker has a line already.
+func (r *reporter) logOutages(stats *engine.Stats) {
+	for _, p := range outageProblems(stats) {
+		if lasted := time.Since(p.Since); lasted >= repeatAfter && r.due(p.Subject) {
+			r.log.Warn("waiting out a problem", "subject", p.Subject, "for", lasted.Round(time.Second), "error", p.Error)
 		}
 	}
 }

@@ -173,9 +173,7 @@ func (c *Consumer) Stats() Stats {
 	for _, p := range c.problems.List() {
 		s.Problems = append(s.Problems, Problem{p.Subject, fault.Text(p.Err), p.Since})
 	}
-	for _, b := range from.Breakers {
-		s.Problems = append(s.Problems, breakerProblem(b))
-	}
+	s.Problems = append(s.Problems, outageProblems(&from)...)
 	for i, p := range from.Partitions {
 		s.Partitions[i] = PartitionStats{
 			Topic: p.Topic, Partition: p.Partition, Committed: p.Committed, End: p.End, Lag: p.Lag(), Remaining: p.Remaining, NotDue: p.NotDue,

@@ -2,6 +2,7 @@ package parallel
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"net"
 	"net/url"
 	"reflect"
+	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -17,13 +20,18 @@ import (
 // h with it. unmarshal is any function shaped like json.Unmarshal, and gets a *T.
 // A tombstone, which is a record with a null value, arrives as a nil pointer.
 //
-// A value that cannot be decoded is a Permanent error. Its text names T and the
-// kind of fault, and holds nothing of the value. errors.As reaches the decoder's
-// own error, which may.
+// The error for a value that cannot be decoded names T and the kind of fault, and
+// holds nothing of the value. errors.As reaches the decoder's own error, which may.
+// What becomes of the record depends on that error:
 //
-// A decoder can fail through no fault of the value, as when its schema registry is
-// down. The record is retried if the decoder's error wraps a result of RetryAfter or
-// Overloaded, or a net.Error other than that of a malformed address or URL.
+//   - It is Permanent if the value is known to be at fault: the decoder returned
+//     Permanent, the value ends too soon, or the standard library cannot parse it
+//     as JSON, or a field of it as a number, time, address, URL or base64.
+//   - It is retried like any other if the error wraps a result of RetryAfter or
+//     Overloaded, or a network error.
+//   - Any other error may be the value's fault, or that of a schema registry that is
+//     down. The record is given up at once, unless too few others succeed to rule
+//     out an outage.
 //
 // If either function is nil, so is the result, which New refuses.
 func Typed[T any](unmarshal func([]byte, any) error, h func(context.Context, *kgo.Record, *T) error) Handler {
@@ -60,17 +68,37 @@ func decode(unmarshal func([]byte, any) error, data []byte, into any) (err error
 type decodeError struct {
 	text  string
 	cause error
+	final bool // see engine.Failure
 }
 
 func (e *decodeError) Error() string { return e.text }
 func (e *decodeError) Unwrap() error { return e.cause }
 
 func decodeFailure(into reflect.Type, cause error) error {
-	_, waits := RetryDelay(cause)
-	if (waits || networkError(cause) != nil || IsOverloaded(cause)) && !IsPermanent(cause) {
-		return &decodeError{fmt.Sprintf("the value cannot be decoded into %v for now: %s", into, faultKind(cause)), cause}
+	failure := &decodeError{text: fmt.Sprintf("the value cannot be decoded into %v: %s", into, faultKind(cause)), cause: cause}
+	switch _, waits := RetryDelay(cause); {
+	case IsPermanent(cause):
+	case waits || networkError(cause) != nil || IsOverloaded(cause):
+		failure.text = fmt.Sprintf("the value cannot be decoded into %v for now: %s", into, faultKind(cause))
+	case isMalformed(cause):
+		return Permanent(failure)
+	default:
+		failure.final = true
 	}
-	return Permanent(&decodeError{fmt.Sprintf("the value cannot be decoded into %v: %s", into, faultKind(cause)), cause})
+	return failure
+}
+
+// isMalformed reports whether err, which is no network error, is how one of the
+// standard library's parsers refuses its input.
+func isMalformed(err error) bool {
+	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) ||
+		wraps[*json.SyntaxError](err) || wraps[*json.UnmarshalTypeError](err) || wraps[base64.CorruptInputError](err) ||
+		wraps[*strconv.NumError](err) || wraps[*time.ParseError](err) || wraps[net.Error](err)
+}
+
+func wraps[T error](err error) bool {
+	_, ok := errors.AsType[T](err)
+	return ok
 }
 
 // networkError returns the net.Error that err wraps, or nil. Those of the parsers of
@@ -90,7 +118,7 @@ func networkError(err error) net.Error {
 
 // faultKind describes a decoder's error by its type alone.
 func faultKind(err error) string {
-	if _, ok := errors.AsType[decoderPanic](err); ok {
+	if wraps[decoderPanic](err) {
 		return "the decoder panicked"
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -57,8 +57,8 @@ func TestTypedNamesTheFaultAndNothingOfTheValue(t *testing.T) {
 	} {
 		err := parallel.Typed(c.unmarshal, func(context.Context, *kgo.Record, *invoice) error { return nil })(t.Context(), &kgo.Record{Value: []byte(c.value)})
 		wantErrorWith(t, err, "parallel_test.invoice", c.fault)
-		if text := fmt.Sprintf("%v %+v", err, err); !parallel.IsPermanent(err) || strings.Contains(text, "4111") || strings.Contains(text, "§") {
-			t.Errorf("%q gives %q, permanent %t; want a permanent error without the value", c.value, text, parallel.IsPermanent(err))
+		if text := fmt.Sprintf("%v %+v", err, err); parallel.IsPermanent(err) != (c.fault != "panicked") || strings.Contains(text, "4111") || strings.Contains(text, "§") {
+			t.Errorf("%q gives %q, permanent %t; want an error without the value, permanent unless it is a panic", c.value, text, parallel.IsPermanent(err))
 		}
 		if _, reached := errors.AsType[*json.SyntaxError](err); reached != (c.fault == "syntax") {
 			t.Errorf("errors.As finds a syntax error in %q: %t", err, reached)
@@ -115,5 +115,48 @@ func TestAValueThatCannotBeDecodedIsDeadLetteredAtOnceAndATombstoneStaysOne(t *t
 		if text := headerOf(dead, parallel.HeaderError) + m.logs.String(); strings.Contains(text, "4111") {
 			t.Errorf("the value is in %q", text)
 		}
+	})
+}
+
+type registryError struct{ status int }
+
+func (e registryError) Error() string { return "the registry answered " + strconv.Itoa(e.status) }
+
+func TestADecodersOwnErrorGivesARecordUpOnlyWhileOthersSucceed(t *testing.T) {
+	for name, c := range map[string]struct {
+		fails       func(id int, since time.Duration) bool
+		least, most int64
+	}{
+		"its registry is down":    {func(_ int, since time.Duration) bool { return since < 3*time.Second }, 0, 64},
+		"one value in ten is bad": {func(id int, _ time.Duration) bool { return id%10 == 0 }, 50, 50},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+				k.produce(keyed(0, 500, 500)...)
+				began := time.Now()
+				decoder := func(data []byte, _ any) error {
+					if id, _ := strconv.Atoi(string(data)); c.fails(id, time.Since(began)) {
+						return registryError{503}
+					}
+					return nil
+				}
+				m := k.start(parallel.Config{DeadLetterTopic: deadTopic, Concurrency: 8, Handler: parallel.Typed(decoder, func(context.Context, *kgo.Record, *invoice) error { return nil })})
+				s := m.awaitFinished(500)
+				wantWithin(t, "dead letters", s.DeadLetters, c.least, c.most)
+				if c.least > 0 {
+					wantIs(t, "failed attempts", s.FailedAttempts, c.least)
+				}
+			})
+		})
+	}
+}
+
+func TestAFloodOfMalformedJSONIsPutAsideAtFullSpeed(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		k.produce(keyed(0, 300, 300)...) // numbers, which are no invoices
+		m := k.start(parallel.Config{DeadLetterTopic: deadTopic, Handler: parallel.Typed(json.Unmarshal, func(context.Context, *kgo.Record, *invoice) error { return nil })})
+		s := m.awaitFinished(300)
+		wantIs(t, "dead letters", s.DeadLetters, 300)
+		wantIs(t, "failed attempts", s.FailedAttempts, 300)
 	})
 }

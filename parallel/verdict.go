@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/sluice/sluice/internal/attempt"
@@ -95,7 +96,10 @@ func batchErrors(err error) (named BatchErrors, direct bool) {
 }
 
 func (v verdict) failure(err error, attempt int) *engine.Failure {
-	f := &engine.Failure{Err: err, Text: fault.Text(err), Permanent: IsPermanent(err)}
+	f := &engine.Failure{Err: err, Text: fault.Text(err), Permanent: IsPermanent(err), TimedOut: v.timedOut || isTimeout(err)}
+	if undecoded, ok := markOf[*decodeError](err); ok {
+		f.Final = undecoded.final
+	}
 	if v.route.handler != nil { // a batch's span is in no record's trace
 		f.Trace = v.trace
 	}
@@ -115,6 +119,13 @@ func (v verdict) failure(err error, attempt int) *engine.Failure {
 		}
 	}
 	return f
+}
+
+// isTimeout reports whether err wraps a timeout of the handler's own, such as
+// context.DeadlineExceeded or that of an http.Client.
+func isTimeout(err error) bool {
+	timeout, ok := markOf[net.Error](err)
+	return ok && timeout.Timeout()
 }
 
 func (v verdict) backoff(attempt int, cause error) (wait time.Duration, err error) {

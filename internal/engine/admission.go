@@ -56,9 +56,9 @@ func (r *route) leavesLimits(now time.Duration) *node {
 func (e *Engine) pass(n *node, probe bool) bool {
 	p, why := n.State.p, WaitToken
 	switch r := p.route; {
-	case !probe && !r.window.Admits(n.State.Lane, n.State.round()):
+	case !probe && !r.window.Admits(e.now, n.State.head()):
 		r.leave(n, false)
-		r.window.Hold(&admissionOf(n).place, n.State.Lane, n.State.round(), p.serial, n.Offset)
+		r.window.Hold(&admissionOf(n).place, n.State.head(), p.serial, n.Offset)
 		why = WaitWindow
 	case r.ask(e.now, n):
 		return true

@@ -8,12 +8,12 @@ import "github.com/sluice/sluice/internal/engine/window"
 // begin starts a call for records that have been charged.
 func (e *Engine) begin(r *route, call *Call, probe bool, nodes ...*node) {
 	e.calls.begin(e.now, call, nodes...)
-	c := window.Call{Probe: probe}
+	c := window.Call{Records: len(nodes), Probe: probe}
 	call.Refusals = 0
 	for _, n := range nodes {
 		// That a lane fails which has been given up on says nothing new.
 		c.First = c.First || call.Attempt == 1 && r.timeLeft(e.now, &n.State.retries) > 0
-		c.Slow = c.Slow || n.State.Slow()
+		c.Slow, c.Spared = c.Slow || n.State.Slow(), c.Spared || n.State.spared
 		call.Refusals = max(call.Refusals, n.State.Refusals())
 	}
 	call.ticket = r.window.Begin(e.now, c)
@@ -37,11 +37,14 @@ func (e *Engine) end(call *Call, result *Result) {
 		r.weigh(call, result, &evidence)
 	} else {
 		for _, n := range call.nodes {
+			evidence.Recovered = evidence.Recovered || n.State.failing
 			absolve(n)
 		}
+		countWhole(call, &evidence, window.Tally{Good: 1})
 	}
+	evidence.Joined = first.State.p.joined()
 	wasOpen := r.window.Open()
-	if r.window.End(e.now, call.ticket, evidence); r.window.Open() != wasOpen {
+	if r.window.End(e.now, call.ticket, &evidence); r.window.Open() != wasOpen {
 		e.breakerMoved(r, first.State.p)
 	}
 }
@@ -58,6 +61,8 @@ func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
 		}
 		if f == nil && !stopped[laneOf(n)] {
 			evidence.Succeeded, succeeded[laneOf(n)] = true, true
+			evidence.Recovered = evidence.Recovered || n.State.failing
+			evidence.Count(call.Attempts[i], window.Tally{Good: 1})
 		}
 		if succeeded[laneOf(n)] {
 			absolve(n)
@@ -68,10 +73,29 @@ func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
 		if result.Failure == nil {
 			stopped[laneOf(n)] = true
 		}
-		if !call.cancelled && f.plain() {
-			evidence.Failed, r.lastFailure = true, f
+		if call.cancelled {
+			continue
 		}
-		evidence.Refused = evidence.Refused || !call.cancelled && f.Overloaded
+		evidence.Refused, evidence.Rejected = evidence.Refused || f.Overloaded, evidence.Rejected || f.Permanent
+		if !f.plain() {
+			continue
+		}
+		evidence.Failed, evidence.TimedOut, r.lastFailure = true, evidence.TimedOut || f.TimedOut, f
+		if result.Failure == nil {
+			evidence.Count(call.Attempts[i], window.Tally{Bad: 1})
+		}
+	}
+	if evidence.Failed && result.Failure != nil {
+		countWhole(call, evidence, window.Tally{Bad: 1})
+	}
+}
+
+// countWhole counts a call whose records have all fared alike.
+func countWhole(call *Call, evidence *window.Result, t window.Tally) {
+	if len(call.nodes) == 1 {
+		evidence.Count(call.Attempt, t)
+	} else {
+		evidence.CountBatch(t)
 	}
 }
 

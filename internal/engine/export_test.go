@@ -21,7 +21,7 @@ func (e *Engine) TripBreakers(now time.Duration) {
 	for _, r := range e.routes.all {
 		r.lastFailure = &Failure{}
 		for range 40 {
-			r.window.End(now, r.window.Begin(now, window.Call{First: true}), window.Result{Failed: true})
+			r.window.End(now, r.window.Begin(now, window.Call{Records: 1, First: true}), &window.Result{Failed: true, First: window.Tally{Bad: 1}})
 		}
 	}
 }

@@ -21,20 +21,21 @@ import (
 type load struct {
 	Config
 	records, keys, partitions int
+	gap                       time.Duration // between the arrivals of records; 0 for a backlog
 	// handle says how a call ends, and when.
 	handle  func(l *load, call *engine.Call) (engine.Result, time.Duration)
 	keyOf   func(id int) int // in place of i % keys
 	charges func(id int) []limit.Charge
 
 	*engine.Engine
-	t              *testing.T
-	now, advanceAt time.Duration
-	rand           *rand.Rand
-	returns        line.Line[func()]
-	fetched        []int // of each partition
-	paused         []bool
-	calls          int
-	dead           []*engine.DeadLetter
+	t                      *testing.T
+	now, advanceAt, pollAt time.Duration
+	rand                   *rand.Rand
+	returns                line.Line[func()]
+	fetched                []int // of each partition
+	paused                 []bool
+	calls                  int
+	dead                   []*engine.DeadLetter
 }
 
 const endless = 1 << 40
@@ -75,6 +76,9 @@ func (l *load) runUntil(end time.Duration) *load {
 		if event != nil {
 			next = min(next, time.Duration(event.Rank()))
 		}
+		if l.gap > 0 {
+			next = min(next, l.pollAt)
+		}
 		if l.now = max(l.now, min(next, end)); next > end {
 			return l
 		}
@@ -100,7 +104,8 @@ func (l *load) act() {
 		if signals&engine.SignalAdvance != 0 || l.now >= l.advanceAt {
 			l.advanceAt = l.Advance(l.now)
 		}
-		if signals&engine.SignalFlow != 0 {
+		if signals&engine.SignalFlow != 0 || l.gap > 0 && l.now >= l.pollAt {
+			l.pollAt = l.now + max(l.gap, 100*ms)
 			l.poll()
 		}
 		for more := signals&engine.SignalReads != 0; more; {
@@ -154,10 +159,18 @@ func (l *load) poll() {
 	}
 }
 
+// arrived counts the records in the log.
+func (l *load) arrived() int {
+	if l.gap == 0 {
+		return l.records
+	}
+	return min(l.records, int(l.now/l.gap)+1)
+}
+
 func (l *load) fetch(p int) bool {
 	entries := l.entries(p, l.fetched[p], 250)
 	l.fetched[p] += len(entries)
-	l.Fetched(l.now, engine.Fetch{TopicPartition: partition(int32(p)), End: int64(l.records / l.partitions), Entries: entries})
+	l.Fetched(l.now, engine.Fetch{TopicPartition: partition(int32(p)), End: int64(l.arrived() / l.partitions), Entries: entries})
 	return len(entries) > 0
 }
 
@@ -175,7 +188,7 @@ func (l *load) after(d time.Duration, event func()) {
 
 // entries returns up to n of a partition's records, from that offset.
 func (l *load) entries(p, offset, n int) (entries []engine.Entry) {
-	for ; len(entries) < n && offset*l.partitions+p < l.records; offset++ {
+	for ; len(entries) < n && offset*l.partitions+p < l.arrived(); offset++ {
 		id := offset*l.partitions + p
 		key := id % l.keys
 		if l.keyOf != nil {

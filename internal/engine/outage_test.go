@@ -145,28 +145,75 @@ func TestWindowFollowsTheCapacityOfTheDownstream(t *testing.T) {
 	}
 }
 
+// deadKey is 50 records a second. At first every other one is in a lane that always
+// fails, until that has so many.
+func deadKey(cfg Config, records int) load {
+	dead := func(id int) bool { return id%2 == 0 && id < 2*records }
+	return load{Config: cfg, records: endless, keys: 1, gap: 20 * ms,
+		keyOf:  func(id int) int { return map[bool]int{false: id}[dead(id)] },
+		handle: failsIf(20*ms, func(_ *load, _ *engine.Call, id int) bool { return dead(id) })}
+}
+
 func TestRetryForDrainsADeadLane(t *testing.T) {
 	for _, batchSize := range []int{0, 10} {
-		l := load{Config: Config{RetryFor: time.Hour, BatchSize: batchSize}, records: 1000, keys: 2,
-			handle: failsIf(20*ms, func(_ *load, _ *engine.Call, id int) bool { return id%2 == 0 })}.start(t)
-		if l.runUntil(time.Hour); len(l.dead) > 0 {
+		l := deadKey(Config{RetryFor: time.Minute, BatchSize: batchSize}, 500).start(t)
+		if l.runUntil(time.Minute); len(l.dead) > 0 {
 			t.Errorf("batches of %d: %d dead letters before the time is up", batchSize, len(l.dead))
 		}
-		l.runUntil(time.Hour + 15*time.Second)
-		if len(l.dead) != 500 || slices.ContainsFunc(l.dead[1:], func(d *engine.DeadLetter) bool { return d.Attempts != 1 }) {
+		l.runUntil(75*time.Second + time.Duration(batchSize)*time.Second) // a batch that succeeds counts once
+		if len(l.dead) != 500 || batchSize == 0 && slices.ContainsFunc(l.dead[1:], func(d *engine.DeadLetter) bool { return d.Attempts != 1 }) {
 			t.Errorf("batches of %d: %d dead letters, want 500, the later ones after one attempt", batchSize, len(l.dead))
 		}
 	}
 }
 
 func TestRetryForDrainsAParkedLane(t *testing.T) {
-	l := load{Config: Config{RetryFor: time.Minute, MaxBufferedRecords: 200}, records: 4000, keys: 1, keyOf: func(id int) int { return id % 2 * id },
-		handle: failsIf(ms, func(_ *load, _ *engine.Call, id int) bool { return id%2 == 0 })}.start(t)
-	if l.runUntil(time.Minute); l.succeeded() != 2000 || len(l.dead) > 0 {
+	l := deadKey(Config{RetryFor: time.Minute, MaxBufferedRecords: 200}, 1000).start(t)
+	if l.runUntil(time.Minute); l.succeeded() < 1900 || len(l.dead) > 0 {
 		t.Errorf("before the time is up, %d records have succeeded and %d are dead letters", l.succeeded(), len(l.dead))
 	}
-	if l.runUntil(110 * time.Second); len(l.dead) != 2000 {
-		t.Errorf("%d dead letters, want 2000", len(l.dead))
+	if l.runUntil(90 * time.Second); len(l.dead) != 1000 {
+		t.Errorf("%d dead letters, want 1000", len(l.dead))
+	}
+}
+
+// With nothing else to do, a dead lane cannot be told from an outage.
+func TestSparedRecordsAreCountedUntilTheyGo(t *testing.T) {
+	down := true
+	l := load{Config: Config{RetryFor: time.Second}, records: 1000, keys: 3, handle: failsIf(ms, func(*load, *engine.Call, int) bool { return down })}.start(t)
+	if s := l.runUntil(time.Minute).Stats(l.now); s.Routes[0].Spared.Records != 3 || s.Routes[0].Spared.For < 55*time.Second || len(s.Breakers) > 0 || len(l.dead) != 64 {
+		t.Errorf("after %d dead letters, Stats has %+v spared and the breakers %v", len(l.dead), s.Routes[0].Spared, s.Breakers)
+	}
+	if l.runUntil(10*time.Minute + 5*time.Second); len(l.dead) != 74 {
+		t.Errorf("%d dead letters, want 64 and one for each minute", len(l.dead))
+	}
+	down = false
+	l.runUntil(l.now + 2*time.Second)
+	down = true
+	if s := l.runUntil(l.now + time.Minute).Stats(l.now); s.Routes[0].Spared.Records != 3 || s.Routes[0].Spared.For > time.Minute || len(l.dead) != 74+64 {
+		t.Errorf("after %d dead letters and a second outage, Stats has %+v spared", len(l.dead), s.Routes[0].Spared)
+	}
+}
+
+// Nine calls in ten fail, so the breaker is seldom open, and most of the backlog is yet unseen.
+func TestNoBudgetIsSpentWhileRecordsAreUntried(t *testing.T) {
+	l := load{Config: Config{MaxAttempts: 1, Concurrency: 8}, records: endless, keys: endless,
+		handle: failsIf(20*ms, func(_ *load, _ *engine.Call, id int) bool { return id < 40 || id%10 > 0 })}.start(t)
+	if l.runUntil(5 * time.Second); len(l.dead) > 30 {
+		t.Errorf("%d dead letters, want only those from before the outage showed", len(l.dead))
+	}
+}
+
+func TestPermanentFailuresCloseTheBreaker(t *testing.T) {
+	down := outage(0, 3*time.Second)
+	l := load{records: 21_000, keys: endless, handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+		if l.now >= 3*time.Second && idOf(call.Records[0]) < 20_000 {
+			return engine.Result{Failure: &engine.Failure{Permanent: true}}, ms
+		}
+		return down(l, call)
+	}}.start(t)
+	if l.runUntil(6 * time.Second); len(l.dead) != 20_000 || l.succeeded() != 1000 {
+		t.Errorf("%d dead letters, and %d records have succeeded", len(l.dead), l.succeeded())
 	}
 }
 

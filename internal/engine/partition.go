@@ -41,6 +41,7 @@ type partition struct {
 	copied  copyMark
 	skips   skips
 	results results
+	spared  sparedRecords
 }
 
 func (p *partition) active() bool { return p.ownership.Phase() == rebalance.Active }
@@ -68,6 +69,7 @@ func (p *partition) untake(n *node) {
 func (p *partition) remove(b *buffer, n *node) {
 	p.held.counts[n.State.status]--
 	p.copied.leave(n)
+	p.spared.set(0, n, false)
 	if l := n.State.parked; l != nil {
 		l.Leave(int64(n.Record.size))
 		p.park.count(n, -1)

@@ -49,6 +49,11 @@ type Failure struct {
 	Free bool
 	// Overloaded failures are free, and shrink the window.
 	Overloaded bool
+	// TimedOut says that a plain error is a timeout.
+	TimedOut bool
+	// Final says that a plain error uses up all attempts. Unlike a permanent failure,
+	// it is spared in an outage.
+	Final bool
 	// Wait is the time until the retry.
 	Wait time.Duration
 	// AtOnce counts the record's failures in a row, this one included, that asked for a

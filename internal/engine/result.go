@@ -123,7 +123,7 @@ func (e *Engine) fail(n *node, f *Failure) {
 	e.countFailure(n, f)
 	r := n.State.p.route
 	r.blame(e.now, n, f)
-	switch last, backoff := r.spend(e.now, &n.State.retries, f); {
+	switch last, backoff := r.spend(e.now, n, f); {
 	case last && n.First():
 		e.giveUp(n, f)
 	case last:

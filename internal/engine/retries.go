@@ -17,6 +17,7 @@ type retries struct {
 	batchLimit int      // the largest batch that may hold it; 0 for any
 	failure    *Failure // the latest
 	standing
+	spared bool // it is out of attempts or time, and was not given up
 	// failingSince is when the lane's first plain error came, if it is failing. Until
 	// then it is when the record's first failure came, and means nothing without one.
 	failingSince    time.Duration
@@ -45,6 +46,11 @@ func (r retries) lastError() string {
 
 // round is the number of a record's next call, if failed batches count too.
 func (r *retries) round() int { return r.attempts + r.tries + 1 }
+
+// head is what the window goes by when the record asks for a call.
+func (r *retries) head() window.Head {
+	return window.Head{Lane: r.Lane, Round: r.round(), Spared: r.spared}
+}
 
 // timeLeft is how much longer the lane of a record is retried: 0 once
 // Config.RetryFor has passed, and Never without a deadline.
@@ -75,17 +81,20 @@ func absolve(n *node) {
 
 // spend charges a failure to a record that it names. It reports whether to give
 // the record up, and if not, how long it waits.
-func (r *route) spend(now time.Duration, record *retries, f *Failure) (last bool, wait time.Duration) {
+func (r *route) spend(now time.Duration, n *node, f *Failure) (last bool, wait time.Duration) {
+	record, spared := &n.State.retries, &n.State.p.spared
 	if f.Free {
 		return f.Permanent, f.Wait
 	}
 	record.attempts++
 	left := r.timeLeft(now, record)
-	switch usedUp := left == 0 || r.maxAttempts > 0 && record.attempts >= r.maxAttempts; {
+	switch usedUp := f.Final || left == 0 || r.maxAttempts > 0 && record.attempts >= r.maxAttempts; {
 	case f.Permanent:
+		spared.set(now, n, false)
 		return true, 0
 	case usedUp:
-		return r.window.GiveUp(now, r.turns.any()), min(f.Wait, window.SparedWait)
+		spared.set(now, n, !r.window.GiveUp(now, r.turns.any()))
+		return !record.spared, min(f.Wait, window.LongestGap)
 	}
 	return false, min(f.Wait, left)
 }

@@ -16,9 +16,11 @@ type RouteStats struct {
 	Bytes           int64
 	Remaining       int64
 	Counts          [Statuses]int
+	Spared          Spared
 }
 
 func (s *RouteStats) add(p *PartitionStats) {
+	s.Spared.add(p.Spared)
 	s.Records, s.Bytes, s.Remaining = s.Records+p.Records, s.Bytes+p.Bytes, s.Remaining+p.Remaining
 	for status, n := range p.Counts {
 		s.Counts[status] += n

@@ -60,6 +60,7 @@ type PartitionStats struct {
 	PausedTotal [PauseReasons]time.Duration
 	Oldest      *Oldest
 	Parked      ParkedStats
+	Spared      Spared
 }
 
 // Lag is how far the commit is behind the log, or 0 while that is unknown.
@@ -105,6 +106,7 @@ func (e *Engine) Stats(now time.Duration) Stats {
 	stopped := map[*limit.Limit[*node]]int{}
 	for _, p := range e.owned.all {
 		ps := e.partitionStats(now, p, runnable[p.route.index], max(minScanned, maxScanned/len(e.owned.all)))
+		ps.Spared = p.sparedStats(now)
 		s.Routes[p.route.index].add(&ps)
 		for status, n := range ps.Counts {
 			s.Counts[status] += n

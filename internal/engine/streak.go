@@ -161,8 +161,8 @@ func (e *Engine) takeBack(call *Call) (begun int) {
 	if begun > 0 {
 		// To have begun a record, the worker must have succeeded with all before it.
 		startedAt := first.State.startedAt
-		r.window.End(e.now, call.ticket, window.Result{Succeeded: true, Took: (e.now - startedAt) / time.Duration(begun)})
-		call.ticket = r.window.Begin(e.now, window.Call{First: true})
+		r.window.End(e.now, call.ticket, &window.Result{Succeeded: true, First: window.Tally{Good: begun}, Took: (e.now - startedAt) / time.Duration(begun)})
+		call.ticket = r.window.Begin(e.now, window.Call{Records: 1, First: true})
 		e.finish(first)
 		e.finishUnsorted(p, entries[:begun-1])
 

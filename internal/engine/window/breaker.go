@@ -1,133 +1,87 @@
 package window
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
-const (
-	// First attempts are judged in blocks, in the order of their start. Failures
-	// often return sooner than successes, so the order of return would mislead.
-	blockSize   = 20
-	blockErrors = 10
+// An opening that ends within so many probes was a false alarm.
+const falseAlarmProbes = 12
 
-	firstProbeGap = 10 * time.Millisecond
-	lastProbeGap  = 5 * time.Second
-
-	// An opening that ends within so many probes was a false alarm.
-	falseAlarmProbes = 12
-	// After a false alarm, calls must go on failing for a while before the breaker
-	// opens. That patience doubles with each further one, and ends after a calm.
-	leastPatience = 100 * time.Millisecond
-	mostPatience  = 2 * time.Second
-	calm          = 10 * time.Second
-
-	// With no clean lane to try, an outage looks like bad records. An open breaker
-	// then lets freeGiveUps records go, and one more for each giveUpGap.
-	freeGiveUps = 64
-	giveUpGap   = 40 * time.Second
-)
-
-// breaker tells an outage from other failures. Calls are numbered from 1 in the
-// order of their start.
-type breaker struct {
+// Breaker decides whether calls are held back. It opens when a block of first
+// attempts fails and no later call has succeeded. Holding costs speed, so any sign
+// of life closes it. Its owner picks the probes and sets their pace.
+type Breaker struct {
+	size   int
+	blocks blocks // of first attempts; a score counts plain errors
 	proven uint64 // the highest call that has succeeded
 
-	block   uint64 // the first call of the block that is filling
-	filled  int
-	pending []block // those with a result, and no success since they began
+	// An alarm lasts from a failed block to an answer to its first call, since, or
+	// to a later one. It opens the breaker once it has lasted for patience.
+	alarmed, open     bool
+	since             uint64
+	alarmAt, patience time.Duration
 
-	// An alarm lasts from a failed block to a success of its first call, since, or
-	// of a later one. Records are spared throughout, and lanes wait once it is open.
-	alarmed, open    bool
-	since            uint64
-	alarmAt, clearAt time.Duration
-	patience         time.Duration
-	givenUp          int
-
-	probes            int
-	probeAt, probeGap time.Duration
+	probes  int
+	probeAt time.Duration
 }
 
-type block struct {
-	first           uint64
-	results, errors int
+// NewBreaker returns a closed breaker that judges size first attempts at a time.
+func NewBreaker(size int) Breaker { return Breaker{size: size} }
+
+// Open reports whether calls are held back.
+func (b *Breaker) Open() bool { return b.open }
+
+// Lasted reports whether the latest opening has lasted too long to be a false alarm.
+func (b *Breaker) Lasted() bool { return b.probes > falseAlarmProbes }
+
+// Probes counts those of the latest opening.
+func (b *Breaker) Probes() int { return b.probes }
+
+// ProbeAt is when the next probe may start, or Never while the breaker is closed.
+func (b *Breaker) ProbeAt() time.Duration {
+	if !b.open {
+		return Never
+	}
+	return b.probeAt
 }
 
-// enter puts a first attempt in a block, and returns that block's first call.
-func (b *breaker) enter(call uint64) uint64 {
-	if b.filled == 0 {
-		b.block = call
+// Probed counts a probe that starts, and sets the time of the next.
+func (b *Breaker) Probed(next time.Duration) { b.probes, b.probeAt = b.probes+1, next }
+
+// Begin notes a call that starts. first is as in Call.
+func (b *Breaker) Begin(first bool) Mark {
+	if !first {
+		return b.blocks.pass()
 	}
-	if b.filled++; b.filled == blockSize {
-		b.filled = 0
-	}
-	return b.block
+	return b.blocks.enter(1, b.size)
 }
 
-func (b *breaker) succeeded(now time.Duration, call uint64) {
-	b.proven = max(b.proven, call)
-	if !b.alarmed || call < b.since {
-		return
+// End takes the result of a call.
+func (b *Breaker) End(now time.Duration, m Mark, r *Result) {
+	if r.Succeeded {
+		b.proven = max(b.proven, m.call)
 	}
-	if b.probes > falseAlarmProbes {
-		b.patience = 0
-	} else if b.open {
-		b.patience = min(max(2*b.patience, leastPatience), mostPatience)
+	if b.alarmed && m.call >= b.since && (r.Succeeded || r.Rejected && b.open) {
+		b.clear(now)
 	}
-	b.alarmed, b.open, b.clearAt = false, false, now
-}
-
-// missed takes the result of a first attempt that did not succeed.
-func (b *breaker) missed(now time.Duration, first uint64, failed bool) {
-	if first <= b.proven {
-		return
-	}
-	b.pending = slices.DeleteFunc(b.pending, func(k block) bool { return k.first <= b.proven })
-	i := slices.IndexFunc(b.pending, func(k block) bool { return k.first == first })
-	if i < 0 {
-		i, b.pending = len(b.pending), append(b.pending, block{first: first})
-	}
-	k := &b.pending[i]
-	if k.results++; failed {
-		k.errors++
-	}
-	if k.results < blockSize {
-		return
-	}
-	if k.errors >= blockErrors {
-		b.alarm(now, first)
-	}
-	b.pending = slices.Delete(b.pending, i, i+1)
-}
-
-func (b *breaker) alarm(now time.Duration, first uint64) {
-	if !b.alarmed {
-		b.alarmed, b.since, b.alarmAt, b.probes, b.givenUp = true, first, now, 0, 0
-		if now-b.clearAt > calm {
-			b.patience = 0
+	if k := m.block; k != nil {
+		if r.Failed {
+			k.score++
+		}
+		if b.blocks.leave(k) && k.first > b.proven && 2*k.score >= b.size && !b.alarmed {
+			b.alarmed, b.since, b.alarmAt, b.probes = true, k.first, now, 0
 		}
 	}
-}
-
-// failed follows every plain error.
-func (b *breaker) failed(now time.Duration) {
-	if b.alarmed && !b.open && now-b.alarmAt >= b.patience {
-		b.open, b.probeGap, b.probeAt = true, firstProbeGap, now+firstProbeGap
+	if r.Failed && b.alarmed && !b.open && now-b.alarmAt >= b.patience {
+		b.open, b.probeAt = true, now
 	}
 }
 
-func (b *breaker) probed(now time.Duration) {
-	b.probes++
-	b.probeGap = min(b.probeGap+b.probeGap/4, lastProbeGap)
-	b.probeAt = now + b.probeGap
-}
-
-// letGo reports whether one more record may be given up, and counts it if so.
-func (b *breaker) letGo(now time.Duration) bool {
-	if b.givenUp >= freeGiveUps+int((now-b.alarmAt)/giveUpGap) {
-		return false
+// clear ends an alarm. After a false one, the next must last twice as long to open
+// the breaker.
+func (b *Breaker) clear(now time.Duration) {
+	if b.Lasted() {
+		b.patience = 0
+	} else if b.open {
+		b.patience = min(2*(now-b.alarmAt), LongestGap)
 	}
-	b.givenUp++
-	return true
+	b.alarmed, b.open = false, false
 }

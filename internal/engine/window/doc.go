@@ -1,11 +1,15 @@
-// Package window decides how many handler calls a route may have at once, and
-// which lanes get them, while its downstream is in trouble. It has three rules:
+// Package window decides how many handler calls a route may have at once, which
+// lanes get them while its downstream is in trouble, and when a record may be given up.
 //
-//   - The breaker opens when first attempts fail and nothing succeeds. Lanes then
-//     wait, probes look for the end of the outage, and records are not given up.
+//   - A Breaker opens when first attempts fail and nothing succeeds. Lanes then
+//     wait, and probes look for the end of the outage.
+//   - Evidence follows how many of the latest records succeed. While too few do,
+//     records are spared instead of given up, and their retries are paced.
 //   - Lanes whose calls fail slowly share a quarter of the window.
-//   - Refusals by an overloaded downstream shrink the window, and successes
-//     widen it again. Calls that hang do not keep it shut meanwhile.
+//   - Refusals shrink the window, and so do timeouts that come from queueing.
+//     Successes widen it again. Calls that hang do not keep it shut meanwhile.
+//
+// Breaker and Evidence can also be used without a Window.
 //
 // A Window has no goroutine, lock, clock or I/O, and is not safe for concurrent
 // use. Its caller keeps a Lane for each lane, and starts calls like this:
@@ -15,7 +19,7 @@
 //		if !ok {
 //			head = the next runnable lane
 //		}
-//		if !probe && !w.Admits(head.lane, head.round) {
+//		if !probe && !w.Admits(now, head) {
 //			w.Hold(...)
 //			continue
 //		}

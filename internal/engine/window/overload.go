@@ -1,7 +1,5 @@
 package window
 
-import "time"
-
 const (
 	// A lane's first refusals cut the window. Later ones suggest that the lane is
 	// the cause, and stubbornRefusals of them stop the cutting.
@@ -9,20 +7,27 @@ const (
 	stubbornRefusals = 8
 	// successesPerStep undo one refusal, so about one call in nine is refused.
 	successesPerStep = 8
-	// longestGap is the most time between starts, however small the window.
-	longestGap = time.Second
 )
 
 // overload sizes the window by the refusals of the downstream.
 type overload struct {
 	size, most float64
-	stubborn   int  // late refusals since a refused lane last succeeded
-	answered   bool // a call has succeeded since stubborn last rose
+	usual      float64 // the average size at the start of calls that succeeded
+	stubborn   int     // late refusals since a refused lane last succeeded
+	answered   bool    // a call has succeeded since stubborn last rose
 }
 
 func (o *overload) step() float64 { return min(1, o.size/2) }
 
-func (o *overload) succeeded(wasRefused bool) {
+// succeeded takes the success of a call that began in a window of size then. If that
+// was far below the usual, the refusals measured no capacity: they were an outage, and
+// it is over. In case that is wrong, the usual size must then be learnt again.
+func (o *overload) succeeded(then float64, wasRefused bool) {
+	if max(then, o.size) < o.usual/slowFactor {
+		o.size, o.usual = min(o.most, o.usual), then
+	} else {
+		o.usual += (then - o.usual) / smoothing
+	}
 	o.answered = true
 	if wasRefused {
 		o.stubborn = 0

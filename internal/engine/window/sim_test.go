@@ -42,6 +42,7 @@ type world struct {
 // head is a lane's first unfinished record.
 type head struct {
 	record, attempts int
+	spared           bool
 	lane             Lane
 	place            line.Place[*head]
 }
@@ -107,11 +108,12 @@ func (w *world) dispatch() {
 			h = w.ready.Front().Value
 			h.place.Leave()
 		}
-		if !probe && !w.window.Admits(h.lane, h.attempts+1) {
-			w.window.Hold(&h.place, h.lane, h.attempts+1, uint64(h.record%w.lanes%w.partitions), int64(h.record))
+		asks := Head{h.lane, h.attempts + 1, h.spared}
+		if !probe && !w.window.Admits(w.now, asks) {
+			w.window.Hold(&h.place, asks, uint64(h.record%w.lanes%w.partitions), int64(h.record))
 			continue
 		}
-		ticket := w.window.Begin(w.now, Call{First: h.attempts == 0, Slow: h.lane.Slow(), Probe: probe})
+		ticket := w.window.Begin(w.now, Call{Records: 1, First: h.attempts == 0, Slow: h.lane.Slow(), Spared: h.spared, Probe: probe})
 		a, took := w.downstream(w, h)
 		if w.calls++; a != refusal {
 			w.serving++
@@ -121,7 +123,9 @@ func (w *world) dispatch() {
 }
 
 func (w *world) end(h *head, t Ticket, a answer, took time.Duration) {
-	w.window.End(w.now, t, Result{a == success, a == failure, a == refusal, h.lane.Refusals(), took})
+	r := Result{Succeeded: a == success, Failed: a == failure, Refused: a == refusal, Refusals: h.lane.Refusals(), Took: took}
+	r.Count(h.attempts+1, [...]Tally{success: {Good: 1}, failure: {Bad: 1}, refusal: {}}[a])
+	w.window.End(w.now, t, &r)
 	for _, released := range w.window.Released() {
 		w.wake(released)
 	}
@@ -147,14 +151,14 @@ func (w *world) end(h *head, t Ticket, a answer, took time.Duration) {
 	}
 	wait := min(100*ms<<min(h.attempts+h.lane.Refusals()-1, 10), 30*time.Second)
 	if w.maxAttempts > 0 && h.attempts >= w.maxAttempts {
-		wait = min(wait, SparedWait)
+		h.spared, wait = true, min(wait, LongestGap)
 	}
 	w.after(wait-time.Duration(w.rand.Int64N(int64(wait/5))), func() { w.wake(h) })
 }
 
 func (w *world) finish(h *head) {
 	w.buffered--
-	if h.record, h.attempts = h.record+w.lanes, 0; h.record < w.arrived {
+	if h.record, h.attempts, h.spared = h.record+w.lanes, 0, false; h.record < w.arrived {
 		w.wake(h)
 	} else {
 		delete(w.heads, h.record%w.lanes)

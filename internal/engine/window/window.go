@@ -10,11 +10,16 @@ import (
 // Never is a time that does not come.
 const Never = time.Duration(math.MaxInt64)
 
-// SparedWait is the longest backoff of a record that GiveUp has spared. The breaker
-// paces its calls, and one soon after it closes settles the record's fate.
-const SparedWait = time.Second
+// LongestGap is the most time between starts in a window that is cut, and the longest
+// backoff of a record that GiveUp has spared.
+const LongestGap = time.Second
 
 const (
+	// Calls are judged in blocks of so many records.
+	blockSize = 20
+	// Each gap between probes is a quarter longer than the one before.
+	firstProbeGap = 10 * time.Millisecond
+	lastProbeGap  = 5 * time.Second
 	// A failure is slow if it takes slowFactor times the average success, and at
 	// least quickFailure, below which a scheduler's hiccup would decide.
 	slowFactor   = 4
@@ -23,7 +28,7 @@ const (
 	slowShare = 4
 	// firstOverdue is how long calls hold a window that is cut, before any has succeeded.
 	firstOverdue = time.Minute
-	// The average moves by one part in smoothing with each success.
+	// An average moves by one part in smoothing with each success.
 	smoothing = 16
 	// freeRounds are the calls of a record, its first included, within which an
 	// open breaker lets it be retried as usual.
@@ -32,46 +37,56 @@ const (
 
 // Window is the state of one route. T names a lane that waits.
 type Window[T any] struct {
-	breaker    breaker
 	hasBreaker bool
+	breaker    Breaker
+	evidence   Evidence
 	overload   overload
+	queueing   queueing
 
-	calls                uint64 // begun so far
 	running, runningSlow int
+	recovered            int // slow lanes that have succeeded since a call last failed slowly
 	lastStart            time.Duration
 	average              time.Duration // of successful calls; 0 before the first
 
-	slow line.Line[T] // fewest failures first
-	held held[T]      // by the open breaker
+	slow   line.Line[T] // fewest failures first
+	spared spared[T]
+	held   held[T] // by the open breaker
 }
 
-// New returns a window that is fully open at size calls.
+// New returns a window that is fully open at size calls. Without a breaker it
+// holds no lane back for an outage, and spares no record.
 func New[T any](size int, withBreaker bool) *Window[T] {
-	return &Window[T]{hasBreaker: withBreaker, overload: overload{size: float64(size), most: float64(size)}}
+	w := &Window[T]{hasBreaker: withBreaker, breaker: NewBreaker(blockSize)}
+	w.Resize(size)
+	return w
 }
 
-// Resize changes the full size. A window that refusals have cut grows to it by
-// successes.
+// Resize changes the full size. A window that is cut grows to it by successes.
 func (w *Window[T]) Resize(size int) {
-	o := &w.overload
-	if o.size == o.most || o.size > float64(size) {
-		o.size = float64(size)
+	o, q, most := &w.overload, &w.queueing, float64(size)
+	for _, s := range []*float64{&o.size, &o.usual, &q.size} {
+		if *s == o.most || *s > most {
+			*s = most
+		}
 	}
-	o.most = float64(size)
+	o.most, q.most = most, most
 }
 
 // Size is how many calls may run at once while the breaker is closed.
-func (w *Window[T]) Size() int { return max(1, int(w.overload.size)) }
+func (w *Window[T]) Size() int { return max(1, int(min(w.overload.size, w.queueing.size))) }
 
-// Cut reports whether refusals keep the window below its full size.
-func (w *Window[T]) Cut() bool { return w.overload.size < w.overload.most }
+// Cut reports whether refusals or timeouts keep the window below its full size.
+func (w *Window[T]) Cut() bool { return min(w.overload.size, w.queueing.size) < w.overload.most }
 
 // Open reports whether the breaker is open.
-func (w *Window[T]) Open() bool { return w.breaker.open }
+func (w *Window[T]) Open() bool { return w.breaker.Open() }
 
 // Outage reports whether the breaker's latest opening has lasted too long to be a
 // false alarm.
-func (w *Window[T]) Outage() bool { return w.breaker.probes > falseAlarmProbes }
+func (w *Window[T]) Outage() bool { return w.breaker.Lasted() }
+
+// Sparing reports whether there is no evidence that the downstream works.
+func (w *Window[T]) Sparing() bool { return w.evidence.Outage() || w.breaker.alarmed }
 
 // HasRoom reports whether one more call may start.
 func (w *Window[T]) HasRoom(now time.Duration) bool {
@@ -92,17 +107,17 @@ func (w *Window[T]) overdueAt() time.Duration {
 	if w.average == 0 {
 		return w.lastStart + firstOverdue
 	}
-	return w.lastStart + max(slowFactor*w.average, longestGap)
+	return w.lastStart + max(slowFactor*w.average, LongestGap)
 }
 
 // pace is the length of a call, as a window below 1 counts it.
 func (w *Window[T]) pace() time.Duration { return max(w.average, time.Millisecond) }
 
-// least is the size at which starts are longestGap apart, or 1.
-func (w *Window[T]) least() float64 { return min(1, w.pace().Seconds()/longestGap.Seconds()) }
+// least is the size at which starts are LongestGap apart, or 1.
+func (w *Window[T]) least() float64 { return min(1, w.pace().Seconds()/LongestGap.Seconds()) }
 
 func (w *Window[T]) pacedAt() time.Duration {
-	return w.lastStart + min(time.Duration(float64(w.pace())/w.overload.size), longestGap)
+	return w.lastStart + min(time.Duration(float64(w.pace())/w.overload.size), LongestGap)
 }
 
 // WakeAt is the next time after now at which time alone lets a call start.
@@ -114,45 +129,75 @@ func (w *Window[T]) WakeAt(now time.Duration) time.Duration {
 	if w.Cut() && w.full() && w.overdueAt() > now {
 		at = min(at, w.overdueAt())
 	}
-	if w.breaker.open && w.breaker.probeAt > now {
-		at = min(at, w.breaker.probeAt)
+	if w.spared.line.Len() > 0 && w.spared.nextAt > now {
+		at = min(at, w.spared.nextAt)
+	}
+	if w.breaker.ProbeAt() > now {
+		at = min(at, w.breaker.ProbeAt())
 	}
 	return at
 }
 
-func (w *Window[T]) breaks(round int) bool {
-	return w.breaker.open && (round == 1 || round > freeRounds)
+// Head is the first record of a lane that asks for a call.
+type Head struct {
+	Lane
+	// Round is one more than the failed calls that it has been in.
+	Round int
+	// Spared is true if GiveUp has spared it.
+	Spared bool
 }
 
-func (w *Window[T]) hasSlowRoom() bool { return w.runningSlow < max(1, w.Size()/slowShare) }
+func (w *Window[T]) breaks(round int) bool {
+	return w.breaker.Open() && (round == 1 || round > freeRounds)
+}
 
-// Admits reports whether a lane may make a call that is no probe. Its head
-// record has been in round-1 failed calls.
-func (w *Window[T]) Admits(l Lane, round int) bool {
-	return !w.breaks(round) && (!l.slow || w.hasSlowRoom())
+func (w *Window[T]) hasSlowRoom() bool {
+	return w.runningSlow < max(1, w.Size()/slowShare)+w.recovered
+}
+
+func (w *Window[T]) hasSparedRoom(now time.Duration) bool {
+	return now >= w.spared.nextAt || !w.Sparing()
+}
+
+// Admits reports whether a lane may make a call that is no probe.
+func (w *Window[T]) Admits(now time.Duration, h Head) bool {
+	return !w.breaks(h.Round) && (!h.Spared || w.hasSparedRoom(now)) && (!h.slow || w.hasSlowRoom())
 }
 
 // Hold makes a lane wait that Admits refused, until Next or Released returns it
 // or it leaves its place. Its head record is at offset in the given source,
 // which stands for its partition.
-func (w *Window[T]) Hold(p *line.Place[T], l Lane, round int, source uint64, offset int64) {
+func (w *Window[T]) Hold(p *line.Place[T], h Head, source uint64, offset int64) {
 	switch {
-	case !w.breaks(round):
-		w.slow.Join(p, int64(l.failures))
-	case l.clean():
+	case w.breaks(h.Round) && h.clean():
 		w.held.addClean(p, source, offset)
-	default:
+	case w.breaks(h.Round):
 		w.held.failing.Join(p, 0)
+	case h.slow && !w.hasSlowRoom():
+		w.slow.Join(p, int64(h.failures))
+	default:
+		w.spared.line.Join(p, 0)
 	}
 }
 
 // HasNext reports whether Next would return a lane.
 func (w *Window[T]) HasNext(now time.Duration) bool {
-	return w.slow.Len() > 0 && w.hasSlowRoom() || w.probeDue(now)
+	return w.waited(now) != nil || w.probeDue(now)
+}
+
+// waited returns a lane that is at the end of its wait and is no probe, or nil.
+func (w *Window[T]) waited(now time.Duration) *line.Place[T] {
+	switch {
+	case w.slow.Len() > 0 && w.hasSlowRoom():
+		return w.slow.Front()
+	case w.spared.line.Len() > 0 && w.hasSparedRoom(now):
+		return w.spared.line.Front()
+	}
+	return nil
 }
 
 func (w *Window[T]) probeDue(now time.Duration) bool {
-	return w.breaker.open && now >= w.breaker.probeAt && (w.held.failing.Len() > 0 || w.held.hasClean())
+	return now >= w.breaker.ProbeAt() && (w.held.failing.Len() > 0 || w.held.hasClean())
 }
 
 // MayProbe reports whether the breaker holds a record in that round, and has a probe due.
@@ -162,13 +207,11 @@ func (w *Window[T]) MayProbe(now time.Duration, round int) bool {
 
 // Next ends the wait of a lane whose turn has come. A probe needs no admission.
 func (w *Window[T]) Next(now time.Duration) (lane T, probe, ok bool) {
-	var p *line.Place[T]
-	switch {
-	case w.probeDue(now):
-		p, probe = w.held.pick(w.breaker.probes%2 == 0), true
-	case w.slow.Len() > 0 && w.hasSlowRoom():
-		p = w.slow.Front()
-	default:
+	p := w.waited(now)
+	if probe = w.probeDue(now); probe {
+		p = w.held.pick(w.breaker.Probes()%2 == 0)
+	}
+	if p == nil {
 		return lane, false, false
 	}
 	p.Leave()
@@ -177,91 +220,10 @@ func (w *Window[T]) Next(now time.Duration) (lane T, probe, ok bool) {
 
 // Released ends the waits for a breaker that has closed, and returns their lanes.
 func (w *Window[T]) Released() []T {
-	if w.breaker.open {
+	if w.breaker.Open() {
 		return nil
 	}
 	return w.held.release()
-}
-
-// Call describes a call that starts.
-type Call struct {
-	// First is true if none of its records has spent an attempt, and its failure
-	// would be news.
-	First bool
-	// Slow is true if it has a slow lane.
-	Slow  bool
-	Probe bool
-}
-
-// Ticket stands for a running call.
-type Ticket struct {
-	call, block uint64
-	slow        bool
-	extra       bool // see overdueAt
-}
-
-// Begin counts a call that starts.
-func (w *Window[T]) Begin(now time.Duration, c Call) Ticket {
-	extra := w.full()
-	w.calls++
-	w.running++
-	w.lastStart = now
-	t := Ticket{call: w.calls, slow: c.Slow, extra: extra}
-	if c.Slow {
-		w.runningSlow++
-	}
-	if c.Probe {
-		w.breaker.probed(now)
-	} else if c.First && w.hasBreaker {
-		t.block = w.breaker.enter(t.call)
-	}
-	return t
-}
-
-// Result is what a call says about the downstream. A batch can say several
-// things. The zero value says nothing, as a permanent failure, a requested retry
-// and a cancelled call do.
-type Result struct {
-	Succeeded, Failed, Refused bool
-	// Refusals is how often the lane had been refused before this call.
-	Refusals int
-	Took     time.Duration
-}
-
-// End takes the result of a call.
-func (w *Window[T]) End(now time.Duration, t Ticket, r Result) {
-	w.running--
-	if t.slow {
-		w.runningSlow--
-	}
-	if r.Succeeded {
-		wasOpen := w.breaker.open
-		if w.breaker.succeeded(now, t.call); wasOpen && !w.breaker.open {
-			w.overload.size = w.overload.most
-		}
-		if w.average == 0 {
-			w.average = r.Took
-		}
-		w.average = max(1, w.average+(r.Took-w.average)/smoothing)
-	} else if t.block != 0 {
-		w.breaker.missed(now, t.block, r.Failed)
-	}
-	if r.Failed {
-		w.breaker.failed(now)
-	}
-	if t.extra && !r.Refused && (r.Succeeded || !w.IsSlow(r.Took)) {
-		w.overload.widenTo(w.running + 1) // the downstream had room beside the calls that still run
-	}
-	switch {
-	case r.Refused && t.extra: // the window was right to be full
-	case r.Refused:
-		w.overload.refused(r.Refusals, w.least())
-	case r.Succeeded:
-		w.overload.succeeded(r.Refusals > 0)
-		if w.overload.size < 1 { // it may have been cut before the length of a call was known
-			w.overload.size = max(w.overload.size, w.least())
-		}
-	}
 }
 
 // IsSlow reports whether a failure that took so long is slow.
@@ -270,8 +232,8 @@ func (w *Window[T]) IsSlow(took time.Duration) bool {
 }
 
 // GiveUp reports whether a record that is out of attempts or time may be given
-// up now. If not, it is to be retried. unseen says that there are runnable
-// records which the window has not been asked about.
+// up now. If not, it is spared, and is to be retried. unseen says that there are
+// runnable records which the window has not been asked about.
 func (w *Window[T]) GiveUp(now time.Duration, unseen bool) bool {
-	return !w.breaker.alarmed || !unseen && !w.held.hasClean() && w.breaker.letGo(now)
+	return w.evidence.GiveUp(now, w.breaker.alarmed, unseen || w.held.hasClean())
 }

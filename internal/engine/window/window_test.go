@@ -93,7 +93,7 @@ func TestOnePoisonRecordIsGivenUpOnTime(t *testing.T) {
 
 func TestRunOfPoisonRecordsIsPassed(t *testing.T) {
 	for _, concurrency := range []int{16, 64, 1000} {
-		for _, healthy := range []int{20, 1000} {
+		for _, healthy := range []int{40, 1000} {
 			w := world{concurrency: concurrency, maxAttempts: 3, records: 1000 + healthy, lanes: endless,
 				downstream: failing(20*ms, func(_ *world, h *head) bool { return h.record < 1000 })}
 			if w.start().runUntil(15 * time.Second); w.done != healthy || w.givenUp != 1000 {
@@ -232,7 +232,7 @@ func TestLongCallsAmongShortOnesNeitherShrinkTheWindowNorFloodTheDownstream(t *t
 			return success, took
 		}}
 		w.start().runUntil(length)
-		mostRefused := w.done/5 + int(length/longestGap) // the usual share, and the extra calls
+		mostRefused := w.done/5 + int(length/LongestGap) // the usual share, and the extra calls
 		if used := busy.Seconds() / length.Seconds() / float64(c.capacity); used < 0.9 || w.refused > mostRefused {
 			t.Errorf("capacity %d, one call in %d takes %v: %.2f of it used, and %d of %d calls refused", c.capacity, c.oneIn, c.long, used, w.refused, w.calls)
 		}
@@ -268,7 +268,7 @@ func TestResizeKeepsACut(t *testing.T) {
 	if w.Resize(16); w.Size() != 16 {
 		t.Errorf("a full window is %d after a resize to 16", w.Size())
 	}
-	w.End(0, w.Begin(0, Call{}), Result{Refused: true})
+	w.End(0, w.Begin(0, Call{Records: 1}), &Result{Refused: true})
 	if w.Resize(32); w.Size() != 15 {
 		t.Errorf("a window that was cut to 15 is %d", w.Size())
 	}

@@ -1,0 +1,191 @@
+package engine_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/ordering"
+)
+
+var wholeGrid = flag.Bool("grid", false, "run every point of the grids of outages, not a sample")
+
+// shape is a topic and its settings.
+type shape struct {
+	Config
+	keys, partitions int
+	gap              time.Duration
+}
+
+func (s shape) String() string {
+	return fmt.Sprintf("%v,keys=%d,partitions=%d,gap=%v,workers=%d,batch=%d,attempts=%d,for=%v",
+		s.Ordering, s.keys, s.partitions, s.gap, s.Concurrency, s.BatchSize, s.MaxAttempts, s.RetryFor)
+}
+
+func (s shape) load(records int, handle handler) load {
+	return load{Config: s.Config, records: records, keys: s.keys, partitions: s.partitions, gap: s.gap, handle: handle}
+}
+
+// shapes crosses lanes, traffic, batches and ways to give up.
+func shapes(retryFor time.Duration) (all []shape) {
+	for _, s := range []shape{
+		{Config: Config{Ordering: ordering.Partition, Concurrency: 1}, keys: 1000, partitions: 1},
+		{Config: Config{Ordering: ordering.Partition, Concurrency: 64}, keys: 600, partitions: 6},
+		{Config: Config{Concurrency: 64}, keys: 25, partitions: 1},
+		{Config: Config{Concurrency: 8}, keys: 1000, partitions: 4},
+		{Config: Config{Concurrency: 500}, keys: 100_000, partitions: 4},
+		{Config: Config{Ordering: ordering.Unordered, Concurrency: 64}, keys: 1, partitions: 1},
+	} {
+		for _, s.gap = range []time.Duration{0, 100 * ms} {
+			for _, s.BatchSize = range []int{0, 20} {
+				for _, limit := range []Config{{MaxAttempts: 1}, {MaxAttempts: 2}, {MaxAttempts: 5}, {RetryFor: retryFor}} {
+					s.MaxAttempts, s.RetryFor = limit.MaxAttempts, limit.RetryFor
+					all = append(all, s)
+				}
+			}
+		}
+	}
+	return all
+}
+
+// overGrid runs a test for each shape, or by default for one in oneIn.
+func overGrid(t *testing.T, name string, all []shape, oneIn int, test func(*testing.T, shape)) {
+	var seed [32]byte
+	copy(seed[:], name)
+	sample := rand.New(rand.NewChaCha8(seed))
+	for _, s := range all {
+		if *wholeGrid || sample.IntN(oneIn) == 0 {
+			t.Run(name+"/"+s.String(), func(t *testing.T) { test(t, s) })
+		}
+	}
+}
+
+// scatter maps a record to a number below 100 that has nothing to do with its key.
+func scatter(id int) int { return int(rand.NewPCG(uint64(id), 7).Uint64() % 100) }
+
+// troubleIf is a downstream whose calls take took, or fail whole in failAfter. From 5 s
+// on that is a timeout.
+func troubleIf(took, failAfter time.Duration, fails func(*load, *engine.Call) bool) handler {
+	return func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+		if !fails(l, call) {
+			return engine.Result{}, l.about(took)
+		}
+		f := l.failure(call)
+		if f.TimedOut = failAfter >= 5*time.Second; f.TimedOut {
+			return engine.Result{Failure: f}, failAfter
+		}
+		return engine.Result{Failure: f}, l.about(failAfter)
+	}
+}
+
+func anyRecord(bad func(id int) bool) func(*load, *engine.Call) bool {
+	return func(_ *load, call *engine.Call) bool {
+		for _, r := range call.Records {
+			if bad(idOf(r)) {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+func TestGridOfOutagesDeadLettersFewRecords(t *testing.T) {
+	const from = 3 * time.Second
+	length := 3 * time.Minute
+	if *wholeGrid {
+		length = time.Hour
+	}
+	for name, fails := range map[string]func(*load, *engine.Call) bool{
+		"all calls":       func(*load, *engine.Call) bool { return true },
+		"99 calls in 100": func(l *load, _ *engine.Call) bool { return l.rand.IntN(100) > 0 },
+		"9 calls in 10":   func(l *load, _ *engine.Call) bool { return l.rand.IntN(10) > 0 },
+		"9 records in 10": anyRecord(func(id int) bool { return scatter(id) >= 10 }),
+	} {
+		for _, failAfter := range []time.Duration{20 * ms, 5 * time.Second} {
+			overGrid(t, fmt.Sprint(failAfter, " ", name), shapes(length/6), 40, func(t *testing.T, s shape) {
+				records := 20_000 + 15*s.Concurrency*max(1, s.BatchSize) // more than a buffer is left when it begins
+				l := s.load(records, troubleIf(200*ms, failAfter, func(l *load, call *engine.Call) bool { return l.now >= from && fails(l, call) })).start(t)
+				l.runUntil(from + length)
+				if t.Logf("%d dead letters", len(l.dead)); len(l.dead) > s.Concurrency+200 {
+					t.Errorf("want at most %d", s.Concurrency+200)
+				}
+			})
+		}
+	}
+}
+
+func TestGridOfBadRecordsGivesThemUpAsConfigured(t *testing.T) {
+	for _, percent := range []int{1, 20, 50} {
+		all := slices.DeleteFunc(shapes(2*time.Second), func(s shape) bool { return s.gap > 0 && s.keys > 1000 })
+		overGrid(t, fmt.Sprint(percent, " in 100"), all, 30, func(t *testing.T, s shape) {
+			const records = 3000
+			run := func(disabled bool) *load {
+				s.DisableBreaker = disabled
+				l := s.load(records, troubleIf(20*ms, 10*ms, anyRecord(func(id int) bool { return scatter(id) < percent }))).start(t)
+				for l.Stats(l.now).Finished < records && l.now < 3*time.Hour {
+					l.runUntil(l.now + max(10*ms, l.now/100))
+				}
+				return l
+			}
+			with, without := run(false), run(true)
+			ratio := without.now.Seconds() / with.now.Seconds()
+			if t.Logf("%.2f of the rate", ratio); ratio < 0.85 || len(with.dead) != len(without.dead) {
+				t.Errorf("%d dead letters in %v, and %d in %v without a breaker", len(with.dead), with.now, len(without.dead), without.now)
+			}
+		})
+	}
+}
+
+// The lanes that fail are few here, or else held by the breaker, so no backoff hides the pace.
+func TestGridOfOutagesEndsAtFullPace(t *testing.T) {
+	const from, to = time.Second, 61 * time.Second
+	refusal := func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+		return engine.Result{Failure: &engine.Failure{Free: true, Overloaded: true, Wait: l.failure(call).Wait}}, ms
+	}
+	always := func(*load, *engine.Call) bool { return true }
+	mostly := func(l *load, _ *engine.Call) bool { return l.rand.IntN(10) > 0 }
+	all := slices.DeleteFunc(shapes(10*time.Second), func(s shape) bool {
+		return s.gap > 0 || s.Ordering == ordering.Partition || s.keys == 25
+	})
+	for name, trouble := range map[string]handler{
+		"refusals": refusal, "errors": troubleIf(0, 20*ms, always), "timeouts": troubleIf(0, 5*time.Second, always),
+		"mostly errors": troubleIf(200*ms, 200*ms, mostly), "mostly timeouts": troubleIf(200*ms, 5*time.Second, mostly),
+	} {
+		overGrid(t, name, all, 16, func(t *testing.T, s shape) {
+			firstSuccess := engine.Never
+			l := s.load(endless, func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+				if from <= l.now && l.now < to {
+					return trouble(l, call)
+				}
+				if l.now >= to {
+					firstSuccess = min(firstSuccess, l.now+200*ms)
+				}
+				return engine.Result{}, l.about(200 * ms)
+			}).start(t)
+			for l.now < firstSuccess && l.now < 2*to {
+				l.runUntil(l.now + 100*ms)
+			}
+			running := l.runUntil(firstSuccess + 3*time.Second).Stats(l.now).Running
+			if t.Logf("%d calls run", running); 10*running < 9*s.Concurrency {
+				t.Errorf("3 s after the first success, want %d", s.Concurrency)
+			}
+		})
+	}
+}
+
+// Here the records that succeed have keys of their own, so they go on for ever.
+func TestOutageThatMissesATenthOfTheKeysDeadLettersFewRecords(t *testing.T) {
+	for _, keys := range []int{100, 1000} {
+		for _, cfg := range []Config{{MaxAttempts: 1}, {MaxAttempts: 5}, {RetryFor: 20 * time.Second}} {
+			l := load{Config: cfg, records: endless, keys: keys, gap: 10 * ms,
+				handle: troubleIf(20*ms, 20*ms, anyRecord(func(id int) bool { return id%10 > 0 }))}.start(t)
+			if l.runUntil(time.Minute); len(l.dead) > 64+200 {
+				t.Errorf("%d keys, %d attempts: %d dead letters", keys, cfg.MaxAttempts, len(l.dead))
+			}
+		}
+	}
+}
