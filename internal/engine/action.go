@@ -3,8 +3,6 @@ package engine
 import (
 	"errors"
 	"time"
-
-	"github.com/sluice/sluice/ordering"
 )
 
 // The reasons why an operator's action did nothing.
@@ -15,40 +13,16 @@ var (
 
 // head finds the record at offset, if it is the first unfinished one of its lane.
 // n is nil if that record is not sorted yet.
-func (e *Engine) head(tp TopicPartition, offset int64) (p *partition, entry *Entry, n *node, err error) {
+func (e *Engine) head(tp TopicPartition, offset int64) (p *partition, entry Entry, n *node, err error) {
 	e.takeBackStreaks()
 	if p = e.owned.active(tp); p == nil {
-		return nil, nil, nil, ErrNotOwned
+		return nil, entry, nil, ErrNotOwned
 	}
-	for line := range p.queue.Lines() {
-		if n := line.Head; n.Offset == offset && n.Record.Kafka != nil {
-			return p, &n.Entry, n, nil
-		}
+	entry, n, found := p.ledger.FindHead(offset)
+	if !found {
+		return nil, entry, nil, ErrNotHead
 	}
-	for entry := range p.queue.Unsorted(offset) {
-		if entry.Offset == offset && entry.Record.Kafka != nil && p.leadsUnsorted(entry) {
-			return p, entry, nil, nil
-		}
-		break
-	}
-	return nil, nil, nil, ErrNotHead
-}
-
-// leadsUnsorted reports whether nothing of an unsorted entry's lane comes before it.
-func (p *partition) leadsUnsorted(entry *Entry) bool {
-	if l := p.progress.parked.Lane(entry.Lane); p.lane(entry.Lane).Head != nil || l != nil && l.Behind() {
-		return false
-	}
-	return p.firstUnsorted(entry.Lane) == entry
-}
-
-func (p *partition) firstUnsorted(name ordering.Lane) *Entry {
-	for entry := range p.queue.Unsorted(0) {
-		if entry.Lane == name {
-			return entry
-		}
-	}
-	return nil
+	return p, entry, n, nil
 }
 
 // RetryNow ends the wait of a lane's head that has failed. It changes nothing for
@@ -56,15 +30,15 @@ func (p *partition) firstUnsorted(name ordering.Lane) *Entry {
 func (e *Engine) RetryNow(now time.Duration, tp TopicPartition, offset int64) error {
 	e.now = now
 	_, _, n, err := e.head(tp, offset)
-	if n == nil || n.State.failure == nil {
+	if n == nil || n.History().Failure() == nil {
 		return err
 	}
-	switch n.State.status {
+	switch n.Status() {
 	case WaitBackoff, WaitDelay, Failed:
-		if n.State.attempts > 0 { // otherwise it was invalid when it was read, and has no lane or time to run in
+		if n.History().Attempts() > 0 { // otherwise it was invalid when it was read, and has no lane or time to run in
 			n.Record.Invalid = nil
 		}
-		if n.Record.Due = 0; needsHandler(n) {
+		if n.Record.Due = 0; n.Record.NeedsHandler() {
 			e.spoilBehind(n) // its lane may have gone on while its result seemed safe
 			e.undoSpoiled()
 		}

@@ -72,7 +72,7 @@ func (e *Engine) Releases() int { return e.owned.releases }
 // TopicID returns the ID by which an active partition's lanes are named.
 func (e *Engine) TopicID(tp TopicPartition) (id [16]byte, active bool) {
 	if p := e.owned.active(tp); p != nil {
-		return p.progress.scope.TopicID, true
+		return p.ledger.TopicID(), true
 	}
 	return id, false
 }
@@ -80,7 +80,7 @@ func (e *Engine) TopicID(tp TopicPartition) (id [16]byte, active bool) {
 // Position returns the next offset to fetch of an active partition.
 func (e *Engine) Position(tp TopicPartition) (offset int64, active bool) {
 	if p := e.owned.active(tp); p != nil {
-		return p.progress.offsets.Position(), true
+		return p.ledger.Position(), true
 	}
 	return 0, false
 }

@@ -20,16 +20,16 @@ func (b *batch) full() bool { return len(b.nodes) >= b.limit }
 func (b *batch) close() { b.limit = len(b.nodes) }
 
 func (b *batch) admits(n *node) bool {
-	return needsHandler(n) && !b.full() && (n.State.batchLimit == 0 || len(b.nodes) < n.State.batchLimit)
+	return n.Record.NeedsHandler() && !b.full() && (company(n) == 0 || len(b.nodes) < company(n))
 }
 
 func (b *batch) add(n *node) {
-	setStatus(n, WaitWorker)
+	n.Batch()
 	b.nodes = append(b.nodes, n)
-	if n.State.batchLimit > 0 {
-		b.limit = min(b.limit, n.State.batchLimit)
+	if company(n) > 0 {
+		b.limit = min(b.limit, company(n))
 	}
-	b.startBy = min(b.startBy, runnableSince(n)+b.wait)
+	b.startBy = min(b.startBy, n.ReadyAt()+b.wait)
 }
 
 // batcher holds a route's batches that have not started, one for each topic.
@@ -84,10 +84,10 @@ func (bs *batcher) nextDue(now time.Duration) time.Duration {
 func (bs *batcher) withdraw(p *partition) {
 	bs.filling = slices.DeleteFunc(bs.filling, func(b *batch) bool {
 		b.nodes = slices.DeleteFunc(b.nodes, func(n *node) bool {
-			if n.State.p != p {
+			if n.Own().p != p {
 				return false
 			}
-			p.untake(n)
+			untake(n)
 			return true
 		})
 		return len(b.nodes) == 0

@@ -6,8 +6,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/internal/engine/mail"
 	"github.com/sluice/sluice/internal/engine/window"
 )
+
+// briefCall is the length of call below which a worker's next record is not copied out of its
+// fetch first. A call that hangs keeps the record that it was given, and no sweep can help that.
+const briefCall = time.Millisecond
 
 // Call is one handler call. A worker reuses its Call from Start to Start.
 type Call struct {
@@ -49,7 +54,7 @@ type Abandoned struct {
 
 // calls is the handler calls that have not returned, abandoned ones included.
 type calls struct {
-	mail    *mailbox
+	mail    *mail.Box
 	limit   int
 	running []*Call
 	cancels []Cancel
@@ -64,19 +69,14 @@ func (c *calls) begin(now time.Duration, call *Call, nodes ...*node) {
 	call.Records, call.Attempts = call.Records[:0], call.Attempts[:0]
 	call.nodes = append(call.nodes[:0], nodes...)
 	for _, n := range nodes {
-		setStatus(n, Running)
-		if !call.brief {
-			n.Record.detach()
-		}
+		n.Begin(now, call.brief)
 		call.Records = append(call.Records, n.Record.Kafka)
-		call.Attempts = append(call.Attempts, n.State.attempts+1)
-		call.Attempt = max(call.Attempt, n.State.attempts+1)
-		call.Round = max(call.Round, n.State.round())
-		call.Queued = max(call.Queued, now-runnableSince(n))
-		if n.State.startedAt = now; n.State.failure == nil {
-			n.State.firstStart = now
-		} else {
-			call.AtOnce = max(call.AtOnce, n.State.failure.AtOnce)
+		call.Attempts = append(call.Attempts, n.History().Attempts()+1)
+		call.Attempt = max(call.Attempt, n.History().Attempts()+1)
+		call.Round = max(call.Round, n.History().Round())
+		call.Queued = max(call.Queued, now-n.ReadyAt())
+		if f := n.History().Failure(); f != nil {
+			call.AtOnce = max(call.AtOnce, f.AtOnce)
 		}
 	}
 	call.index = len(c.running)
@@ -89,7 +89,7 @@ func (c *calls) end(now time.Duration, call *Call) {
 	c.running[call.index], c.running[last].index = c.running[last], call.index
 	c.running[last] = nil
 	c.running = c.running[:last]
-	call.brief = now-call.nodes[0].State.startedAt < briefCall
+	call.brief = now-call.nodes[0].StartedAt() < briefCall
 }
 
 // cancel asks for the end of every call that has a chosen record.
@@ -98,7 +98,7 @@ func (c *calls) cancel(cause error, chosen func(*node) bool) {
 		if !call.cancelled && slices.ContainsFunc(call.nodes, chosen) {
 			call.cancelled = true
 			c.cancels = append(c.cancels, Cancel{call, cause})
-			c.mail.raise(SignalCancels)
+			c.mail.Raise(SignalCancels)
 		}
 	}
 }
@@ -108,12 +108,12 @@ func (c *calls) cancel(cause error, chosen func(*node) bool) {
 func (c *calls) abandonLane(head *node) (freed []*node) {
 	for _, call := range c.running {
 		for i, n := range call.nodes {
-			if n.State.dropped || laneOf(n) != laneOf(head) {
+			if n.Dropped() || laneOf(n) != laneOf(head) {
 				continue
 			}
-			standIn := &node{Entry: n.Entry, State: n.State}
-			standIn.State.dropped, n.State.admission = true, nil // the call keeps what it has of the limits
-			if !n.State.spoiled {                                // which has closed the lane already
+			standIn := n.StandIn()
+			n.Own().admission = nil // the call keeps what it has of the limits
+			if !n.Own().spoiled {   // which has closed the lane already
 				c.closed.close(standIn)
 			}
 			call.nodes[i], freed = standIn, append(freed, n)
@@ -127,8 +127,8 @@ func (c *calls) abandoned() (list []Abandoned) {
 		return nil
 	}
 	for _, call := range c.running {
-		if i := slices.IndexFunc(call.nodes, func(n *node) bool { return n.State.dropped }); i >= 0 {
-			list = append(list, Abandoned{call.nodes[i].State.p.TopicPartition, call.nodes[i].Offset})
+		if i := slices.IndexFunc(call.nodes, (*node).Dropped); i >= 0 {
+			list = append(list, Abandoned{call.nodes[i].Own().p.TopicPartition, call.nodes[i].Offset})
 		}
 	}
 	return list
@@ -157,18 +157,15 @@ func (c *closedLanes) reopen(n *node) bool {
 	return true
 }
 
-// has reports whether n's lane is closed.
-func (c *closedLanes) has(n *node) bool { return len(*c) > 0 && (*c)[laneOf(n)] > 0 }
-
 // reopenLane follows the return of a call whose result for n does not count. Several
 // records may have waited for it, since an abort puts earlier ones back in front.
 func (e *Engine) reopenLane(n *node) {
-	p := e.owned.active(n.State.p.TopicPartition)
+	p := e.owned.active(n.Own().p.TopicPartition)
 	if !e.calls.closed.reopen(n) || p == nil {
 		return
 	}
-	for waiter := p.lane(n.Lane).Head; waiter != nil; waiter = waiter.Behind() {
-		if waiter.State.status == WaitLane {
+	for waiter := p.ledger.Head(n.Lane); waiter != nil; waiter = waiter.Behind() {
+		if waiter.Status() == WaitLane {
 			e.putBack(waiter)
 		}
 	}
@@ -176,7 +173,7 @@ func (e *Engine) reopenLane(n *node) {
 
 // TakeCancels returns the calls to cancel. The caller does so before it next
 // calls Return, after which a Call may stand for other work.
-func (e *Engine) TakeCancels() []Cancel { return take(&e.calls.cancels) }
+func (e *Engine) TakeCancels() []Cancel { return mail.Take(&e.calls.cancels) }
 
 // Abandoned lists the first abandoned record of each call that has one.
 func (e *Engine) Abandoned() []Abandoned { return e.calls.abandoned() }
@@ -192,5 +189,5 @@ func (e *Engine) SetConcurrency(n int) {
 	e.takeBackStreaks()
 	e.calls.limit = n
 	e.routes.resize(n)
-	e.mail.raise(SignalFlow)
+	e.mail.Raise(SignalFlow)
 }

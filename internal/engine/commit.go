@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/rebalance"
 )
 
@@ -30,8 +31,19 @@ type Commit struct {
 	Err error
 
 	p       *partition
-	version uint64
-	cut     cut
+	receipt ledger.Receipt
+}
+
+// answers is how a partition's commits have fared.
+type answers struct {
+	err error // of the last
+	// refusedAlone lasts from an ErrRefusedAlone to the next accepted commit. A retry
+	// may hold no other partition to compare with.
+	refusedAlone bool
+}
+
+func (a *answers) take(err error) {
+	a.err, a.refusedAlone = err, err != nil && (a.refusedAlone || errors.Is(err, ErrRefusedAlone))
 }
 
 // Plan is one commit request.
@@ -60,19 +72,23 @@ func (e *Engine) PlanCommit(now time.Duration) (Plan, error) {
 	for _, p := range e.owned.drainingNow() {
 		e.stepDrain(p)
 	}
+	e.settle()
 	e.schedule.begin(now)
 
 	plan := Plan{sentAt: now}
 	renewer := e.schedule.renewer(now, &e.gate.lease, e.owned.all)
 	for _, p := range e.owned.all {
-		if !p.progress.dirty() && p != renewer && p.ownership.Phase() != rebalance.Committing {
+		if !p.ledger.Dirty() && p != renewer && p.ownership.Phase() != rebalance.Committing {
 			continue
 		}
-		c, err := p.progress.plan(now, p)
+		c, err := p.ledger.Plan(now)
 		if err != nil {
 			return Plan{}, err
 		}
-		plan.Commits = append(plan.Commits, c)
+		plan.Commits = append(plan.Commits, Commit{
+			TopicPartition: p.TopicPartition, TopicID: p.ledger.TopicID(), Offset: c.Offset, Epoch: c.Epoch, Metadata: c.Metadata,
+			p: p, receipt: c.Receipt,
+		})
 	}
 	return plan, nil
 }
@@ -80,6 +96,7 @@ func (e *Engine) PlanCommit(now time.Duration) (Plan, error) {
 // Committed takes the outcome of a plan. session is the group's session timeout.
 func (e *Engine) Committed(now time.Duration, plan Plan, session time.Duration) {
 	e.now = now
+	defer e.settle()
 	failed := false
 	for i := range plan.Commits {
 		c := &plan.Commits[i]
@@ -87,18 +104,21 @@ func (e *Engine) Committed(now time.Duration, plan Plan, session time.Duration) 
 		if p.ownership.Phase() == rebalance.Released {
 			continue
 		}
-		p.progress.answered(c)
+		if p.commits.take(c.Err); c.Err == nil {
+			p.ledger.Stored(c.receipt)
+		}
 		e.endCommittedSkips(p)
 		switch {
 		case c.Err == nil:
 			e.gate.lease.Renew(plan.sentAt, session)
-			p.route.turns.offer(p)
-			e.flow.recheck(p)
+			e.offer(p)
 		case errors.Is(c.Err, ErrShutOut):
 			e.takeBackStreaks()
 			e.gate.lease.Expire()
-		case errors.Is(c.Err, ErrMetadataTooLarge) && e.room.refused(len(c.Metadata)):
-			e.mail.notify(Notice{Kind: MetadataLowered, TopicPartition: p.TopicPartition, Limit: e.room.limit})
+		case errors.Is(c.Err, ErrMetadataTooLarge):
+			if limit, lowered := e.ledgers.Refused(len(c.Metadata)); lowered {
+				e.mail.Notify(Notice{Kind: MetadataLowered, TopicPartition: p.TopicPartition, Limit: limit})
+			}
 		}
 		failed = failed || c.Err != nil
 		if p.ownership.Phase() == rebalance.Committing {
@@ -108,7 +128,7 @@ func (e *Engine) Committed(now time.Duration, plan Plan, session time.Duration) 
 		}
 	}
 	for _, p := range e.skipping {
-		p.skips.stir(now, &e.mail) // they may have waited for the lease
+		p.skips.stir(now, e.mail) // they may have waited for the lease
 	}
 	if failed {
 		e.schedule.failed(now)

@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/engine/ledger"
+)
 
 // Runnable reports whether Start is worth calling. It is false after a Start
 // that failed, until something changes.
@@ -23,11 +27,6 @@ func (e *Engine) Start(now time.Duration, call *Call) bool {
 		case r == nil:
 			return false
 		case r.batched() && e.startBatch(r, call), !r.batched() && e.startRecord(r, call):
-			if r.latestOnly {
-				for _, n := range call.nodes {
-					n.State.p.held.versions.begin(n)
-				}
-			}
 			return true
 		}
 	}
@@ -48,15 +47,14 @@ func (e *Engine) startRecord(r *route, call *Call) bool {
 			continue
 		}
 		if !e.gate.pay(e.now) {
-			p.untake(n)
+			untake(n)
 			r.turns.giveBack(p)
 			return false
 		}
 		r.charge(e.now, n)
 		e.begin(r, call, false, n)
 		e.offerStreak(p, call)
-		r.turns.offer(p)
-		e.flow.recheck(p)
+		e.offer(p)
 		return true
 	}
 }
@@ -64,44 +62,25 @@ func (e *Engine) startRecord(r *route, call *Call) bool {
 // next takes and claims p's oldest record that can go to a handler now. On the
 // way it deals with those that need no handler, or must wait.
 func (e *Engine) next(p *partition) *node {
-	for !p.lent && p.route.limits.Blocked() == nil && (p.mayRun() || p.progress.full && e.parker.relieve(e.now, p) && p.mayRun()) {
-		n := e.parker.take(p)
+	for !p.ledger.Lent() && p.route.limits.Blocked() == nil && (p.mayRun() || p.ledger.Stalled() && e.relieve(p) && p.mayRun()) {
+		n := p.ledger.Take()
 		if n == nil {
-			p.updatePause(e.now, &e.gate.pauses)
-			if e.readAheadIsFull(p) || e.parker.relieve(e.now, p) {
+			e.updatePause(p)
+			if e.readAheadIsFull(p) || e.relieve(p) {
 				continue
 			}
 			if p.route.starvedByKeyless(p) {
-				e.mail.notify(Notice{Kind: Keyless, TopicPartition: p.TopicPartition})
+				e.mail.Notify(Notice{Kind: Keyless, TopicPartition: p.TopicPartition})
 			}
 			break
 		}
-		n.State.p = p
-		if p.skips.bars(n) {
-			e.wait(n, wait{WaitLane, Never}) // its skip takes it from there
-			continue
-		}
-		if retryAt := p.progress.notes.recall(n); retryAt > e.now {
-			e.wait(n, wait{WaitBackoff, retryAt})
-			continue
-		}
-		if p.held.versions != nil && e.keepLatest(n) {
-			continue
-		}
-		switch w := e.gate.check(e.now, n); {
-		case w != wait{}:
-			e.wait(n, w)
-		case e.buffer.output.tight() && e.buffer.output.stops(n, len(e.owned.all)):
-			p.queue.Release(n)
-			e.stopForOutput(p)
-		case !e.claim(n):
-			p.queue.Release(n)
-			p.progress.full = true
-		case needsHandler(n):
+		switch {
+		case !e.admitTurn(n):
+		case n.Record.NeedsHandler():
 			if e.pass(n, false) {
 				return n
 			}
-		case p.held.counts[WaitWorker] > 0:
+		case p.ledger.Count(WaitWorker) > 0:
 			// A batch of p is filling, and may yet be given up. A record that needs no
 			// handler must not finish ahead of it, so it ends that batch instead.
 			return n
@@ -111,18 +90,14 @@ func (e *Engine) next(p *partition) *node {
 			e.giveUp(n, n.Record.Invalid)
 		}
 	}
-	e.flow.recheck(p)
+	e.recheck(p)
 	return nil
 }
 
-// claim asks the completed set for room for n.
-func (e *Engine) claim(n *node) bool {
-	p := n.State.p
-	ok := p.progress.claim(n)
-	if p.pause.noteClaim(n.Offset, ok) {
-		p.updatePause(e.now, &e.gate.pauses)
-	}
-	return ok
+// untake returns a record that was taken, and has not started, to the queue.
+func untake(n *node) {
+	n.Own().p.route.leave(n, false)
+	n.Release()
 }
 
 func (e *Engine) startBatch(r *route, call *Call) bool {
@@ -137,7 +112,7 @@ func (e *Engine) startBatch(r *route, call *Call) bool {
 		}
 	}
 	b := r.batches.due(e.now)
-	for r.latestOnly && b != nil && e.refresh(r, b) {
+	for r.rules.LatestOnly && b != nil && e.refresh(r, b) {
 		b = r.batches.due(e.now)
 	}
 	if b == nil || !e.gate.pay(e.now) {
@@ -158,7 +133,7 @@ func (e *Engine) fill(p *partition) {
 			break
 		}
 		if !b.admits(n) {
-			p.untake(n)
+			untake(n)
 			b.close()
 			break
 		}
@@ -170,7 +145,7 @@ func (e *Engine) fill(p *partition) {
 
 // addWaited adds a record from nextWaited to its topic's batch, or ends that batch.
 func (e *Engine) addWaited(n *node) {
-	p := n.State.p
+	p := n.Own().p
 	b := p.route.batches.of(p.Topic)
 	if !b.admits(n) {
 		e.postpone(n)
@@ -186,33 +161,26 @@ func (e *Engine) addWaited(n *node) {
 func (e *Engine) extend(b *batch, p *partition, from int) {
 	// b.nodes grows meanwhile, which is what follows a lane to its end.
 	for at := from; at < len(b.nodes) && p.mayRun(); at++ {
-		if n := b.nodes[at]; n.State.p == p {
+		if n := b.nodes[at]; n.Own().p == p {
 			e.addBehind(b, n)
 		}
 	}
 	p.route.batches.keep(b)
 	if b.startBy > e.now {
-		e.mail.advanceBy(b.startBy)
+		e.mail.AdvanceBy(b.startBy)
 	}
 	if b.full() {
 		p.route.turns.offer(p)
 	}
-	e.flow.recheck(p)
+	e.recheck(p)
 }
 
 // addBehind adds the next record of ahead's lane to b, if it may run with it.
 func (e *Engine) addBehind(b *batch, ahead *node) {
 	e.replaceBehind(ahead)
-	n, p := ahead.Behind(), ahead.State.p
-	if n == nil || replaced(n) || n.Held() || p.skips.bars(n) || n.Record.Due > e.now || !b.admits(n) {
-		return
-	}
-	if n.State.p = p; !p.route.ask(e.now, n) || !e.claim(n) {
-		p.route.leave(n, false)
-	} else {
-		p.route.charge(e.now, n)
-		n.State.readyAt = runnableSince(ahead)
-		p.queue.Hold(n)
+	if n := ahead.Behind(); n != nil && n.Phase() == ledger.PhaseQueued && b.admits(n) && e.admitBehind(n) {
+		n.Take()
+		n.Own().p.route.charge(e.now, n)
 		b.add(n)
 	}
 }

@@ -1,6 +1,5 @@
 // Package engine makes every decision of a consumer: which record runs, what is
-// fetched, what is committed and when a partition is released. It joins the
-// packages ordering, commit and rebalance.
+// fetched, what is committed and when a partition is released.
 //
 // The engine is passive. It has no goroutine, lock, clock or I/O, and is not
 // safe for concurrent use, so a simulation can drive it as the real consumer
@@ -10,7 +9,7 @@
 //
 //	poll:   Flow, then Fetched for what the poll returned
 //	work:   while Runnable: Start, the handler, Return; cancel what TakeCancels lists
-//	send:   TakeSends, then Acked or Refused, then Forget
+//	send:   TakeSends, then Acked or Refused; with transactions, Join in between
 //	commit: at CommitAt: PlanCommit, the request, Committed; one at a time
 //	read:   NextRead, a fetch beside the polls, ReadDone; several at a time
 //	clock:  Advance, at the time that it last returned
@@ -21,27 +20,33 @@
 // Activate, Revoke and Lose follow the group. No fetch from before an Activate
 // may be passed to Fetched after it.
 //
+// # Parts
+//
+// Each package below this one owns its state, and none calls the engine:
+//
+//	ledger  one assignment's records, and what its commit says
+//	flow    what to fetch
+//	retry   a record's failures, and what each costs
+//	window  how many calls a route may have while its downstream is in trouble
+//	limit   rates and caps, with package line for those that wait
+//	share   which route gets a free worker
+//	mail    signals, notices and the few types that all share
+//
 // # Where a rule goes
 //
-// [Engine] lists its parts. Each is a small type in a file of its own, and owns its
-// state. What a part keeps for each partition is one field of partition.
+// This package has what concerns several of them: the events, and which call starts next.
 //
-//	may a lane start, and at what cost     gate.go; a lane that may not calls wait
-//	what the window and the limits allow   admission.go, evidence.go, shares.go
-//	what a failure costs a record or lane  retries.go, standing.go
-//	which route and partition go next      routes.go, route.go, turns.go, batch.go
-//	what is fetched                        flow.go, allotment.go, ration.go, runway.go, due.go
-//	what is held                           buffer.go, outputroom.go, copy.go
-//	what a commit says, and when it goes   progress.go, notes.go, schedule.go
-//	which lanes leave memory               relieve.go, park.go, retention.go
-//	how their records return               reader.go, reread.go, replay.go
-//	which results count                    send.go, join.go, spoil.go
-//	what an operator may do                pause.go, action.go, skip.go
-//	what an operator sees                  stats.go, routestats.go, parkstats.go, troubled.go
-//	which records a later one replaces     latest.go
-//	quick calls without a trip each        streak.go
-//	who owns a partition, and until when   assignments.go, goal.go
-//
-// The engine's own methods carry one event through those parts: fetch.go, logends.go,
-// dispatch.go, result.go, finish.go, commit.go and handover.go.
+//	why a record may not start           admit.go, and nowhere else
+//	how a lane or a partition waits      wait.go, lines.go
+//	which route and partition go next    dispatch.go, routes.go, turns.go, batch.go
+//	what is running                      calls.go, streak.go
+//	what a call's result leads to        result.go, evidence.go, spared.go, finish.go
+//	which results count                  send.go, join.go, spoil.go, outputroom.go
+//	what is fetched, and read again      fetch.go, poll.go, reread.go, reader.go
+//	when a commit goes                   commit.go, schedule.go
+//	who owns a partition, and how long   assignments.go, handover.go, goal.go
+//	which records a later one replaces   latest.go
+//	what an operator may do              pause.go, action.go, skip.go
+//	what an operator sees                stats.go, routestats.go, troubled.go
+//	what ends every event                settle.go
 package engine

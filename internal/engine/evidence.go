@@ -12,9 +12,9 @@ func (e *Engine) begin(r *route, call *Call, probe bool, nodes ...*node) {
 	call.Refusals = 0
 	for _, n := range nodes {
 		// That a lane fails which has been given up on says nothing new.
-		c.First = c.First || call.Attempt == 1 && r.timeLeft(e.now, &n.State.retries) > 0
-		c.Slow, c.Spared = c.Slow || n.State.Slow(), c.Spared || n.State.spared
-		call.Refusals = max(call.Refusals, n.State.Refusals())
+		c.First = c.First || call.Attempt == 1 && r.rules.TimeLeft(e.now, n.History()) > 0
+		c.Slow, c.Spared = c.Slow || n.History().Lane().Slow(), c.Spared || n.History().Spared()
+		call.Refusals = max(call.Refusals, n.History().Lane().Refusals())
 	}
 	call.ticket = r.window.Begin(e.now, c)
 	r.limits.BeginCall(e.now)
@@ -25,27 +25,27 @@ func (e *Engine) begin(r *route, call *Call, probe bool, nodes ...*node) {
 // end tells the window and the limits that a call has returned.
 func (e *Engine) end(call *Call, result *Result) {
 	first := call.nodes[0]
-	r := first.State.p.route
+	r := first.Own().p.route
 	r.limits.EndCall()
 	r.share.End(e.now)
 	for _, n := range call.nodes {
 		r.leave(n, true)
 	}
 
-	evidence := window.Result{Succeeded: true, Refusals: call.Refusals, Took: e.now - first.State.startedAt}
+	evidence := window.Result{Succeeded: true, Refusals: call.Refusals, Took: e.now - first.StartedAt()}
 	if result.Failure != nil || len(result.Each) > 0 {
 		r.weigh(call, result, &evidence)
 	} else {
 		for _, n := range call.nodes {
-			evidence.Recovered = evidence.Recovered || n.State.failing
-			absolve(n)
+			evidence.Recovered = evidence.Recovered || n.History().Failing()
+			n.Absolve()
 		}
 		countWhole(call, &evidence, window.Tally{Good: 1})
 	}
-	evidence.Joined = first.State.p.joined()
+	evidence.Joined = first.Own().p.joined()
 	wasOpen := r.window.Open()
 	if r.window.End(e.now, call.ticket, &evidence); r.window.Open() != wasOpen {
-		e.breakerMoved(r, first.State.p)
+		e.breakerMoved(r, first.Own().p)
 	}
 }
 
@@ -61,11 +61,11 @@ func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
 		}
 		if f == nil && !stopped[laneOf(n)] {
 			evidence.Succeeded, succeeded[laneOf(n)] = true, true
-			evidence.Recovered = evidence.Recovered || n.State.failing
+			evidence.Recovered = evidence.Recovered || n.History().Failing()
 			evidence.Count(call.Attempts[i], window.Tally{Good: 1})
 		}
 		if succeeded[laneOf(n)] {
-			absolve(n)
+			n.Absolve()
 		}
 		if f == nil {
 			continue
@@ -77,7 +77,7 @@ func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
 			continue
 		}
 		evidence.Refused, evidence.Rejected = evidence.Refused || f.Overloaded, evidence.Rejected || f.Permanent
-		if !f.plain() {
+		if !f.Plain() {
 			continue
 		}
 		evidence.Failed, evidence.TimedOut, r.lastFailure = true, evidence.TimedOut || f.TimedOut, f
@@ -103,10 +103,10 @@ func countWhole(call *Call, evidence *window.Result, t window.Tally) {
 func (e *Engine) breakerMoved(r *route, p *partition) {
 	if r.window.Open() {
 		r.openedAt = e.now
-		e.mail.notify(Notice{Kind: BreakerOpened, TopicPartition: p.TopicPartition, Failure: r.lastFailure})
+		e.mail.Notify(Notice{Kind: BreakerOpened, TopicPartition: p.TopicPartition, Failure: r.lastFailure})
 		return
 	}
-	e.mail.notify(Notice{Kind: BreakerClosed, TopicPartition: p.TopicPartition})
+	e.mail.Notify(Notice{Kind: BreakerClosed, TopicPartition: p.TopicPartition})
 	for _, n := range r.window.Released() {
 		e.putBack(n)
 	}
@@ -115,10 +115,11 @@ func (e *Engine) breakerMoved(r *route, p *partition) {
 	}
 	// The outage explains the batches that failed, so there is no bad record to find.
 	for _, p := range e.owned.all {
-		for line := range p.queue.Lines() {
-			for n := line.Head; n != nil && p.route == r; n = n.Behind() {
-				n.State.tries, n.State.batchLimit = 0, 0
-			}
+		if p.route != r {
+			continue
+		}
+		for n := range p.ledger.Backward() {
+			n.History().ForgetBatches()
 		}
 	}
 }

@@ -13,44 +13,39 @@ type Standing struct {
 	Invalid, Spoiled bool
 	// Dead, Output and Shared describe its result.
 	Dead, Output, Shared bool
-	parked               bool
 }
 
 // Standings returns a lookup for an owned partition, good until the engine changes.
 func (e *Engine) Standings(tp TopicPartition) func(offset int64, lane ordering.Lane, barrier bool) Standing {
 	p, found := e.owned.byName[tp], map[int64]Standing{}
 	note := func(n *node, inLane bool) {
-		s := n.State.send
+		s := n.Own().send
 		found[n.Offset] = Standing{
-			InCommit: n.State.inCommit, parked: n.State.parked != nil,
-			InLane: inLane, Joined: s != nil && s.stage == joined, Status: n.State.status,
-			Invalid: n.Record.Invalid != nil, Spoiled: n.State.spoiled,
+			InCommit: n.InCommit(),
+			InLane:   inLane, Joined: s != nil && s.stage == joined, Status: n.Status(),
+			Invalid: n.Record.Invalid != nil, Spoiled: n.Own().spoiled,
 			Dead: s != nil && s.Dead != nil, Output: s != nil && len(s.Output) > 0, Shared: s != nil && len(s.nodes) > 1,
 		}
 	}
-	for _, s := range e.outbox.joined {
-		for _, n := range s.nodes {
-			if n.State.p == p && n.State.claimed {
-				note(n, false)
-			}
-		}
+	for _, n := range p.ledger.JoinedRecords() {
+		note(n, false)
 	}
-	for line := range p.queue.Lines() {
-		for n := line.Head; n != nil; n = n.Behind() {
-			note(n, true)
-		}
+	for n := range p.ledger.Backward() {
+		note(n, true)
 	}
 	return func(offset int64, lane ordering.Lane, barrier bool) Standing {
 		s, inMemory := found[offset]
-		if !s.parked {
-			s.InCommit = p.progress.offsets.Has(offset) && (inMemory || barrier || p.progress.parked.Overrules(lane, offset) == nil)
+		if !inMemory {
+			s.InCommit = p.ledger.InCommit(offset, lane, barrier)
+		} else if s.Joined {
+			s.Status = WaitOutput
 		}
 		return s
 	}
 }
 
 // StoppedByOutput reports whether an owned partition's output keeps it from starting calls.
-func (e *Engine) StoppedByOutput(tp TopicPartition) bool { return e.owned.byName[tp].results.stopped }
+func (e *Engine) StoppedByOutput(tp TopicPartition) bool { return e.owned.byName[tp].stall.holds }
 
 // OutputBytes is what the sends count for in the buffer.
-func (e *Engine) OutputBytes() int64 { return e.buffer.output.bytes }
+func (e *Engine) OutputBytes() int64 { return e.output.bytes }

@@ -8,11 +8,11 @@ import (
 )
 
 // PeekNotices returns the notices that TakeNotices would.
-func (e *Engine) PeekNotices() []Notice { return e.mail.notices }
+func (e *Engine) PeekNotices() []Notice { return e.mail.Notices() }
 
 // IsParked reports whether a lane of an owned partition is parked.
 func (e *Engine) IsParked(tp TopicPartition, lane ordering.Lane) bool {
-	return e.owned.byName[tp].progress.parked.Lane(lane) != nil
+	return e.owned.byName[tp].ledger.IsParked(lane)
 }
 
 // TripBreakers tells each window of enough failed calls to open its breaker, which

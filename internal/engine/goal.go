@@ -21,9 +21,10 @@ func (e *Engine) Approach(now time.Duration, tp TopicPartition, goal int64) (com
 	if p == nil {
 		return 0, false, false
 	}
-	committed, position := p.progress.stored.offset, p.progress.offsets.Position()
+	committed, _ = p.ledger.Committed()
+	position := p.ledger.Position()
 	if committed < goal && position >= goal {
-		if c, err := p.progress.plan(now, p); err == nil && c.Offset >= goal {
+		if c, err := p.ledger.Plan(now); err == nil && c.Offset >= goal {
 			e.schedule.hurry()
 		}
 	}
@@ -35,7 +36,5 @@ func (e *Engine) aim(p *partition, end int64) {
 	if _, known := e.goals[p.TopicPartition]; !known {
 		e.goals[p.TopicPartition] = end
 	}
-	if p.held.versions != nil {
-		p.held.versions.goal = e.goals[p.TopicPartition]
-	}
+	p.ledger.Aim(e.goals[p.TopicPartition])
 }

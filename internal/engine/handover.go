@@ -3,18 +3,19 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/sluice/sluice/commit"
-	"github.com/sluice/sluice/internal/engine/parking"
+	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/rebalance"
 )
 
 // Assignment is a partition and where to resume it.
 type Assignment struct {
 	TopicPartition
+	// TopicID names the lanes, and is stored with them. It is the topic's present id
+	// unless inherited lanes were named by another.
 	TopicID [16]byte
 	From    commit.Snapshot
 	// Unsaved says that the group's stored commit is missing or must not be used
@@ -38,71 +39,39 @@ func (a Assignment) Start() (offset int64, epoch int32) {
 	return a.From.Next, a.From.Epoch
 }
 
-// drain is what a partition keeps for the time from its revoke to its release.
+// drain is what a partition keeps from its revoke to its release.
 type drain struct {
 	cause error // nil until the revoke
 	// retryUntil is how long a last commit is tried again if it has nothing new, or is refused alone.
 	retryUntil time.Duration
-	// heirs has the offset of the record that stood behind each failing head.
-	heirs map[*node]int64
-	// spots is where the records stood at the revoke, if commits may need marks.
-	spots []spot
-	// strays counts the records that are in a call but no longer in the queue, as after
-	// a rewind. The next owner may run them, so their calls are drained as any others.
-	strays int
+	stirred    bool // it is in Engine.stirred
 }
 
 // Activate starts a partition that is not owned.
 func (e *Engine) Activate(now time.Duration, a Assignment) {
 	e.now = now
 	p := &partition{TopicPartition: a.TopicPartition, route: e.routes.of(a.Topic)}
-	p.progress = progress{
-		offsets: commit.NewTracker(a.From), room: &e.room, stored: storedCommit{offset: a.From.Next}, leaderEpoch: a.LeaderEpoch,
-		scope: commit.Scope{TopicID: a.TopicID, Mode: uint8(p.route.ordering), ReadCommitted: e.cfg.ReadCommitted},
-	}
 	start, _ := a.Start()
-	p.progress.offsets.Bypass(start)
-	p.progress.parked = parking.NewTable(e.parker.budget, a.From, start, p.route.keyFunc)
-	p.progress.notes = newNotebook(e.cfg.Origin, now, a.From)
-	if !e.cfg.Transactional {
-		p.progress.marksFor = p.route.retryFor
-	}
-	p.queue.Absent = func() bool { return p.reread.awaited(p) }
-	p.fetch = fetchState{end: -1, seeking: a.Seeking}
-	if p.route.latestOnly {
-		p.held.versions = newVersions()
-	}
-	p.pause.byUser = e.gate.pauses.partitions[a.TopicPartition]
-	if inherited := a.From.Finished; len(inherited) > 0 {
-		p.progress.resultsTo, p.progress.lastingTo = inherited[len(inherited)-1].End, inherited[len(inherited)-1].End
-	}
+	p.ledger = e.ledgers.Open(now, ledger.Opening{
+		TopicPartition: a.TopicPartition, TopicID: a.TopicID, From: a.From, Start: start, Unsaved: a.Unsaved, LeaderEpoch: a.LeaderEpoch,
+	}, p.route.rules, state{p: p})
+	p.fetch = e.flow.Add(a.TopicPartition, p.route.fetch, a.Seeking)
+	p.ahead.reading, p.pause.byUser = p.route.rules.LatestOnly, e.gate.pauses.partitions[a.TopicPartition]
 	e.owned.add(p)
-	if a.Unsaved {
-		p.progress.stored.offset = -1
-		e.requireCommit(p)
+	e.updatePause(p)
+	e.mail.Raise(SignalCommitAt)
+	if p.ledger.AuditFailed() {
+		e.goBack(p, p.ledger.Replay)
 	}
-	p.updatePause(now, &e.gate.pauses)
-	e.mail.raise(SignalFlow | SignalCommitAt)
-	if p.progress.parked.Audit() != nil {
-		e.concludeAudit(p) // it may have failed already
+	if p.ledger.AwaitsCommit() {
+		e.schedule.hurry()
 	}
-	if p.progress.parked.Len() > 0 {
-		e.parker.sorted(p)
-		e.mail.raise(SignalReads)
-		e.mail.advanceBy(now + reviewInterval)
-	}
-}
-
-func (e *Engine) requireCommit(p *partition) {
-	p.progress.requireCommit()
-	e.schedule.hurry()
 }
 
 // Sought says that the client now stands at the Start of a partition that was Seeking.
 func (e *Engine) Sought(tp TopicPartition) {
 	if p := e.owned.active(tp); p != nil {
-		p.fetch.seeking = false
-		e.mail.raise(SignalFlow)
+		e.flow.Sought(p.fetch)
 	}
 }
 
@@ -110,15 +79,12 @@ func (e *Engine) Sought(tp TopicPartition) {
 // within the drain timeout, rebalance.Grace and rebalance.CommitTime.
 func (e *Engine) Revoke(now time.Duration, tps []TopicPartition, cause error) {
 	e.now = now
+	defer e.settle()
 	e.takeBackStreaks()
 	for _, tp := range tps {
-		if p := e.owned.active(tp); p != nil && p.progress.marksFor > 0 {
-			p.drain.spots = p.spots(math.MaxInt64)
-		}
-		e.findHeirs(e.owned.active(tp))
 		if p := e.owned.revoke(now, tp, e.cfg.DrainTimeout); p != nil {
 			p.drain.cause = cause
-			e.withdraw(p, func(n *node) bool { return n.State.status != Running && n.State.status != WaitOutput })
+			e.withdraw(p, func(n *node) bool { return n.Status() != Running && n.Status() != WaitOutput })
 			e.stepDrain(p)
 		}
 	}
@@ -126,9 +92,11 @@ func (e *Engine) Revoke(now time.Duration, tps []TopicPartition, cause error) {
 
 // withdraw takes p out of the work and the fetching, and drops its chosen records.
 func (e *Engine) withdraw(p *partition, chosen func(*node) bool) {
+	p.ledger.Drain()
 	p.route.batches.withdraw(p)
-	e.flow.leave(e.now, p)
-	e.dropFrom(p, 0, chosen)
+	e.flow.Stop(p.fetch)
+	e.updatePause(p)
+	e.dropAll(p, chosen)
 }
 
 // Lose releases everything at once, without a commit.
@@ -142,11 +110,12 @@ func (e *Engine) LoseDraining(now time.Duration, cause error) {
 
 func (e *Engine) lose(now time.Duration, lost []*partition, cause error) {
 	e.now = now
+	defer e.settle()
 	e.takeBackStreaks()
 	e.gate.lease.Expire()
 	for _, p := range lost {
 		e.withdraw(p, everyRecord)
-		p.progress.err = cmp.Or(p.progress.err, cause)
+		p.commits.err = cmp.Or(p.commits.err, cause)
 		e.release(p)
 	}
 	e.calls.cancel(cause, everyRecord)
@@ -164,12 +133,12 @@ func (e *Engine) stepOverdue() {
 
 // stepDrain takes a draining partition through the phases that are due.
 func (e *Engine) stepDrain(p *partition) {
-	for p.ownership.Step(e.now, p.queue.Len() == 0 && p.results.joined == 0 && p.drain.strays == 0) {
+	for p.ownership.Step(e.now, p.ledger.Idle()) {
 		switch p.ownership.Phase() {
 		case rebalance.Cancelling:
-			e.calls.cancel(p.drain.cause, func(n *node) bool { return n.State.p == p })
+			e.calls.cancel(p.drain.cause, func(n *node) bool { return n.Own().p == p })
 		case rebalance.Committing:
-			e.dropFrom(p, 0, everyRecord)
+			e.dropAll(p, everyRecord)
 			// It commits even with nothing new: a delayed request may have undone the last one.
 			p.drain.retryUntil = e.now + rebalance.CommitTime
 			e.schedule.hurry()
@@ -177,17 +146,17 @@ func (e *Engine) stepDrain(p *partition) {
 			e.release(p)
 		}
 	}
-	if p.results.joined > 0 {
+	if p.ledger.Joined() > 0 {
 		e.schedule.hurry()
 	}
-	e.mail.advanceBy(p.ownership.Deadline())
+	e.mail.AdvanceBy(p.ownership.Deadline())
 }
 
 // afterLastCommit releases p, or has its last commit tried again.
 func (e *Engine) afterLastCommit(p *partition) {
-	err := p.progress.err
-	worthWaiting := p.progress.dirty() && !p.progress.refusedAlone
-	worthTrying := (p.progress.dirty() || err != nil) && e.now < p.drain.retryUntil
+	err := p.commits.err
+	worthWaiting := p.ledger.Dirty() && !p.commits.refusedAlone
+	worthTrying := (p.ledger.Dirty() || err != nil) && e.now < p.drain.retryUntil
 	if (worthWaiting || worthTrying) && !errors.Is(err, ErrShutOut) && !errors.Is(err, ErrTopicGone) {
 		e.schedule.hurry()
 	} else {
@@ -196,11 +165,12 @@ func (e *Engine) afterLastCommit(p *partition) {
 }
 
 func (e *Engine) release(p *partition) {
-	if p.drain.cause != nil && p.progress.dirty() && !errors.Is(p.progress.err, ErrTopicGone) {
-		e.mail.notify(Notice{Kind: Uncommitted, TopicPartition: p.TopicPartition, Err: p.progress.err})
+	if p.drain.cause != nil && p.ledger.Dirty() && !errors.Is(p.commits.err, ErrTopicGone) {
+		e.mail.Notify(Notice{Kind: Uncommitted, TopicPartition: p.TopicPartition, Err: p.commits.err})
 	}
 	e.endSkips(p, errSkipCutShort, func(*Skip) bool { return true })
-	p.progress.parked.Clear()
+	p.ledger.Close()
+	e.flow.Remove(p.fetch)
 	e.owned.release(p)
-	e.mail.raise(SignalOwns | SignalSends)
+	e.mail.Raise(SignalOwns | SignalSends)
 }

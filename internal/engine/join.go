@@ -4,13 +4,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/parking"
+	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/rebalance"
 )
 
-// This file has the results of a transactional engine on their way into a commit
-// and out again. At every moment a record's offsets are finished in the tracker
-// exactly if its result is in the next commit, and every other record is in its lane.
+// This file takes the sends of a transactional engine into a commit, and out again.
 
 // Joining is the result of Join.
 type Joining uint8
@@ -25,67 +23,12 @@ const (
 	TakenBack
 )
 
-// results is what a partition knows of its sends.
-type results struct {
-	joined int // sends
-	// ofParked counts the joined records of each parked lane.
-	ofParked map[*parking.Lane]int
-	// stopped: its output takes too much of the buffer for more to start.
-	stopped bool
-}
-
-func (o *outbox) enter(s *Send) {
-	s.stage, s.index, o.joined = joined, len(o.joined), append(o.joined, s)
-	s.countJoined(+1)
-}
-
-func (o *outbox) leave(s *Send) {
-	last := len(o.joined) - 1
-	o.joined[s.index], o.joined[last].index = o.joined[last], s.index
-	o.joined[last], o.joined = nil, o.joined[:last]
-	s.countJoined(-1)
-}
-
-func (s *Send) countJoined(sign int) {
-	for _, p := range s.partitions {
-		p.results.joined += sign
-	}
-	for _, n := range s.nodes {
-		r, l := &n.State.p.results, n.State.parked
-		if l == nil {
-			continue
-		}
-		if r.ofParked == nil {
-			r.ofParked = map[*parking.Lane]int{}
-		}
-		if r.ofParked[l] += sign; r.ofParked[l] == 0 {
-			delete(r.ofParked, l)
-		}
-	}
-}
-
-// rewind drops the joined records of p from offset up, where its log now holds others.
-func (o *outbox) rewind(p *partition, offset int64) {
-	p.progress.resultsTo, p.progress.lastingTo = min(p.progress.resultsTo, offset), min(p.progress.lastingTo, offset)
-	for _, s := range o.joined {
-		for _, n := range s.nodes {
-			switch {
-			case n.State.p != p:
-			case n.Offset >= offset:
-				n.State.dropped = true
-				p.progress.disown(n)
-			default:
-				n.Record.end = min(n.Record.end, offset)
-			}
-		}
-	}
-}
-
 // Join puts offered sends in the completed set, all or none. Their records leave
 // their lanes, which go on. Only a barrier stays until it is committed, since no
 // later record could be put back behind it.
 func (e *Engine) Join(now time.Duration, sends ...*Send) Joining {
 	e.now = now
+	defer e.settle()
 	e.stepOverdue()
 	for _, s := range sends {
 		if s.stage != offered || !s.isNext() {
@@ -95,50 +38,32 @@ func (e *Engine) Join(now time.Duration, sends ...*Send) Joining {
 			return TakenBack
 		}
 	}
-	if !finishTogether(sends) {
+	nodes := slices.Clip(sends[0].nodes)
+	for _, s := range sends[1:] {
+		nodes = append(nodes, s.nodes...)
+	}
+	if !ledger.Fit(nodes) {
 		return NoRoom
 	}
 	for _, s := range sends {
-		e.outbox.enter(s)
+		s.stage = joined
 		e.charge(s, true)
 		for _, n := range s.nodes {
-			pr := &n.State.p.progress
-			if pr.resultsTo = max(pr.resultsTo, n.Offset+1); n.Barrier {
+			if n.Barrier {
+				n.Join(now)
 				e.schedule.hurry()
 			} else {
-				e.leaveLane(n)
+				e.leaveLane(n, (*node).Join)
 			}
 		}
 	}
 	for _, s := range sends {
 		e.changedAll(s)
 	}
-	if e.buffer.output.pressing() {
+	if e.output.pressing() {
 		e.schedule.hurry()
 	}
 	return Joined
-}
-
-// finishTogether finishes the records of sends, if each completed set then fits.
-func finishTogether(sends []*Send) bool {
-	nodes := sends[0].nodes
-	if len(sends) == 1 && len(nodes) == 1 {
-		return nodes[0].State.p.progress.finishIfFits(nodes[0])
-	}
-	nodes = nil
-	for _, s := range sends {
-		nodes = append(nodes, s.nodes...)
-	}
-	for _, n := range nodes {
-		n.State.p.progress.finish(n)
-	}
-	if !slices.ContainsFunc(nodes, func(n *node) bool { return !n.State.p.progress.fitsWith(n) }) {
-		return true
-	}
-	for _, n := range nodes {
-		n.State.p.progress.unfinish(n)
-	}
-	return false
 }
 
 // Withdraw takes joined sends out of the completed set, and puts their records
@@ -146,34 +71,28 @@ func finishTogether(sends []*Send) bool {
 // With each send, the caller withdraws all that have joined after it.
 func (e *Engine) Withdraw(now time.Duration, sends ...*Send) {
 	e.now = now
+	defer e.settle()
 	e.stepOverdue()
-	returning := map[*partition][]*node{}
+	var from []*partition
+	withdrawn := map[*partition][]*node{}
 	for _, s := range sends {
-		e.outbox.leave(s)
 		s.stage = behind
 		e.charge(s, false)
 		for _, n := range s.nodes {
-			p := n.State.p
-			p.skips.reopen()
-			if p.progress.unfinish(n); p.results.joined == 0 {
-				p.progress.resultsTo = p.progress.lastingTo
+			p := n.Own().p
+			if withdrawn[p] == nil {
+				from = append(from, p)
 			}
-			switch {
-			case n.State.dropped || n.Barrier:
-			case p.ownership.Phase() >= rebalance.Committing:
-				n.State.dropped = true
-				p.progress.drop(n)
-			default:
-				returning[p] = append(returning[p], n)
-			}
+			withdrawn[p] = append(withdrawn[p], n)
 		}
 	}
-	for p, nodes := range returning {
+	for _, p := range from {
+		p.skips.reopen()
 		p.route.batches.withdraw(p) // a batch that has not started would overtake them
-		p.restore(&e.buffer, nodes)
+		p.ledger.Withdraw(withdrawn[p], p.ownership.Phase() >= rebalance.Committing)
 	}
 	for _, s := range sends {
-		if slices.ContainsFunc(s.nodes, isDropped) {
+		if slices.ContainsFunc(s.nodes, (*node).Dropped) {
 			e.outbox.spoil(s) // a batch's output cannot be parted
 		}
 	}
@@ -196,6 +115,7 @@ func (e *Engine) Orphaned(s *Send) bool {
 // hold both the lowest record and one too far ahead. It reports whether it did.
 func (e *Engine) BreakDeadlock(now time.Duration, unfit []*Send) bool {
 	e.now = now
+	defer e.settle()
 	isUnfit, hopeless := map[*Send]bool{}, map[*partition]bool{}
 	for _, s := range unfit {
 		isUnfit[s] = true
@@ -212,14 +132,14 @@ func (e *Engine) BreakDeadlock(now time.Duration, unfit []*Send) bool {
 		}
 		draining := slices.ContainsFunc(s.partitions, func(p *partition) bool { return !p.active() })
 		holdsLowest := len(s.nodes) > 1 && slices.ContainsFunc(s.partitions, func(p *partition) bool {
-			lowest := p.queue.Oldest()
-			return lowest == nil || lowest.State.send != nil
+			lowest := p.ledger.Oldest()
+			return lowest == nil || lowest.Own().send != nil
 		})
 		if !draining && !holdsLowest || slices.ContainsFunc(s.partitions, func(p *partition) bool { return !isHopeless(p) }) {
 			continue
 		}
 		for _, n := range s.nodes {
-			n.State.batchLimit = 1 // single records always fit in the end
+			n.History().Isolate() // single records always fit in the end
 		}
 		e.outbox.spoil(s)
 	}
@@ -230,11 +150,11 @@ func (e *Engine) BreakDeadlock(now time.Duration, unfit []*Send) bool {
 
 // mayMakeRoom reports whether a record that had room kept for it may yet finish.
 func (p *partition) mayMakeRoom(isUnfit map[*Send]bool) bool {
-	for n := p.queue.Oldest(); n != nil; n = n.Newer() {
-		switch s := &n.State; {
-		case s.status == Running, s.status == WaitWorker, s.status == WaitBackoff,
-			s.status == queued && s.startedAt > 0 && n.First() && p.mayRun(),
-			s.send != nil && s.send.stage == offered && !isUnfit[s.send]:
+	for n := p.ledger.Oldest(); n != nil; n = n.Newer() {
+		switch status, send := n.Status(), n.Own().send; {
+		case status == Running, status == WaitWorker, status == WaitBackoff,
+			status == ledger.Queued && n.StartedAt() > 0 && n.First() && p.mayRun(),
+			send != nil && send.stage == offered && !isUnfit[send]:
 			return true
 		}
 	}

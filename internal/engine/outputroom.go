@@ -30,12 +30,11 @@ type outputRoom struct {
 
 	bytes, capped int64
 	joined        int64 // the part that a commit would free
-	stopped       []*partition
 }
 
-func (r *outputRoom) add(in *held, bytes int64, joined bool) {
-	r.capped += min(in.output+bytes, r.half) - min(in.output, r.half)
-	in.output, r.bytes = in.output+bytes, r.bytes+bytes
+func (r *outputRoom) add(p *partition, bytes int64, joined bool) {
+	r.capped += min(p.output+bytes, r.half) - min(p.output, r.half)
+	p.output, r.bytes = p.output+bytes, r.bytes+bytes
 	if joined {
 		r.joined += bytes
 	}
@@ -53,20 +52,16 @@ func (r *outputRoom) pressing() bool { return r.joined > r.half/2 || r.joined > 
 // partitions. A partition's oldest record may, if results are waiting that
 // nothing else would free.
 func (r *outputRoom) stops(n *node, partitions int) bool {
-	p := n.State.p
-	if n.Older() == nil && p.held.output > 0 && p.results.joined == 0 {
+	p := n.Own().p
+	if n.Older() == nil && p.output > 0 && p.ledger.Joined() == 0 {
 		return false
 	}
-	return r.full() || p.held.output > r.half/int64(partitions)
+	return r.full() || p.output > r.half/int64(partitions)
 }
 
-// stopForOutput keeps p from starting more, until its output or the sum has fallen.
-func (e *Engine) stopForOutput(p *partition) {
-	room := &e.buffer.output
-	if p.results.stopped = true; !p.held.listed {
-		p.held.listed, room.stopped = true, append(room.stopped, p)
-	}
-	if p.results.joined > 0 || room.pressing() {
+// stallForOutput keeps n's partition from starting more, until its output or the sum has fallen.
+func (e *Engine) stallForOutput(n *node) {
+	if e.stall(n); n.Own().p.ledger.Joined() > 0 || e.output.pressing() {
 		e.schedule.hurry()
 	}
 }
@@ -86,7 +81,7 @@ func (e *Engine) charge(s *Send, joined bool) {
 	}
 	for _, n := range s.nodes {
 		if joined && !n.Barrier {
-			cost += int64(n.Record.size) + joinedOverhead
+			cost += n.Record.Size() + joinedOverhead
 		}
 	}
 	e.setCharge(s, cost/int64(len(s.partitions)), joined)
@@ -95,19 +90,15 @@ func (e *Engine) charge(s *Send, joined bool) {
 func (e *Engine) uncharge(s *Send) { e.setCharge(s, 0, false) }
 
 func (e *Engine) setCharge(s *Send, charge int64, joined bool) {
-	room := &e.buffer.output
+	room := &e.output
 	wasFull := room.full()
 	for _, p := range s.partitions {
-		room.add(&p.held, -s.charge, s.chargedJoined)
-		room.add(&p.held, charge, joined)
+		room.add(p, -s.charge, s.chargedJoined)
+		room.add(p, charge, joined)
 	}
 	s.charge, s.chargedJoined = charge, joined
 	if !room.tight() || wasFull && !room.full() {
-		for _, p := range take(&room.stopped) {
-			p.held.listed, p.results.stopped = false, false
-			p.route.turns.offer(p)
-			e.flow.recheck(p)
-		}
+		e.unstall()
 	}
-	e.flow.checkRoom()
+	e.flow.Use(e.usage())
 }

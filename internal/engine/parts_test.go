@@ -6,19 +6,41 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/internal/engine/mail"
+	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/rebalance"
 )
 
 // These tests take the engine's small parts one by one. The simulation and the
 // scripted tests cover how they work together.
 
+// partitionWith returns a partition with so many records, each in a lane of its own.
+func partitionWith(count int) *partition {
+	p := &partition{}
+	p.ledger = ledger.NewSet[state](ledger.Config{}, mail.NewBox()).Open(0, ledger.Opening{}, ledger.Rules{}, state{p: p})
+	for offset := range int64(count) {
+		p.ledger.Append(0, []Entry{{Offset: offset, Lane: ordering.Lane(offset), Record: Record{Kafka: &kgo.Record{}}}}, 0)
+	}
+	return p
+}
+
+func takeAll(p *partition) (nodes []*node) {
+	for n := p.ledger.Take(); n != nil; n = p.ledger.Take() {
+		nodes = append(nodes, n)
+	}
+	return nodes
+}
+
 func TestTimersComeDueInOrderAndClearedOnesNever(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var clock timers
-	var nodes []*node
+	nodes := takeAll(partitionWith(500))
 	for _, at := range random.Perm(500) {
-		nodes = append(nodes, &node{Entry: Entry{Offset: int64(at)}})
-		clock.set(nodes[len(nodes)-1], time.Duration(at))
+		nodes[at].Wait(0, ledger.Wait{Why: WaitDelay, Until: time.Duration(at)})
+		clock.set(nodes[at])
 	}
 	for _, n := range nodes {
 		if n.Offset%3 != 0 {
@@ -40,9 +62,7 @@ func TestTimersComeDueInOrderAndClearedOnesNever(t *testing.T) {
 }
 
 func TestAPartitionIsInTheLineOnceAndOnlyWithWork(t *testing.T) {
-	busy, other, empty := &partition{}, &partition{}, &partition{}
-	busy.queue.Append([]Entry{{}})
-	other.queue.Append([]Entry{{}})
+	busy, other, empty := partitionWith(1), partitionWith(1), partitionWith(0)
 	var line turns
 	for _, p := range []*partition{busy, empty, other, busy} {
 		line.offer(p)
@@ -60,7 +80,7 @@ func TestAPartitionIsInTheLineOnceAndOnlyWithWork(t *testing.T) {
 func TestFailedCommitsAreTriedAgainEverMoreSlowlyUpToALimit(t *testing.T) {
 	var lease rebalance.Lease
 	lease.Renew(0, time.Hour)
-	s := commitSchedule{mail: &mailbox{}, interval: time.Second}
+	s := commitSchedule{mail: mail.NewBox(), interval: time.Second}
 	var waits []time.Duration
 	for range 8 {
 		s.begin(0)
@@ -80,19 +100,18 @@ func TestFailedCommitsAreTriedAgainEverMoreSlowlyUpToALimit(t *testing.T) {
 func TestALongCommitIntervalDoesNotLetTheLeaseRunOut(t *testing.T) {
 	var lease rebalance.Lease
 	lease.Renew(0, 6*time.Second)
-	s := commitSchedule{mail: &mailbox{}, interval: time.Hour}
+	s := commitSchedule{mail: mail.NewBox(), interval: time.Hour}
 	if s.begin(0); s.next(&lease) != time.Second {
 		t.Errorf("the next commit is at %v", s.next(&lease))
 	}
 }
 
 func TestALaneReopensWithItsLastAbandonedRecord(t *testing.T) {
-	p := &partition{}
-	first, second, heir := &node{State: state{p: p}}, &node{State: state{p: p}}, &node{State: state{p: p}}
+	n := partitionWith(1).ledger.Take()
 	var closed closedLanes
-	closed.close(first)
-	closed.close(second)
-	if !closed.has(heir) || closed.reopen(first) || !closed.reopen(second) || closed.has(heir) {
+	closed.close(n)
+	closed.close(n)
+	if closed.reopen(n) || len(closed) == 0 || !closed.reopen(n) || len(closed) > 0 {
 		t.Error("want the lane closed until both have returned, and then open")
 	}
 }

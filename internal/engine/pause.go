@@ -39,28 +39,24 @@ func (u *pauses) set(tp TopicPartition, paused bool) {
 // pauseState is why one partition is paused, and how long it has been.
 type pauseState struct {
 	byUser bool
-	// setFull lasts from when the completed set has no room for the record at
-	// refusedAt until it takes that one or a later one. Unlike progress.full, it
-	// outlasts the retries of older records.
-	setFull   bool
-	refusedAt int64
-
 	reason PauseReason
 	since  time.Duration
 	before [PauseReasons]time.Duration // the time for each reason, up to since
 }
 
-// noteClaim follows a claim, and reports whether the reason may have changed.
-func (s *pauseState) noteClaim(offset int64, granted bool) bool {
+// updatePause follows any change to what may hold p back.
+func (e *Engine) updatePause(p *partition) {
+	reason := NotPaused
 	switch {
-	case !granted:
-		s.setFull, s.refusedAt = true, offset
-	case s.setFull && offset >= s.refusedAt:
-		s.setFull = false
-	default:
-		return false
+	case !p.active():
+	case e.gate.pauses.all || p.pause.byUser:
+		reason = PausedByUser
+	case p.ledger.Crowded():
+		reason = PausedByMetadata
+	case p.fetch.HeldBack() && !p.ledger.AwaitsTime(e.now):
+		reason = PausedByBackpressure
 	}
-	return true
+	p.pause.set(e.now, reason)
 }
 
 func (s *pauseState) set(now time.Duration, reason PauseReason) {
@@ -87,9 +83,9 @@ func (e *Engine) PauseAll(now time.Duration, paused bool) {
 	e.now, e.gate.pauses.all = now, paused
 	e.takeBackStreaks()
 	for _, p := range e.owned.all {
-		p.updatePause(now, &e.gate.pauses)
+		e.updatePause(p)
 	}
-	e.mail.raise(SignalFlow)
+	e.mail.Raise(SignalFlow)
 }
 
 // Pause stops or allows new calls on a partition, owned or not.
@@ -100,7 +96,8 @@ func (e *Engine) Pause(now time.Duration, tp TopicPartition, paused bool) {
 	if p := e.owned.byName[tp]; p != nil {
 		p.pause.byUser = paused
 		p.route.batches.withdraw(p)
-		p.updatePause(now, &e.gate.pauses)
+		e.updatePause(p)
 		e.changed(p)
 	}
+	e.settle()
 }

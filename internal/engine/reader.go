@@ -4,7 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/parking"
+	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/internal/engine/ledger/parking"
+	"github.com/sluice/sluice/internal/engine/mail"
+	"github.com/sluice/sluice/internal/records"
 )
 
 const (
@@ -18,11 +21,32 @@ const (
 	lastReadRetry  = 5 * time.Second
 )
 
+// reads is what the reader keeps for one partition.
+type reads struct {
+	// Of its latest read:
+	turn      uint64
+	startedAt time.Duration
+	slow      bool
+
+	retryAt, retryWait time.Duration
+}
+
+// brought notes whether a read was of use, and reports whether that has not been so for long.
+func (s *reads) brought(now time.Duration, progress bool) (fruitless bool) {
+	if progress {
+		s.retryWait = 0
+	} else {
+		s.retryWait = min(max(2*s.retryWait, firstReadRetry), lastReadRetry)
+		s.retryAt = now + s.retryWait
+	}
+	return s.retryWait >= lastReadRetry/2
+}
+
 // reader shares out the second reads among the partitions.
 type reader struct {
-	mail   *mailbox
+	mail   *mail.Box
 	pace   parking.Pace
-	flying []*rereadState
+	flying []*reads
 	turns  uint64        // counts the reads
 	readAt time.Duration // when a read that must wait is due, or Never
 }
@@ -45,25 +69,32 @@ func (r *reader) roomAt(now time.Duration, slow bool) time.Duration {
 	return at
 }
 
+// need says what p needs read, whether or not it is time yet.
+func (r *reader) need(p *partition) (_ ledger.Read, wanted bool) {
+	_, span := r.pace.Size()
+	return p.ledger.NextRead(span, p.fetch.Full())
+}
+
 // begin starts the read of the partition that has waited longest, if one may start now.
 func (r *reader) begin(now time.Duration, partitions []*partition) (Read, bool) {
 	quickAt, slowAt := r.roomAt(now, false), r.roomAt(now, true)
 	var first *partition
-	var need readNeed
+	var need ledger.Read
 	for _, p := range partitions {
-		s := &p.reread
-		if first != nil && first.reread.turn <= s.turn {
+		s := &p.reads
+		if first != nil && first.reads.turn <= s.turn {
 			continue
 		}
 		roomAt := quickAt
 		if s.slow {
 			roomAt = slowAt
 		}
-		switch own, at := s.next(p, &r.pace), max(roomAt, r.pace.ReadAt(), s.retryAt); {
-		case !own.wanted:
+		own, wanted := r.need(p)
+		switch at := max(roomAt, r.pace.ReadAt(), s.retryAt); {
+		case !wanted:
 		case at > now:
 			r.readAt = min(r.readAt, at)
-			r.mail.advanceBy(at)
+			r.mail.AdvanceBy(at)
 		default:
 			first, need = p, own
 		}
@@ -71,28 +102,35 @@ func (r *reader) begin(now time.Duration, partitions []*partition) (Read, bool) 
 	if first == nil {
 		return Read{}, false
 	}
-	s := &first.reread
+	s := &first.reads
 	r.turns, r.flying = r.turns+1, append(r.flying, s)
-	s.flying, s.turn, s.startedAt = true, r.turns, now
-	read := Read{TopicPartition: first.TopicPartition, TopicID: first.progress.scope.TopicID, From: need.from, MaxBytes: 1, p: first, generation: s.generation}
-	if need.wide {
+	s.turn, s.startedAt = r.turns, now
+	first.ledger.BeginRead()
+	read := Read{TopicPartition: first.TopicPartition, TopicID: first.ledger.TopicID(), From: need.From, MaxBytes: 1, p: first}
+	if need.Wide {
 		read.MaxBytes, _ = r.pace.Size()
 	}
 	return read, true
 }
 
-// end frees the place of a partition's read.
-func (r *reader) end(now time.Duration, s *rereadState) {
-	r.flying = slices.DeleteFunc(r.flying, func(other *rereadState) bool { return other == s })
-	s.flying, s.slow = false, now-s.startedAt >= slowRead
-	r.mail.raise(SignalReads)
+// end frees the place of a read, and charges the pace for what it brought.
+func (r *reader) end(now time.Duration, read Read, result ReadResult) {
+	s := &read.p.reads
+	r.flying = slices.DeleteFunc(r.flying, func(other *reads) bool { return other == s })
+	s.slow = now-s.startedAt >= slowRead
+	var unpacked int64
+	for i := range result.Entries {
+		unpacked += int64(records.Size(result.Entries[i].Record.Kafka)) + records.Overhead
+	}
+	r.pace.Spend(now, result.WireBytes, unpacked, result.Next-read.From)
+	r.mail.Raise(SignalReads)
 }
 
 // advance wakes the caller if a read is due. Otherwise it returns when one will be.
 func (r *reader) advance(now time.Duration) time.Duration {
 	if r.readAt <= now {
 		r.readAt = Never
-		r.mail.raise(SignalReads)
+		r.mail.Raise(SignalReads)
 	}
 	return r.readAt
 }

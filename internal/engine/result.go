@@ -4,6 +4,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/internal/engine/retry"
+	"github.com/sluice/sluice/internal/engine/window"
 )
 
 // Result is how a call ended. The zero value is success.
@@ -27,35 +31,35 @@ func (e *Engine) Return(now time.Duration, call *Call, r Result) {
 	e.end(call, &r)
 	e.stepOverdue()
 
-	if r.Failure == nil && len(r.Each) == 0 && len(call.nodes) == 1 && !call.nodes[0].State.dropped && !call.nodes[0].State.spoiled {
+	if r.Failure == nil && len(r.Each) == 0 && len(call.nodes) == 1 && !call.nodes[0].Dropped() && !call.nodes[0].Own().spoiled {
 		e.succeed(call.nodes[0], r.Output)
 	} else {
-		e.settle(call, r)
+		e.sortOut(call, r)
 	}
 	clear(call.nodes)
 	clear(call.Records)
+	e.settle()
 }
 
-// settle sorts a call's records by their fate before it acts on any, since
+// sortOut sorts a call's records by their fate before it acts on any, since
 // finishing one may recycle it.
-func (e *Engine) settle(call *Call, r Result) {
+func (e *Engine) sortOut(call *Call, r Result) {
 	var good, again, failed []*node
 	var failures []*Failure
 	var strays []*partition
 	stopped := map[laneID]bool{} // lanes in which a record failed
 	for i, n := range call.nodes {
-		if n.State.dropped || n.State.spoiled {
+		if n.Dropped() || n.Own().spoiled {
 			e.reopenLane(n)
 		}
-		if n.State.stray {
-			strays = append(strays, n.State.p)
+		if n.Phase() == ledger.PhaseStray {
+			strays = append(strays, n.Own().p)
 		}
-		if n.State.dropped {
+		if n.Returned(); n.Dropped() {
 			continue
 		}
-		setStatus(n, queued)
 		switch f := r.Each[i]; {
-		case n.State.spoiled:
+		case n.Own().spoiled:
 			again = append(again, n)
 		case len(stopped) > 0 && stopped[laneOf(n)]:
 			again = append(again, n)
@@ -83,7 +87,7 @@ func (e *Engine) settle(call *Call, r Result) {
 		e.outbox.offer(e.send(&Send{Output: r.Output}, good...))
 	}
 	for i, n := range failed {
-		if call.cancelled || n.State.spoiled {
+		if call.cancelled || n.Own().spoiled {
 			e.putBack(n) // sluice's own cancellation is no attempt
 		} else {
 			e.fail(n, failures[i])
@@ -93,9 +97,7 @@ func (e *Engine) settle(call *Call, r Result) {
 		e.putBack(n)
 	}
 	for _, p := range strays {
-		if p.drain.strays--; e.owned.byName[p.TopicPartition] == p {
-			e.changed(p)
-		}
+		e.changed(p)
 	}
 }
 
@@ -121,7 +123,7 @@ func (e *Engine) succeed(n *node, output []*kgo.Record) {
 // its lane may be left: it then waits its turn in the queue.
 func (e *Engine) fail(n *node, f *Failure) {
 	e.countFailure(n, f)
-	r := n.State.p.route
+	r := n.Own().p.route
 	r.blame(e.now, n, f)
 	switch last, backoff := r.spend(e.now, n, f); {
 	case last && n.First():
@@ -137,17 +139,37 @@ func (e *Engine) fail(n *node, f *Failure) {
 	}
 }
 
+// blame notes the failure of a call that n was in.
+func (r *route) blame(now time.Duration, n *node, f *Failure) {
+	n.History().Blame(now, f, r.window.IsSlow(now-n.StartedAt()))
+}
+
+// spend charges a failure to a record that it names. It reports whether to give
+// the record up, and if not, how long it waits.
+func (r *route) spend(now time.Duration, n *node, f *Failure) (last bool, wait time.Duration) {
+	verdict, wait := r.rules.Spend(now, n.History(), f)
+	switch verdict {
+	case retry.UsedUp:
+		last, wait = r.window.GiveUp(now, r.turns.any()), min(wait, window.LongestGap)
+		n.Spare(now, !last)
+	case retry.ForGood:
+		last = true
+		n.Spare(now, false)
+	}
+	return last, wait
+}
+
 // failBatch handles an error that names no record of a batch of size records.
 func (e *Engine) failBatch(nodes []*node, size int, f *Failure) {
 	for _, n := range nodes {
-		r := n.State.p.route
+		r := n.Own().p.route
 		r.blame(e.now, n, f)
-		backoff := r.spendInBatch(e.now, &n.State.retries, size, f)
+		backoff := r.rules.SpendInBatch(e.now, n.History(), size, f)
 		if n.First() && !f.Permanent {
 			e.wait(n, wait{WaitBackoff, after(e.now, backoff)})
 			continue
 		}
-		if !f.Permanent && n.Ahead() != nil && n.Ahead().State.status == WaitOutput {
+		if !f.Permanent && n.Ahead() != nil && n.Ahead().Status() == WaitOutput {
 			n.Record.Due = after(e.now, backoff) // an abort has put a result back ahead of the batch
 		}
 		e.putBack(n)
@@ -158,9 +180,9 @@ func (e *Engine) countFailure(n *node, f *Failure) {
 	if f.Free {
 		return
 	}
-	n.State.p.route.totals.FailedAttempts++
-	if n.State.attempts+n.State.tries == 0 && !f.Permanent {
-		e.mail.notifyRecord(FirstFailure, n, f)
+	n.Own().p.route.totals.FailedAttempts++
+	if n.History().Round() == 1 && !f.Permanent {
+		e.notifyRecord(FirstFailure, n, f)
 	}
 }
 
@@ -170,18 +192,18 @@ func (e *Engine) giveUp(n *node, f *Failure) {
 		e.putBack(n) // a dead letter that is sent back would undo its successor
 		return
 	}
-	topic := n.State.p.route.deadLetterTopic
+	topic := n.Own().p.route.deadLetterTopic
 	if topic == "" {
 		e.hold(n, f)
 		return
 	}
-	n.State.note(e.now, f)
-	e.outbox.offer(e.send(&Send{Dead: &DeadLetter{Topic: topic, Source: n.Record.Kafka, Attempts: n.State.attempts, Failure: f}}, n))
+	n.History().Note(e.now, f)
+	e.outbox.offer(e.send(&Send{Dead: &DeadLetter{Topic: topic, Source: n.Record.Kafka, Attempts: n.History().Attempts(), Failure: f}}, n))
 }
 
 // hold leaves a record unfinished for the rest of the assignment.
 func (e *Engine) hold(n *node, f *Failure) {
-	n.State.note(e.now, f)
-	e.mail.notifyRecord(Held, n, f)
+	n.History().Note(e.now, f)
+	e.notifyRecord(Held, n, f)
 	e.wait(n, wait{Failed, Never})
 }

@@ -3,7 +3,10 @@ package engine
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/flow"
+	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/internal/engine/limit"
+	"github.com/sluice/sluice/internal/engine/retry"
 	"github.com/sluice/sluice/internal/engine/share"
 	"github.com/sluice/sluice/internal/engine/window"
 	"github.com/sluice/sluice/ordering"
@@ -12,29 +15,23 @@ import (
 // route is the partitions that share a handler: how their records are ordered,
 // batched and retried, and whose turn it is among them.
 type route struct {
-	index       int
-	name        string
-	ordering    ordering.Mode
-	keyFunc     bool
-	latestOnly  bool
-	fixedDelay  bool
-	maxAttempts int
-	retryFor    time.Duration
+	index int
+	name  string
+	rules ledger.Rules
 	// deadLetterTopic is empty if records that fail for good stay.
 	deadLetterTopic string
 
 	share       *share.Route
-	workers     int // the most that it can have
-	buffer      allotment
+	fetch       *flow.Route
 	totals      Totals
 	turns       turns
 	batches     batcher
 	credit      credit
 	toldKeyless bool
 
-	ownLimits []*limit.Limit[*ordering.Node[Record, state]] // those that no other route shares
-	limits    *limit.Scope[*ordering.Node[Record, state]]
-	window    *window.Window[*ordering.Node[Record, state]]
+	ownLimits []*limit.Limit[*ledger.Record[state]] // those that no other route shares
+	limits    *limit.Scope[*ledger.Record[state]]
+	window    *window.Window[*ledger.Record[state]]
 	// The latest plain error, and when the breaker last opened.
 	lastFailure *Failure
 	openedAt    time.Duration
@@ -45,17 +42,17 @@ type route struct {
 
 func newRoute(cfg RouteConfig) *route {
 	return &route{
-		name: cfg.Name, ordering: cfg.Ordering, keyFunc: cfg.KeyFunc, latestOnly: cfg.LatestOnly, fixedDelay: cfg.FixedDelay,
-		maxAttempts: cfg.MaxAttempts, retryFor: cfg.RetryFor, deadLetterTopic: cfg.DeadLetterTopic,
+		name: cfg.Name, deadLetterTopic: cfg.DeadLetterTopic,
+		rules: ledger.Rules{
+			Ordering: cfg.Ordering, KeyFunc: cfg.KeyFunc, LatestOnly: cfg.LatestOnly, FixedDelay: cfg.FixedDelay,
+			Policy: retry.Policy{MaxAttempts: cfg.MaxAttempts, RetryFor: cfg.RetryFor},
+		},
 		window:  window.New[*node](cfg.Concurrency, !cfg.DisableBreaker),
 		batches: batcher{size: cfg.BatchSize, wait: cfg.BatchWait},
 	}
 }
 
 func (r *route) batched() bool { return r.batches.size > 0 }
-
-// appetite is how many runnable records keep all its workers busy.
-func (r *route) appetite() int { return r.workers * max(1, r.batches.size) }
 
 // hasTurns reports whether it is worth taking records from the partitions.
 func (r *route) hasTurns() bool { return r.turns.any() && r.limits.Blocked() == nil }
@@ -79,9 +76,9 @@ const manyKeyless = 32
 // starvedByKeyless reports, once, that records without a key are why a free
 // worker found nothing in p.
 func (r *route) starvedByKeyless(p *partition) bool {
-	if r.toldKeyless || r.ordering != ordering.Key || r.batched() {
+	if r.toldKeyless || r.rules.Ordering != ordering.Key || r.batched() {
 		return false
 	}
-	r.toldKeyless = p.held.keyless >= manyKeyless && 2*p.held.keyless > p.queue.Len()
+	r.toldKeyless = p.ledger.Keyless() >= manyKeyless && 2*p.ledger.Keyless() > p.ledger.Len()
 	return r.toldKeyless
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/flow"
 	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/internal/engine/share"
 )
@@ -18,11 +19,12 @@ type routes struct {
 	ownCalls  []int // the same for each route's own limits
 }
 
-func newRoutes(cfg Config, limits *limit.Set[*node]) routes {
+func newRoutes(cfg Config, limits *limit.Set[*node], fetch *flow.Control) routes {
 	rs := routes{indexOf: cfg.RouteOf, mostCalls: limit.MostCalls(cfg.Limits)}
 	shared := limits.Add(cfg.Limits)
 	for i, own := range cfg.Routes {
 		r := newRoute(own)
+		r.fetch = fetch.AddRoute()
 		r.index, r.share, r.ownLimits = i, rs.workers.Add(own.Weight, own.Concurrency), limits.Add(own.Limits)
 		r.limits = limits.Scope(slices.Concat(shared, r.ownLimits))
 		rs.all, rs.ownCalls = append(rs.all, r), append(rs.ownCalls, limit.MostCalls(own.Limits))
@@ -43,7 +45,7 @@ func (rs *routes) owning(l *limit.Limit[*node]) *route {
 // resize follows a change of the member's concurrency.
 func (rs *routes) resize(workers int) {
 	for _, r := range rs.all {
-		r.workers = rs.workers.Most(r.share, workers)
+		r.fetch.Resize(rs.workers.Most(r.share, workers), max(1, r.batches.size))
 		r.window.Resize(r.share.Within(min(workers, rs.mostCalls, rs.ownCalls[r.index])))
 	}
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/mail"
 	"github.com/sluice/sluice/rebalance"
 )
 
@@ -13,7 +14,7 @@ const (
 
 // commitSchedule decides when the next commit goes out.
 type commitSchedule struct {
-	mail     *mailbox
+	mail     *mail.Box
 	interval time.Duration
 
 	regularAt time.Duration // the next regular commit
@@ -28,7 +29,7 @@ type commitSchedule struct {
 func (s *commitSchedule) hurry() {
 	if !s.urgent {
 		s.urgent = true
-		s.mail.raise(SignalCommitAt)
+		s.mail.Raise(SignalCommitAt)
 	}
 }
 
@@ -66,7 +67,7 @@ func (s *commitSchedule) renewer(now time.Duration, lease *rebalance.Lease, owne
 	}
 	s.renewals++
 	for i := range owned {
-		if p := owned[(i+s.renewals)%len(owned)]; p.progress.err == nil {
+		if p := owned[(i+s.renewals)%len(owned)]; p.commits.err == nil {
 			return p
 		}
 	}

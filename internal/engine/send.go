@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/engine/mail"
 )
 
 // Send is a result that is not yet safe: what must be written before its records
@@ -30,7 +32,6 @@ type Send struct {
 	chargedJoined bool
 	counted       bool
 	held          bool // the caller has explained why it cannot be written for now
-	index         int  // among the joined
 }
 
 // DeadLetter is a record that failed for good.
@@ -66,17 +67,14 @@ func (s *Send) Partitions() iter.Seq[TopicPartition] {
 // isNext reports whether nothing is ahead of s in its lanes.
 func (s *Send) isNext() bool {
 	return !slices.ContainsFunc(s.nodes, func(n *node) bool {
-		return !n.State.dropped && (!n.First() && n.Ahead().State.send != s || n.Barrier && n.State.p.queue.Sorted() > 1)
+		return !n.Dropped() && (!n.First() && n.Ahead().Own().send != s || n.Barrier && n.Own().p.ledger.Sorted() > 1)
 	})
 }
 
-func isDropped(n *node) bool { return n.State.dropped }
-
 // outbox holds the sends that need someone's attention.
 type outbox struct {
-	mail     *mailbox
+	mail     *mail.Box
 	offers   []*Send // for the caller to take
-	joined   []*Send // in no order
 	spoiled  []*Send // discarded, with records that have yet to be put back
 	discards int
 }
@@ -85,7 +83,7 @@ type outbox struct {
 func (o *outbox) offer(s *Send) {
 	if s != nil && s.stage == behind && s.isNext() {
 		s.stage, o.offers = offered, append(o.offers, s)
-		o.mail.raise(SignalSends)
+		o.mail.Raise(SignalSends)
 	}
 }
 
@@ -93,10 +91,10 @@ func (o *outbox) offer(s *Send) {
 // behind it in its lane, and may be nil.
 func (o *outbox) offerAfter(p *partition, next *node) {
 	if next != nil {
-		o.offer(next.State.send)
+		o.offer(next.Own().send)
 	}
-	if last := p.queue.Newest(); last != nil && last.Barrier {
-		o.offer(last.State.send)
+	if last := p.ledger.Newest(); last != nil && last.Barrier {
+		o.offer(last.Own().send)
 	}
 }
 
@@ -104,9 +102,9 @@ func (o *outbox) offerAfter(p *partition, next *node) {
 func (e *Engine) send(s *Send, nodes ...*node) *Send {
 	s.nodes = slices.Clone(nodes)
 	for _, n := range nodes {
-		setStatus(n, WaitOutput)
-		if n.State.send = s; !slices.Contains(s.partitions, n.State.p) {
-			s.partitions = append(s.partitions, n.State.p)
+		n.Await()
+		if n.Own().send = s; !slices.Contains(s.partitions, n.Own().p) {
+			s.partitions = append(s.partitions, n.Own().p)
 		}
 	}
 	e.charge(s, false)
@@ -121,7 +119,7 @@ func (e *Engine) sendEach(nodes []*node, output map[*node][]*kgo.Record) {
 			continue
 		}
 		if !n.First() && !e.cfg.Transactional {
-			n.Ahead().State.send.Followed = true
+			n.Ahead().Own().send.Followed = true
 		}
 		sends = append(sends, e.send(&Send{Output: output[n]}, n))
 	}
@@ -132,7 +130,7 @@ func (e *Engine) sendEach(nodes []*node, output map[*node][]*kgo.Record) {
 
 // TakeSends returns the sends that are newly offered, oldest first.
 func (e *Engine) TakeSends() []*Send {
-	return slices.DeleteFunc(take(&e.outbox.offers), func(s *Send) bool { return s.stage != offered })
+	return slices.DeleteFunc(mail.Take(&e.outbox.offers), func(s *Send) bool { return s.stage != offered })
 }
 
 // TakeFollowers offers the sends that wait behind s in its lane, for a caller
@@ -141,10 +139,10 @@ func (e *Engine) TakeSends() []*Send {
 func (e *Engine) TakeFollowers(s *Send) (followers []*Send) {
 	for s.stage == offered && s.Followed {
 		next := s.nodes[0].Behind()
-		if next == nil || next.State.send == nil || next.State.send.stage != behind {
+		if next == nil || next.Own().send == nil || next.Own().send.stage != behind {
 			break
 		}
-		s = next.State.send
+		s = next.Own().send
 		s.stage, followers = offered, append(followers, s)
 	}
 	return followers
@@ -167,15 +165,14 @@ func (e *Engine) Explain(s *Send, f *Failure) {
 		f = &Failure{Text: f.Text, Err: f.Err, Free: true} // it is not the handler's, so it starts no RetryFor
 	}
 	for _, n := range s.nodes {
-		n.State.p.skips.stir(e.now, &e.mail)
+		n.Own().p.skips.stir(e.now, e.mail)
 		switch {
 		case f != nil:
-			n.State.note(e.now, f)
+			n.History().Note(e.now, f)
 		case s.Dead != nil:
-			n.State.failure = s.Dead.Failure
+			n.Resolve(s.Dead.Failure)
 		default:
-			n.State.failure = nil
-			n.State.p.progress.notes.erase(n.Offset)
+			n.Resolve(nil)
 		}
 	}
 }
@@ -184,12 +181,12 @@ func (e *Engine) Explain(s *Send, f *Failure) {
 // With transactions that comes before Acked.
 func (e *Engine) Written(s *Send) {
 	for _, n := range s.nodes {
-		if n.State.dropped {
+		if n.Dropped() {
 			continue
 		}
 		if s.Dead != nil && !s.counted {
-			n.State.p.route.totals.DeadLetters++
-			e.mail.notifyRecord(DeadLettered, n, s.Dead.Failure)
+			n.Own().p.route.totals.DeadLetters++
+			e.notifyRecord(DeadLettered, n, s.Dead.Failure)
 		}
 		e.countFinished(n)
 	}
@@ -203,43 +200,33 @@ func (e *Engine) Acked(now time.Duration, s *Send) {
 	}
 	e.Written(s)
 	wasJoined := s.stage == joined
-	if wasJoined {
-		e.outbox.leave(s)
-	}
 	s.stage = ended
 	e.uncharge(s)
-	for _, n := range take(&s.nodes) {
-		p := n.State.p
-		if n.State.send = nil; wasJoined && n.State.claimed {
-			p.progress.lastingTo = max(p.progress.lastingTo, n.Offset+1)
-		}
-		switch l := n.State.parked; {
-		case wasJoined && l != nil:
-			if p.progress.parked.Lane(l.Name) == l {
-				e.parker.unparkIfEmpty(p, l)
-			}
-		case !n.State.dropped && (!wasJoined || n.Barrier):
+	for _, n := range mail.Take(&s.nodes) {
+		if n.Own().send = nil; wasJoined && n.Last() || !wasJoined && !n.Dropped() {
 			e.finish(n)
 		}
 	}
 	e.changedAll(s)
+	e.settle()
 }
 
 // Refused says that s, which has not joined, can never be written.
 func (e *Engine) Refused(now time.Duration, s *Send, f *Failure) {
 	e.now = now
+	defer e.settle()
 	if e.stepOverdue(); s.stage > offered {
 		return
 	}
 	s.stage = ended
 	e.uncharge(s)
 	size := len(s.nodes)
-	nodes := slices.DeleteFunc(take(&s.nodes), isDropped)
+	nodes := slices.DeleteFunc(mail.Take(&s.nodes), (*node).Dropped)
 	if size > 1 {
 		e.spoilBehind(nodes...)
 	}
 	for _, n := range nodes {
-		n.State.send = nil
+		n.Own().send = nil
 	}
 	switch {
 	case s.Dead != nil:
@@ -248,20 +235,17 @@ func (e *Engine) Refused(now time.Duration, s *Send, f *Failure) {
 		e.failBatch(nodes, size, f)
 	default:
 		// Through the queue, so that its dead letter claims its offsets anew.
-		nodes[0].State.p.route.totals.FailedAttempts++
-		nodes[0].State.attempts++
-		nodes[0].State.note(now, f)
+		nodes[0].Own().p.route.totals.FailedAttempts++
+		nodes[0].History().Refused(now, f)
 		nodes[0].Record.Invalid = f
 		e.putBack(nodes[0])
 	}
 	e.undoSpoiled()
 }
 
-// changedAll is changed for each partition of s that is still owned.
+// changedAll is changed for each partition of s.
 func (e *Engine) changedAll(s *Send) {
 	for _, p := range s.partitions {
-		if e.owned.byName[p.TopicPartition] == p {
-			e.changed(p)
-		}
+		e.changed(p)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/internal/engine/mail"
 	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/rebalance"
 )
@@ -39,9 +41,9 @@ type Skip struct {
 	whole      bool
 	// abandonAt is when to stop waiting for the cancelled call of the lane's head, or 0.
 	abandonAt time.Duration
-	// complete: none of its records is left, as of that version of the progress.
+	// complete: none of its records is left, as of that version of the ledger.
 	complete bool
-	version  uint64
+	version  ledger.Version
 }
 
 func (s *Skip) covers(n *Entry) bool {
@@ -61,15 +63,15 @@ func (k *skips) bars(n *node) bool {
 }
 
 // stir asks for an Advance, in which the skips go on.
-func (k *skips) stir(now time.Duration, mail *mailbox) {
+func (k *skips) stir(now time.Duration, box *mail.Box) {
 	if len(k.orders) > 0 {
 		k.stirred = true
-		mail.advanceBy(now)
+		box.AdvanceBy(now)
 	}
 }
 
-// left notes a record that has left its lane, and is in that version of the progress.
-func (k *skips) left(n *node, version uint64) {
+// left notes a record that has left its lane, and is in that version of the ledger.
+func (k *skips) left(n *node, version ledger.Version) {
 	for _, s := range k.orders {
 		if s.covers(&n.Entry) {
 			s.abandonAt, s.complete, s.version = 0, n.Offset+1 == s.end, version
@@ -93,11 +95,11 @@ func (e *Engine) Skip(now time.Duration, tp TopicPartition, offset int64, whole 
 		return nil, err
 	}
 	s := &Skip{lane: head.Lane, first: offset, end: offset + 1, whole: whole}
-	if slices.ContainsFunc(p.skips.orders, func(other *Skip) bool { return other.covers(head) && (other.whole || !whole) }) {
+	if slices.ContainsFunc(p.skips.orders, func(other *Skip) bool { return other.covers(&head) && (other.whole || !whole) }) {
 		return nil, errBeingSkipped
 	}
 	if whole && !head.Barrier {
-		s.end = max(s.end, p.laneEnd(s.lane))
+		s.end = max(s.end, p.ledger.LaneEnd(s.lane))
 	}
 	p.route.batches.withdraw(p) // one that is filling may have the lane's records
 	p.skips.orders = append(p.skips.orders, s)
@@ -105,23 +107,6 @@ func (e *Engine) Skip(now time.Duration, tp TopicPartition, offset int64, whole 
 	e.changed(p)
 	e.pursue(p)
 	return s, nil
-}
-
-// laneEnd is an offset above every record of the lane that is known, and at or
-// below every other.
-func (p *partition) laneEnd(name ordering.Lane) (end int64) {
-	if tail := p.lane(name).Tail; tail != nil {
-		end = tail.Offset + 1
-	}
-	if l := p.progress.parked.Lane(name); l != nil {
-		end = max(end, p.progress.parked.End(l))
-	}
-	for entry := range p.queue.Unsorted(end) {
-		if entry.Lane == name {
-			end = entry.Offset + 1
-		}
-	}
-	return end
 }
 
 // skipping lists the partitions that have skips.
@@ -160,7 +145,7 @@ func (e *Engine) pursue(p *partition) {
 		for goOn := true; goOn && p.active() && !s.complete && !s.Over; {
 			goOn = e.stepSkip(p, s)
 		}
-		if s.complete && p.progress.stored.version < s.version {
+		if s.complete && !p.ledger.Has(s.version) {
 			e.schedule.hurry()
 		}
 	}
@@ -170,22 +155,25 @@ func (e *Engine) pursue(p *partition) {
 
 // stepSkip deals with the head of s's lane, and reports whether to go on.
 func (e *Engine) stepSkip(p *partition, s *Skip) bool {
-	n := e.sortUpTo(p, s.lane, s.end)
+	if p.ledger.SortUpTo(s.lane, s.end) {
+		e.changed(p)
+	}
+	n := p.ledger.Head(s.lane)
 	switch {
 	case n == nil || !s.covers(&n.Entry):
-		s.complete, s.version = n == nil && !p.awaits(s.lane, s.end) || n != nil && n.Offset >= s.end, p.progress.version
+		s.complete, s.version = n == nil && !p.ledger.Expects(s.lane, s.end) || n != nil && n.Offset >= s.end, p.ledger.Version()
 		return false
-	case n.State.skipped && n.State.status == Failed:
-		refusal := fmt.Errorf("%w: %w", errLetterRefused, n.State.failure.Err)
+	case n.Own().skipped && n.Status() == Failed:
+		refusal := fmt.Errorf("%w: %w", errLetterRefused, n.History().Failure().Err)
 		e.endSkips(p, refusal, func(other *Skip) bool { return other.covers(&n.Entry) })
 		return false
-	case p.progress.stored.version < p.progress.needed || !e.gate.lease.Valid(e.now):
+	case !e.maySkip(p):
 		return false // the next commit stirs it
-	case n.State.status == Running && !e.interrupt(s, n):
+	case n.Status() == Running && !e.interrupt(s, n):
 		return false
-	case n.State.status == WaitOutput:
+	case n.Status() == WaitOutput:
 		// Output on its way cannot be called back. Output that is held may never go.
-		send := n.State.send
+		send := n.Own().send
 		if send.Dead != nil || !send.held || send.stage != offered {
 			return false
 		}
@@ -193,19 +181,18 @@ func (e *Engine) stepSkip(p *partition, s *Skip) bool {
 		e.undoSpoiled()
 	}
 
-	if p.held.counts[WaitWorker] > 0 {
+	if p.ledger.Count(WaitWorker) > 0 {
 		p.route.batches.withdraw(p) // a batch that is filling may yet be given up, so nothing finishes ahead of it
 	}
-	if n.Held() {
+	if n.Phase() != ledger.PhaseQueued {
 		e.putBack(n)
 	}
-	p.queue.TakeReady(n)
-	if n.State.p = p; !e.claim(n) {
+	if n.Take(); !e.claim(n) {
 		e.wait(n, wait{WaitLane, Never})
 		return false
 	}
-	if !n.State.skipped {
-		n.State.skipped, s.Count = true, s.Count+1
+	if !n.Own().skipped {
+		n.Own().skipped, s.Count = true, s.Count+1
 	}
 	if p.route.deadLetterTopic != "" {
 		e.giveUp(n, skipFailure(n))
@@ -217,38 +204,16 @@ func (e *Engine) stepSkip(p *partition, s *Skip) bool {
 
 // skipFailure is the error in the dead letter of a skipped record.
 func skipFailure(n *node) *Failure {
-	if last := n.State.failure; last != nil && strings.HasPrefix(last.Text, errSkipped.Error()) {
+	if last := n.History().Failure(); last != nil && strings.HasPrefix(last.Text, errSkipped.Error()) {
 		return last // its letter was discarded, and is written again
 	}
 	f := &Failure{Err: errSkipped, Text: errSkipped.Error(), Permanent: true}
-	if last := n.State.failure; last != nil {
+	if last := n.History().Failure(); last != nil {
 		const most = 1024 // as for any error in a header
 		f.Text, f.Trace = f.Text+": "+last.Text, last.Trace
 		f.Text = strings.ToValidUTF8(f.Text[:min(len(f.Text), most)], "")
 	}
 	return f
-}
-
-// sortUpTo returns the head of a lane. If it has none, it sorts the records below
-// end until it does, since no worker may be there to do so.
-func (e *Engine) sortUpTo(p *partition, name ordering.Lane, end int64) *node {
-	for p.lane(name).Head == nil {
-		if entry := p.queue.Front(); entry == nil || entry.Offset >= end || !e.parker.sortFront(p) {
-			break
-		}
-		e.parker.sorted(p)
-		e.changed(p)
-	}
-	return p.lane(name).Head
-}
-
-// awaits reports whether a lane with no sorted record may yet get one below end.
-func (p *partition) awaits(name ordering.Lane, end int64) bool {
-	if l := p.progress.parked.Lane(name); l != nil && (l.Behind() && l.Cursor() < end || p.progress.offsets.Position() < end) {
-		return true
-	}
-	first := p.firstUnsorted(name)
-	return first != nil && first.Offset < end
 }
 
 // interrupt cancels the call that n is in, and reports whether n is now out of it.
@@ -258,7 +223,7 @@ func (e *Engine) interrupt(s *Skip, n *node) bool {
 	if s.abandonAt == 0 {
 		s.abandonAt = e.now + rebalance.Grace
 		e.calls.cancel(errSkipped, func(other *node) bool { return other == n })
-		e.mail.advanceBy(s.abandonAt)
+		e.mail.AdvanceBy(s.abandonAt)
 	}
 	if e.now < s.abandonAt {
 		return false
@@ -272,7 +237,7 @@ func (e *Engine) interrupt(s *Skip, n *node) bool {
 // endCommittedSkips ends the skips whose last record is in the stored commit.
 func (e *Engine) endCommittedSkips(p *partition) {
 	e.endSkips(p, nil, func(s *Skip) bool {
-		return s.complete && s.version <= p.progress.stored.version && p.progress.stored.cut.spares(s.end)
+		return s.complete && p.ledger.Has(s.version) && p.ledger.Kept(s.end)
 	})
 }
 
@@ -283,18 +248,18 @@ func (e *Engine) endSkips(p *partition, err error, chosen func(*Skip) bool) {
 			continue
 		}
 		p.skips.orders = slices.DeleteFunc(p.skips.orders, func(other *Skip) bool { return other == s })
-		for n := p.lane(s.lane).Head; n != nil && n.Offset < s.end; n = n.Behind() {
-			if n.State.skipped && n.State.status != WaitOutput {
-				n.State.skipped, s.Count = false, max(0, s.Count-1)
+		for n := p.ledger.Head(s.lane); n != nil && n.Offset < s.end; n = n.Behind() {
+			if n.Own().skipped && n.Status() != WaitOutput {
+				n.Own().skipped, s.Count = false, max(0, s.Count-1)
 			}
-			if n.State.status == WaitLane {
+			if n.Status() == WaitLane {
 				e.putBack(n)
 			}
 		}
 		if s.Over, s.Err = true, err; err == nil && s.Count == 0 {
 			s.Err = errSucceeded
 		}
-		e.mail.notify(Notice{Kind: Skipped, TopicPartition: p.TopicPartition, Offset: s.first, Count: s.Count, Err: s.Err})
-		e.mail.raise(SignalSkips)
+		e.mail.Notify(Notice{Kind: Skipped, TopicPartition: p.TopicPartition, Offset: s.first, Count: s.Count, Err: s.Err})
+		e.mail.Raise(SignalSkips)
 	}
 }

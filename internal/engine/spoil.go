@@ -1,6 +1,11 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/internal/engine/mail"
+)
 
 // A lane may have results, and a running call, behind a record that is not
 // finished. If that record is dropped or must run again, those would come out of
@@ -11,57 +16,56 @@ func (o *outbox) spoil(s *Send) {
 	if s.stage <= offered {
 		s.stage, o.spoiled = discarded, append(o.spoiled, s)
 		o.discards++
-		o.mail.raise(SignalSends)
+		o.mail.Raise(SignalSends)
 	}
 }
 
-// spoilFor comes before n is dropped. undoSpoiled must follow.
-func (e *Engine) spoilFor(n *node) {
+// spoilSend discards the result of a record that is dropped, if it has one. undoSpoiled must follow.
+func (e *Engine) spoilSend(n *node) {
 	// Without transactions, a batch's output is still written for its other records.
-	if s := n.State.send; s != nil && (e.cfg.Transactional || !slices.ContainsFunc(s.nodes, func(other *node) bool { return other != n && !other.State.dropped })) {
+	if s := n.Own().send; s != nil && (e.cfg.Transactional || !slices.ContainsFunc(s.nodes, func(other *node) bool { return other != n && !other.Dropped() })) {
 		e.outbox.spoil(s)
 	}
-	e.spoilBehind(n)
 }
 
 // spoilBehind spoils what has run, or runs, behind nodes. undoSpoiled must follow.
 func (e *Engine) spoilBehind(nodes ...*node) {
 	for _, n := range nodes {
-		p, later := n.State.p, n.Behind()
-		if n.State.dropped || p == nil || later != nil && n.State.send != nil && later.State.send == n.State.send {
+		p, later := n.Own().p, n.Behind()
+		if n.Dropped() || later != nil && n.Own().send != nil && later.Own().send == n.Own().send {
 			continue // the last of its result's records in the lane speaks for it
 		}
 		for ; later != nil; later = later.Behind() {
 			e.spoilRecord(later)
 		}
-		if last := p.queue.Newest(); last != nil && last.Barrier && last != n {
+		if last := p.ledger.Newest(); last != nil && last.Barrier && last != n {
 			e.spoilRecord(last)
 		}
 	}
 }
 
 func (e *Engine) spoilRecord(n *node) {
-	switch s := &n.State; {
+	switch s, phase := n.Own(), n.Phase(); {
 	case s.send != nil:
 		e.outbox.spoil(s.send)
-	case s.status == WaitWorker:
+	case phase == ledger.PhaseBatched:
 		p := s.p
 		p.route.batches.withdraw(p)
 		p.route.turns.offer(p)
-	case s.status == Running && !s.spoiled:
+	case phase == ledger.PhaseRunning && !s.spoiled:
 		s.spoiled = true
 		e.calls.closed.close(n) // so that the earlier record does not run beside it
-	case s.status == queued && n.Held():
-		s.spoiled = true // its call is being settled
+	case phase == ledger.PhaseTaken:
+		s.spoiled = true // its call's result is being dealt with
 	}
 }
 
 // spoilAll discards the results of p that have not joined a transaction.
 func (e *Engine) spoilAll(p *partition) {
-	for line := range p.queue.Lines() {
-		for n := line.Head; n != nil; n = n.Behind() {
-			if n.State.send != nil {
-				e.outbox.spoil(n.State.send)
+	for head := range p.ledger.Heads() {
+		for n := head; n != nil; n = n.Behind() {
+			if n.Own().send != nil {
+				e.outbox.spoil(n.Own().send)
 			}
 		}
 	}
@@ -75,14 +79,14 @@ func (e *Engine) undoSpoiled() {
 		e.outbox.spoiled = e.outbox.spoiled[1:]
 		e.uncharge(s)
 		e.spoilBehind(s.nodes...)
-		nodes := take(&s.nodes)
+		nodes := mail.Take(&s.nodes)
 		for _, n := range nodes {
-			if n.State.send = nil; s.Dead != nil {
+			if n.Own().send = nil; s.Dead != nil {
 				n.Record.Invalid = s.Dead.Failure
 			}
 		}
 		for _, n := range nodes {
-			if !n.State.dropped {
+			if !n.Dropped() {
 				e.putBack(n)
 			}
 		}

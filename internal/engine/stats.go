@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/internal/engine/limit"
 )
 
@@ -44,43 +45,13 @@ type Stats struct {
 // PartitionStats is a snapshot of one partition.
 type PartitionStats struct {
 	TopicPartition
-	Committed, End int64 // -1 while unknown
-	Counts         [Statuses]int
-	Records        int
-	Bytes          int64
-	// Remaining is the unfinished records, parked or not, and the offsets still to fetch.
-	Remaining int64
-	// NotDue is those of them that wait for their time.
-	NotDue        int64
-	MetadataBytes int
-	Draining      bool
-	Pause         PauseReason
-	PausedFor     time.Duration
+	ledger.Stats
+	Draining  bool
+	Pause     PauseReason
+	PausedFor time.Duration
 	// PausedTotal covers the assignment, the present pause included.
 	PausedTotal [PauseReasons]time.Duration
-	Oldest      *Oldest
-	Parked      ParkedStats
 	Spared      Spared
-}
-
-// Lag is how far the commit is behind the log, or 0 while that is unknown.
-func (s *PartitionStats) Lag() int64 {
-	if s.Committed < 0 {
-		return 0
-	}
-	return max(0, s.End-s.Committed)
-}
-
-// Oldest is a partition's lowest unfinished record.
-type Oldest struct {
-	Offset int64
-	Status Status
-	Age    time.Duration // since it was fetched, or came due if that was later
-	// SinceStart is the time since its call began, while that or its output is under way.
-	SinceStart time.Duration
-	Attempts   int
-	LastError  string
-	Behind     int
 }
 
 // A snapshot looks at about maxScanned unsorted records in all, to count those
@@ -92,10 +63,11 @@ const (
 
 // Stats takes a snapshot. Its cost goes by the partitions, not by the records.
 func (e *Engine) Stats(now time.Duration) Stats {
+	usage := e.usage()
 	s := Stats{
 		Running: len(e.calls.running), Concurrency: e.calls.limit,
-		Records: e.buffer.records, Bytes: e.buffer.bytes + e.buffer.output.bytes,
-		ParkedLost:   e.parker.lost,
+		Records: int(usage.Records), Bytes: usage.Bytes,
+		ParkedLost:   e.ledgers.ParkedLost(),
 		LeaseExpired: len(e.owned.all) > 0 && !e.gate.lease.Valid(now),
 		Partitions:   make([]PartitionStats, 0, len(e.owned.all)),
 	}
@@ -105,8 +77,7 @@ func (e *Engine) Stats(now time.Duration) Stats {
 	}
 	stopped := map[*limit.Limit[*node]]int{}
 	for _, p := range e.owned.all {
-		ps := e.partitionStats(now, p, runnable[p.route.index], max(minScanned, maxScanned/len(e.owned.all)))
-		ps.Spared = p.sparedStats(now)
+		ps := p.stats(now, runnable[p.route.index], max(minScanned, maxScanned/len(e.owned.all)))
 		s.Routes[p.route.index].add(&ps)
 		for status, n := range ps.Counts {
 			s.Counts[status] += n
@@ -114,8 +85,8 @@ func (e *Engine) Stats(now time.Duration) Stats {
 		s.ParkedLanes, s.ParkedRecords = s.ParkedLanes+ps.Parked.Lanes, s.ParkedRecords+ps.Parked.Records
 		if stop := stops[p.route.index]; stop != nil {
 			// Records that are in a batch have their room, even if no others may run.
-			if stopped[stop] += p.held.counts[WaitWorker]; p.mayRun() {
-				stopped[stop] += p.queue.Candidates()
+			if stopped[stop] += p.ledger.Count(WaitWorker); p.mayRun() {
+				stopped[stop] += p.ledger.Candidates()
 			}
 		}
 		s.Partitions = append(s.Partitions, ps)
@@ -124,57 +95,22 @@ func (e *Engine) Stats(now time.Duration) Stats {
 	return s
 }
 
-// partitionStats counts the records that could run under the status runnable.
-func (e *Engine) partitionStats(now time.Duration, p *partition, runnable Status, scan int) PartitionStats {
-	if !p.mayRun() {
-		runnable = WaitWorker
-	}
+// stats counts the records that could run under the status runnable.
+func (p *partition) stats(now time.Duration, runnable Status, scan int) PartitionStats {
 	s := PartitionStats{
-		TopicPartition: p.TopicPartition, Committed: p.progress.stored.offset, End: p.fetch.end,
-		Counts: p.held.counts, Records: p.queue.Len(), Bytes: p.held.bytes, MetadataBytes: p.progress.stored.metadataBytes,
-		Draining: !p.active(), Pause: p.pause.reason,
+		TopicPartition: p.TopicPartition, Stats: p.ledger.Stats(now, p.runnable(runnable), scan),
+		Draining: !p.active(), Pause: p.pause.reason, Spared: p.spared(now),
 	}
-	var parked lane
-	s.Parked, parked = e.parker.stats(e.cfg.Origin.Add(now), p)
-	s.Oldest = oldest(now, p, parked.Head, runnable, scan)
-	s.Remaining = p.ownRecords() + s.Parked.Records + p.progress.offsets.Unread(p.fetch.end)
-	s.NotDue = p.notDue(now)
-	s.PausedFor, s.PausedTotal = p.pause.times(now)
-	s.Counts[queued] = 0
-	s.Counts[WaitLane] += p.queue.Blocked()
-	s.Counts[runnable] += p.queue.Candidates()
+	if s.PausedFor, s.PausedTotal = p.pause.times(now); s.Pause == NotPaused {
+		s.Parked.Obstacle = NoObstacle
+	}
 	return s
 }
 
-// oldest describes the lowest record in memory. parked is the head of the parked
-// lane that is furthest behind, or nil.
-func oldest(now time.Duration, p *partition, parked *node, runnable Status, scan int) *Oldest {
-	var first *Entry
-	o := Oldest{Status: runnable}
-	n := p.queue.Oldest()
-	if parked != nil && (n == nil || parked.Offset < n.Offset) {
-		n = parked
+// runnable is the status of p's records that could start, where other partitions' have that one.
+func (p *partition) runnable(status Status) Status {
+	if !p.mayRun() {
+		return WaitWorker
 	}
-	if n != nil {
-		l := p.lane(n.Lane)
-		first, o = &n.Entry, Oldest{
-			Status: l.status(runnable), SinceStart: l.busyFor(now),
-			Attempts: l.retries().allAttempts(), LastError: l.retries().lastError(), Behind: p.behind(l),
-		}
-	}
-	for entry := range p.queue.Unsorted(0) {
-		if scan--; scan < 0 {
-			break
-		}
-		if first == nil {
-			first = entry
-		} else if entry.Lane == first.Lane || first.Barrier {
-			o.Behind++
-		}
-	}
-	if first == nil {
-		return nil
-	}
-	o.Offset, o.Age = first.Offset, first.Record.age(now)
-	return &o
+	return status
 }

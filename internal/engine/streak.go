@@ -7,7 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine/window"
 )
 
@@ -49,9 +48,7 @@ type streak struct {
 	fetchedAt, until time.Duration
 
 	next int32 // the worker's own copy of begun
-	// The engine's own.
-	out     bool
-	claimed commit.Range
+	out  bool  // the engine's own
 }
 
 // HasNext reports whether Next is worth calling.
@@ -93,50 +90,35 @@ func (c *credit) note(calls int, took time.Duration, quick bool) {
 func (e *Engine) quick(r *route, calls int, took time.Duration) bool {
 	abreast := r.turns.count
 	for _, call := range e.streaks {
-		if call.nodes[0].State.p.route == r {
+		if call.nodes[0].Own().p.route == r {
 			abreast++
 		}
 	}
 	return 0 < took && took < time.Duration(calls*min(max(abreast, 1), mostAbreast))*e.cfg.QuickCall
 }
 
-// allowsStreak reports whether nothing would be asked or noted about the start of
-// p's next records, beyond what offerStreak looks at in each.
-func (e *Engine) allowsStreak(p *partition) bool {
-	r := p.route
-	return r.credit > 0 && p.queue.Ready() == 0 && p.queue.Front() != nil &&
-		!e.cfg.Transactional && e.gate.takeToken == nil && !r.limits.Any() && !r.latestOnly &&
-		!r.window.Open() && !r.window.Cut() && !e.buffer.output.tight() &&
-		len(e.calls.closed) == 0 && len(p.skips.orders) == 0 && p.progress.notes.unread == 0
-}
-
 // offerStreak gives a call that has just begun the records that follow it in p.
 func (e *Engine) offerStreak(p *partition, call *Call) {
-	first := call.nodes[0]
-	if !e.allowsStreak(p) || first.State.retries != (retries{firstStart: e.now}) || first.State.parked != nil || first.Behind() != nil {
+	first, s := call.nodes[0], &call.streak
+	if p.route.credit <= 0 || !e.asleep(p) || !first.History().Blank() {
 		return
 	}
-	// The newest record stays out, since a gap that follows may yet join it.
-	entries := p.queue.Upcoming(min(longestStreak, p.queue.Len()-p.queue.Sorted()-1))
-	s, alone := &call.streak, p.queue.Sorted() == 1
+	entries := first.Upcoming(longestStreak)
 	for i := range entries {
-		entry := &entries[i]
-		plain := entry.Record.Kafka != nil && entry.Record.Invalid == nil && entry.Record.Due <= e.now && !entry.Barrier
-		free := (alone || entry.Lane == first.Lane || p.queue.Line(entry.Lane).Len == 0) && p.progress.parkedLaneOf(entry) == nil
-		if !plain || !free || i > 0 && entry.Offset != s.claimed.End {
+		r := &entries[i].Record
+		if !r.NeedsHandler() || e.awakeFor(r) != 0 {
 			break
 		}
-		s.records, s.claimed = append(s.records, entry.Record.Kafka), commit.Range{Start: entries[0].Offset, End: entry.Record.end}
+		s.records = append(s.records, r.Kafka)
 	}
-	if len(s.records) == 0 || !p.progress.offsets.ClaimEach(s.claimed, p.progress.limit()) {
+	if len(s.records) == 0 || !p.ledger.Lend(len(s.records)) {
 		s.reset()
 		return
 	}
-	s.out, s.until, p.lent = true, e.now+min(streakTime, e.gate.lease.Left(e.now)), true
-	s.fetchedAt = entries[0].Record.fetchedAt
+	s.out, s.until, s.fetchedAt = true, e.now+min(streakTime, e.gate.lease.Left(e.now)), entries[0].Record.FetchedAt()
 	s.begun.Store(0)
 	e.streaks = append(e.streaks, call)
-	e.mail.advanceBy(s.until)
+	e.mail.AdvanceBy(s.until)
 }
 
 func (s *streak) reset() {
@@ -147,59 +129,34 @@ func (s *streak) reset() {
 // takeBack ends a call's streak, and returns how many of its records were begun.
 func (e *Engine) takeBack(call *Call) (begun int) {
 	s, first := &call.streak, call.nodes[0]
-	p, r := first.State.p, first.State.p.route
+	p, r := first.Own().p, first.Own().p.route
 	begun, s.out = int(s.begun.Swap(-1)), false
 	e.streaks = slices.DeleteFunc(e.streaks, func(other *Call) bool { return other == call })
 
-	entries, unused := p.queue.Upcoming(begun), s.claimed
-	if begun > 0 {
-		unused.Start = entries[begun-1].Record.end
-	}
-	if unused.Start < unused.End {
-		p.progress.offsets.Unclaim(unused)
-	}
+	startedAt := first.StartedAt()
 	if begun > 0 {
 		// To have begun a record, the worker must have succeeded with all before it.
-		startedAt := first.State.startedAt
 		r.window.End(e.now, call.ticket, &window.Result{Succeeded: true, First: window.Tally{Good: begun}, Took: (e.now - startedAt) / time.Duration(begun)})
 		call.ticket = r.window.Begin(e.now, window.Call{Records: 1, First: true})
+		r.totals.Finished += int64(begun - 1)
 		e.finish(first)
-		e.finishUnsorted(p, entries[:begun-1])
-
-		n := p.queue.TakeFront()
-		n.State.p, n.State.claimed, n.State.startedAt, n.State.firstStart = p, true, startedAt, startedAt
-		setStatus(n, Running)
-		call.nodes[0] = n
-		e.parker.sorted(p)
 	}
-	p.lent = false
+	if n := p.ledger.TakeBack(begun, startedAt); n != nil {
+		call.nodes[0] = n
+	}
 	e.changed(p)
 	return begun
 }
 
-// finishUnsorted finishes the first entries of p's queue, which are claimed.
-func (e *Engine) finishUnsorted(p *partition, entries []Entry) {
-	if len(entries) == 0 {
-		return
-	}
-	p.progress.offsets.Finish(commit.Range{Start: entries[0].Offset, End: entries[len(entries)-1].Record.end})
-	for i := range entries {
-		e.buffer.count(&p.held, &entries[i], -1)
-		p.park.mix.Finished(true)
-	}
-	p.route.totals.Finished += int64(len(entries))
-	p.queue.DropUpcoming(len(entries))
-}
-
 // endStreak comes first when a call returns. It judges the route's pace by that call.
 func (e *Engine) endStreak(call *Call, result *Result) {
-	r, calls := call.nodes[0].State.p.route, 1
+	r, calls := call.nodes[0].Own().p.route, 1
 	if call.streak.out {
 		calls += e.takeBack(call)
 	}
 	call.streak.reset()
 	if result.Failure == nil && len(result.Output) == 0 {
-		took := e.now - call.nodes[0].State.startedAt
+		took := e.now - call.nodes[0].StartedAt()
 		r.credit.note(calls, took, e.quick(r, calls, took))
 		return
 	}
@@ -218,7 +175,7 @@ func (e *Engine) takeBackStreaks() {
 func (e *Engine) takeBackStanding() time.Duration {
 	for len(e.streaks) > 0 && e.streaks[0].streak.until <= e.now {
 		call := e.streaks[0]
-		r, took := call.nodes[0].State.p.route, e.now-call.nodes[0].State.startedAt
+		r, took := call.nodes[0].Own().p.route, e.now-call.nodes[0].StartedAt()
 		begun := e.takeBack(call)
 		if !e.quick(r, begun, took) { // or else it was only too long for its time
 			begun -= standingCost

@@ -3,6 +3,9 @@ package engine
 import (
 	"container/heap"
 	"time"
+
+	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/internal/engine/mail"
 )
 
 // wait is why a lane stands aside, and until when. With Never, some event ends
@@ -15,52 +18,68 @@ type wait struct {
 // wait keeps a held record, and so its lane, out of the queue until putBack. It
 // is the one way in which a lane waits, and it takes no worker.
 func (e *Engine) wait(n *node, w wait) {
-	p := n.State.p
-	if (w.why == WaitBackoff || w.why == Failed) && p.progress.notes.write(e.now, n, w.until) {
-		p.progress.version++
-	}
-	if !p.active() || !awaitSuccessor(n, w.why) {
+	p := n.Own().p
+	if !n.Wait(e.now, ledger.Wait{Why: w.why, Until: w.until, Yields: givesWay(n, w.why)}) {
 		e.putBack(n)
 		return
 	}
-	p.progress.unclaim(n)
-	setStatus(n, w.why)
 	if w.until != Never {
-		e.timers.set(n, w.until)
-		e.mail.advanceBy(w.until)
+		e.timers.set(n)
+		e.mail.AdvanceBy(w.until)
 	}
 	e.changed(p)
 }
 
 // putBack returns a held record to the queue, which ends its wait if it had one.
 func (e *Engine) putBack(n *node) {
-	p := n.State.p
+	p := n.Own().p
 	e.timers.clear(n)
 	p.route.leave(n, false)
-	p.progress.unclaim(n)
-	setStatus(n, queued) // its call, if it had one, has returned
-	if n.State.spoiled = false; p.active() {
-		n.State.readyAt = e.now
-		p.queue.Release(n)
+	if n.Own().spoiled = false; p.active() {
+		n.Requeue(e.now)
 	} else {
-		e.drop(p, n)
+		n.Retake() // its call, if it had one, has returned
+		e.drop(n)
 		e.undoSpoiled()
 	}
 	e.changed(p)
 }
 
+// stall is for a partition that a rule has stopped, since no record of it could start.
+type stall struct {
+	// holds lasts until the partition changes, or until unstall.
+	holds  bool
+	listed bool // in Engine.stalled
+}
+
+// stall puts a head back that was taken in its partition's turn, and ends that turn. The
+// partition gets another when it changes, or at the next unstall.
+func (e *Engine) stall(n *node) {
+	n.Release()
+	p := n.Own().p
+	if !p.stall.listed {
+		e.stalled = append(e.stalled, p)
+	}
+	p.stall = stall{holds: true, listed: true}
+}
+
+// unstall has the rules asked again for every partition that they have stopped.
+func (e *Engine) unstall() {
+	for _, p := range mail.Take(&e.stalled) {
+		p.stall = stall{}
+		e.offer(p)
+	}
+}
+
 // timers holds the records whose wait ends at a time.
 type timers struct{ heap timerHeap }
 
-func (t *timers) set(n *node, at time.Duration) {
-	n.State.readyAt = at
-	heap.Push(&t.heap, n)
-}
+func (t *timers) set(n *node) { heap.Push(&t.heap, n) }
 
 // clear takes n's timer away, if it has one.
 func (t *timers) clear(n *node) {
-	if n.State.timer > 0 {
-		heap.Remove(&t.heap, int(n.State.timer)-1)
+	if n.Own().timer > 0 {
+		heap.Remove(&t.heap, int(n.Own().timer)-1)
 	}
 }
 
@@ -69,7 +88,7 @@ func (t *timers) next() time.Duration {
 	if len(t.heap) == 0 {
 		return Never
 	}
-	return t.heap[0].State.readyAt
+	return t.heap[0].Until()
 }
 
 // due takes out a record whose time has come, or returns nil.
@@ -84,23 +103,23 @@ func (t *timers) due(now time.Duration) *node {
 type timerHeap []*node
 
 func (h timerHeap) Len() int           { return len(h) }
-func (h timerHeap) Less(i, j int) bool { return h[i].State.readyAt < h[j].State.readyAt }
+func (h timerHeap) Less(i, j int) bool { return h[i].Until() < h[j].Until() }
 
 func (h timerHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].State.timer, h[j].State.timer = int32(i+1), int32(j+1)
+	h[i].Own().timer, h[j].Own().timer = int32(i+1), int32(j+1)
 }
 
 func (h *timerHeap) Push(x any) {
 	n := x.(*node)
 	*h = append(*h, n)
-	n.State.timer = int32(len(*h))
+	n.Own().timer = int32(len(*h))
 }
 
 func (h *timerHeap) Pop() any {
 	last := len(*h) - 1
 	n := (*h)[last]
-	(*h)[last], n.State.timer = nil, 0
+	(*h)[last], n.Own().timer = nil, 0
 	*h = (*h)[:last]
 	return n
 }

@@ -1,0 +1,118 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine/ledger/parking"
+	"github.com/sluice/sluice/internal/engine/mail"
+	"github.com/sluice/sluice/internal/engine/retry"
+	"github.com/sluice/sluice/internal/records"
+)
+
+// This file has what becomes of a lane's records once it is parked. relieve.go parks it.
+
+// parkState is what a ledger keeps about parking, beside the table of its lanes.
+type parkState struct {
+	mix      parking.Mix
+	lookAt   time.Duration
+	obstacle Obstacle
+	start    logStart
+	// memory is the parked lanes' records. They have a budget of their own, and do
+	// not count against the partition's share of the buffer.
+	memory parking.Amount
+	// legacies are for the parked lanes that are failing and have no record in memory.
+	legacies map[*parking.Lane]retry.Standing
+}
+
+// count adds a parked lane's record to the memory, or with sign -1 takes it out.
+func (s *parkState) count(entry *Entry, sign int64) {
+	s.memory.Records += sign
+	s.memory.Bytes += sign * entry.Record.Size()
+}
+
+// parkedLaneOf returns the parked lane that an unsorted entry belongs to, or nil.
+func (l *Ledger[X]) parkedLaneOf(entry *Entry) *parking.Lane {
+	if l.parked.Len() == 0 || entry.Barrier || entry.Record.Control || entry.Record.Kafka == nil {
+		return nil
+	}
+	return l.parked.Overrules(entry.Lane, entry.Offset)
+}
+
+// divert gives the front entry to its parked lane, in memory if the lane has caught up and has
+// room. It reports whether the completed set had room for it.
+func (l *Ledger[X]) divert(lane *parking.Lane, entry *Entry) bool {
+	granted := entry.Record.inSet || l.finishUnclaimed(offsetsOf(entry))
+	if l.noteClaim(entry.Offset, granted); !granted {
+		return false
+	}
+	if l.commits.version++; !entry.Record.inSet {
+		lane.Add(entry.Offset)
+	}
+	if !lane.Behind() && l.parked.Admits(lane, l.standsStill(lane), false) {
+		l.restore(lane, entry)
+	} else {
+		lane.PassOver(entry.Offset)
+		l.wakeReader(lane)
+	}
+	l.count(entry, -1)
+	l.queue.DropFront()
+	return true
+}
+
+// restore puts a copy of a parked lane's next record in memory.
+func (l *Ledger[X]) restore(lane *parking.Lane, entry *Entry) {
+	r := record(l.queue.Restore(entry))
+	l.adopt(r)
+	l.count(&r.Entry, +1)
+	if l.enlist(lane, r); r.Record.Kafka.Value == nil {
+		lane.Deletes(r.Offset)
+	}
+	r.Record.Kafka = records.Clone(r.Record.Kafka)
+	if left, ok := l.park.legacies[lane]; ok {
+		delete(l.park.legacies, lane)
+		l.bequeath(r.Record.fetchedAt, left, r)
+	}
+}
+
+// enlist makes a record that is set aside one of a parked lane's.
+func (l *Ledger[X]) enlist(lane *parking.Lane, r *Record[X]) {
+	r.State.parked = lane
+	lane.Enter(r.Offset, r.Record.Size())
+	l.park.count(&r.Entry, +1)
+}
+
+func (l *Ledger[X]) unparkEmpty() {
+	for _, lane := range slices.Clone(l.parked.Lanes()) {
+		l.unparkIfEmpty(lane)
+	}
+}
+
+// unparkIfEmpty makes a lane an ordinary one again if it has no record left. During a
+// drain it stays, and while a transaction has results of it, which an abort brings back.
+func (l *Ledger[X]) unparkIfEmpty(lane *parking.Lane) {
+	if l.draining || lane.InMemory().Records > 0 || !l.parked.CaughtUp(lane) || l.results.ofParked[lane] > 0 {
+		return
+	}
+	settled, vanished := lane.Settle(l.frontier(), max(l.end, l.reread.logEnd))
+	if !settled {
+		return // Review comes back to it
+	}
+	if vanished {
+		l.set.lost++
+		l.notify(mail.Notice{Kind: mail.ParkedVanished, Offset: lane.Last()})
+	}
+	if lost := l.parked.Remove(lane); lost > 0 {
+		l.set.lost += lost
+		l.notify(mail.Notice{Kind: mail.ParkedLost, Offset: lane.Cursor(), Count: lost})
+	}
+	delete(l.park.legacies, lane)
+	l.commits.version++
+	l.stalled, l.park.obstacle = false, NoObstacle
+}
+
+// standsStill reports whether a parked lane's head fails or waits.
+func (l *Ledger[X]) standsStill(lane *parking.Lane) bool {
+	head := l.Head(lane.Name)
+	return head != nil && (head.History().Failure() != nil || head.Status() == WaitDelay || head.Status() == WaitLane)
+}

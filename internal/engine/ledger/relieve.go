@@ -1,0 +1,210 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine/ledger/parking"
+	"github.com/sluice/sluice/internal/engine/mail"
+	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/ordering"
+)
+
+// This file parks lanes, and takes memory back from those that are parked. park.go
+// has what becomes of their records from then on.
+
+const (
+	// ReviewInterval is how often a ledger wants Review, while it has records or parked lanes.
+	ReviewInterval = 100 * time.Millisecond
+	// After a look that parked nothing, the next waits for lookAgain, and longer for
+	// a large buffer, since a look walks through it.
+	lookAgain     = 20 * time.Millisecond
+	lookPerRecord = 2 * time.Microsecond
+)
+
+// Obstacle is why lanes that ought to be parked are not.
+type Obstacle uint8
+
+// The obstacles.
+const (
+	NoObstacle Obstacle = iota
+	ObstacleMetadata
+	ObstacleMemory
+	ObstacleTransactions
+	ObstacleCompaction
+	ObstacleEpochs
+	obstacleUnknownPolicy
+)
+
+func (o Obstacle) String() string {
+	return [...]string{
+		"",
+		"the commit metadata has no room for more parked lanes",
+		"the first records of parked lanes fill half the buffer",
+		"lanes are not parked with both a KeyFunc and transactions",
+		"lanes are not parked with a KeyFunc on a compacted topic",
+		"lanes are not parked in a log without leader epochs",
+		"with a KeyFunc, lanes are not parked until the topic's cleanup policy has been looked up",
+	}[o]
+}
+
+// Pressure is what a ledger cannot know by itself when it considers parking.
+type Pressure struct {
+	// Full says that the partition has all of the buffer that it may.
+	Full bool
+	// EmptiedAt is just after the start of the route's latest call that succeeded and left
+	// its lane empty. In an outage there is none.
+	EmptiedAt time.Duration
+}
+
+// Relieve parks lanes if the partition stands still and that would help. It reports
+// whether it did.
+func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
+	bufferFull := p.Full && l.queue.Ready() == 0 && l.queue.Len() == l.queue.Sorted()
+	if !bufferFull && !l.stalled || now < l.park.lookAt || l.rules.Ordering != ordering.Key || l.draining {
+		return false
+	}
+	if l.rules.FixedDelay && l.AwaitsTime(now) {
+		return false // what is still in the log is due later yet
+	}
+	l.park.lookAt = now + lookAgain + time.Duration(l.queue.Sorted())*lookPerRecord
+
+	situation := parking.Situation{SetFull: l.stalled, More: l.end > l.offsets.Position(), Mixed: l.park.mix.Mixed()}
+	lanes := l.candidates(now, p.EmptiedAt)
+	room := commit.MaxParked(l.set.room.forWork()) - l.parked.Len()
+	wanted := len(parking.Choose(slices.Clone(lanes), situation, len(lanes))) > 0
+	if !wanted {
+		l.park.obstacle = NoObstacle
+		return false
+	}
+	if l.park.obstacle = l.obstacle(); l.park.obstacle != NoObstacle {
+		return false
+	}
+	if chosen := parking.Choose(lanes, situation, max(0, room)); len(chosen) == 0 || !l.parkLanes(now, chosen) {
+		l.park.obstacle = ObstacleMetadata
+		return false
+	}
+	l.park.lookAt = now
+	return true
+}
+
+// obstacle says what forbids parking. Under a key function a new owner checks
+// the parked lanes against the log, and runs records again if they differ.
+// Compaction would bring that about, and a transaction must never have it. Without
+// leader epochs a new owner discards the set, which would repeat all since the
+// first parked record.
+func (l *Ledger[X]) obstacle() Obstacle {
+	retention, known := l.set.retention[l.name.Topic]
+	switch keyFunc := l.rules.KeyFunc; {
+	case keyFunc && l.set.room.neverCut:
+		return ObstacleTransactions
+	case keyFunc && !known:
+		return obstacleUnknownPolicy
+	case keyFunc && retention.Compacted:
+		return ObstacleCompaction
+	case l.offsets.LastEpoch() == commit.NoEpoch && !l.set.room.neverCut:
+		return ObstacleEpochs
+	case !l.set.budget.HasRoom():
+		return ObstacleMemory
+	}
+	return NoObstacle
+}
+
+// candidates describes the lanes that are not parked.
+func (l *Ledger[X]) candidates(now, emptiedAt time.Duration) (list []parking.Candidate) {
+	for line := range l.queue.Lines() {
+		head := record(line.Head)
+		if l.parked.Lane(line.Lane) != nil || head.Record.Kafka == nil || line.Tail.Barrier {
+			continue
+		}
+		c := parking.Candidate{Name: line.Lane, First: head.Offset, Waited: now - head.Record.fetchedAt}
+		for r := head; r != nil; r = r.Behind() {
+			c.Held.Records++
+			c.Held.Bytes += r.Record.Size()
+		}
+		var since time.Duration
+		c.Trouble, since = head.trouble(now)
+		c.Overtaken = emptiedAt > since
+		c.Brief = head.History().Round() == 2 && head.Status() != Failed && now-since < parking.Patience
+		list = append(list, c)
+	}
+	return list
+}
+
+// parkLanes parks the chosen lanes, unless the completed set has no room for their records
+// and their entries.
+func (l *Ledger[X]) parkLanes(now time.Duration, chosen []parking.Candidate) bool {
+	var ranges []commit.Range
+	for _, c := range chosen {
+		for r := l.Head(c.Name); r != nil; r = r.Behind() {
+			ranges = append(ranges, offsetsOf(&r.Entry))
+		}
+	}
+	if !l.offsets.Cover(ranges, l.roomBeside(l.parked.Len()+len(chosen))) {
+		return false
+	}
+	l.commits.version++
+	for _, c := range chosen {
+		lane := l.parked.Park(c.Name, c.First)
+		if c.Trouble != parking.Stuck {
+			lane.Moved()
+		}
+		for r := l.Head(c.Name); r != nil; r = r.Behind() {
+			l.copied.leave(r)
+			l.queue.SetAside(r.node())
+			if l.enlist(lane, r); r.owed() {
+				lane.Add(r.Offset)
+			}
+		}
+	}
+	for _, c := range chosen {
+		l.trim(l.parked.Lane(c.Name), l.set.budget.Allowance(c.Trouble != parking.Stuck))
+		for r := l.Head(c.Name); r != nil; r = r.Behind() {
+			r.Record.Kafka = records.Clone(r.Record.Kafka) // no sweep sees it from now on
+		}
+	}
+	l.stalled = false
+	l.notify(mail.Notice{Kind: mail.Parked, Offset: chosen[0].First, Count: int64(len(chosen))})
+	l.set.mail.AdvanceBy(now + ReviewInterval)
+	return true
+}
+
+// trim drops a parked lane's newest records until it is within an allowance. It
+// never drops the head, nor a record that has run or is about to.
+func (l *Ledger[X]) trim(lane *parking.Lane, allowance parking.Amount) {
+	var offsets []int64
+	for lane.InMemory().Records > allowance.Records || lane.InMemory().Bytes > allowance.Bytes {
+		r := record(l.queue.Line(lane.Name).Tail)
+		if r.First() || r.State.phase != PhaseQueued || r.History().Failure() != nil || r.Ahead().State.parked == nil {
+			break
+		}
+		offsets = append(offsets, r.Offset)
+		r.move(PhaseDropped, Queued)
+		l.remove(r)
+	}
+	if len(offsets) > 0 {
+		slices.Reverse(offsets)
+		lane.GiveBack(offsets...)
+	}
+}
+
+// Review does for the parked lanes what no event of their own brings about. If memory is tight,
+// those that have more than their part give it back. It reports whether a lane has ceased to be parked.
+func (l *Ledger[X]) Review(now time.Duration, tight bool) (unparked bool) {
+	for _, lane := range l.parked.Lanes() {
+		if !tight || l.draining || lane.InMemory().Records == 0 {
+			continue
+		}
+		trouble, since := l.Head(lane.Name).trouble(now)
+		stuck := trouble == parking.Stuck && now-since >= parking.Patience
+		allowance := l.set.budget.Allowance(!stuck)
+		if !stuck {
+			allowance.Records = lane.InMemory().Records // it was given a read whole
+		}
+		l.trim(lane, allowance)
+	}
+	before := l.parked.Len()
+	l.unparkEmpty()
+	return l.parked.Len() < before
+}

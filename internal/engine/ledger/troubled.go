@@ -1,0 +1,90 @@
+package ledger
+
+import (
+	"bytes"
+	"iter"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine/ledger/parking"
+	"github.com/sluice/sluice/internal/engine/mail"
+	"github.com/sluice/sluice/ordering"
+)
+
+// Troubled is a lane that is failing, parked or in a long call.
+type Troubled struct {
+	Lane   ordering.Lane
+	Offset int64 // of its head
+	Since  time.Duration
+}
+
+// LaneStats describes such a lane.
+type LaneStats struct {
+	mail.TopicPartition
+	Offset    int64
+	Key       []byte
+	Status    Status
+	Attempts  int
+	LastError string
+	Since     time.Duration
+	// NextAttempt is mail.Never unless the lane waits for a time.
+	NextAttempt time.Duration
+	Behind      int64
+	Parked      bool
+}
+
+// Troubled yields the troubled lanes, in no order.
+func (l *Ledger[X]) Troubled(now time.Duration) iter.Seq[Troubled] {
+	return func(yield func(Troubled) bool) {
+		for head := range l.Heads() {
+			t := Troubled{Lane: head.Lane, Offset: head.Offset}
+			switch busy := head.busyFor(now); {
+			case head.Record.Kafka == nil:
+				continue
+			case head.History().Failure() != nil:
+				t.Since = head.History().Standing().Since()
+			case busy >= parking.Patience:
+				t.Since = now - busy
+			case head.Parked(), head.Status() == WaitLane:
+				t.Since = head.Record.fetchedAt
+			default:
+				continue
+			}
+			if !yield(t) {
+				return
+			}
+		}
+		for _, lane := range l.parked.Lanes() {
+			if lane.Behind() && l.Head(lane.Name) == nil && !yield(Troubled{lane.Name, lane.Cursor(), now}) {
+				return
+			}
+		}
+	}
+}
+
+// Describe fills in the stats of some lanes that Troubled has just yielded. A lane that could
+// start counts as runnable. It looks at each unsorted record once.
+func (l *Ledger[X]) Describe(lanes map[Troubled]*LaneStats, runnable Status) {
+	followed := map[ordering.Lane]*LaneStats{}
+	for t, s := range lanes {
+		*s = LaneStats{TopicPartition: l.name, Offset: t.Offset, Since: t.Since, NextAttempt: mail.Never}
+		head := l.Head(t.Lane)
+		if head == nil || !head.Barrier {
+			followed[t.Lane] = s
+		}
+		if head == nil {
+			s.Status, s.Parked, s.Behind = WaitLane, true, max(0, l.parked.Lane(t.Lane).Count()-1)
+			continue
+		}
+		s.Key, s.Status, s.Parked = bytes.Clone(head.Record.Kafka.Key), head.statusOr(runnable), head.Parked()
+		s.Attempts, s.LastError, s.Behind = head.History().AllAttempts(), head.History().LastError(), head.followers()
+		if head.State.timed {
+			s.NextAttempt = head.State.readyAt
+		}
+	}
+	for entry := range l.queue.Unsorted(0) {
+		// A parked lane's count has those that came in the inherited set.
+		if s := followed[entry.Lane]; s != nil && !entry.Barrier && !entry.Record.inSet {
+			s.Behind++
+		}
+	}
+}
