@@ -2,7 +2,12 @@ package ordering
 
 import "math/rand/v2"
 
-const minSlots = 16
+const (
+	minSlots = 16
+	// keptSlots is the size below which a table never shrinks. A partition whose calls all
+	// end together would otherwise build it anew each time.
+	keptSlots = 256
+)
 
 // scramble keeps anyone who knows a topic's ID from choosing keys that crowd the table.
 var scramble = rand.Uint64()
@@ -95,7 +100,7 @@ func (t *lanes[R, S]) vacate(hole int) {
 			t.slots[hole], t.slots[i], hole = t.slots[i], Line[R, S]{}, i
 		}
 	}
-	if t.count--; len(t.slots) > minSlots && t.count < len(t.slots)/16 {
+	if t.count--; len(t.slots) > keptSlots && t.count < len(t.slots)/16 {
 		t.resize(len(t.slots) / 2)
 	}
 }
