@@ -52,6 +52,9 @@ type Plan struct {
 	sentAt  time.Duration
 }
 
+// MetadataDropped notes that the broker accepts commit metadata and does not keep it.
+func (e *Engine) MetadataDropped() { e.ledgers.MetadataDropped() }
+
 // CommitSoon brings the next commit forward.
 func (e *Engine) CommitSoon() { e.schedule.hurry() }
 

@@ -89,5 +89,6 @@ const (
 	ObstacleMemory       = ledger.ObstacleMemory
 	ObstacleTransactions = ledger.ObstacleTransactions
 	ObstacleCompaction   = ledger.ObstacleCompaction
+	ObstacleUnstored     = ledger.ObstacleUnstored
 	ObstacleEpochs       = ledger.ObstacleEpochs
 )

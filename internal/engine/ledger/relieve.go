@@ -34,6 +34,7 @@ const (
 	ObstacleTransactions
 	ObstacleCompaction
 	ObstacleEpochs
+	ObstacleUnstored
 	obstacleUnknownPolicy
 )
 
@@ -45,6 +46,7 @@ func (o Obstacle) String() string {
 		"lanes are not parked with both a KeyFunc and transactions",
 		"lanes are not parked with a KeyFunc on a compacted topic",
 		"lanes are not parked in a log without leader epochs",
+		"lanes are not parked, because the broker drops commit metadata",
 		"with a KeyFunc, lanes are not parked until the topic's cleanup policy has been looked up",
 	}[o]
 }
@@ -92,8 +94,8 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 // obstacle says what forbids parking. Under a key function a new owner checks
 // the parked lanes against the log, and runs records again if they differ.
 // Compaction would bring that about, and a transaction must never have it. Without
-// leader epochs a new owner discards the set, which would repeat all since the
-// first parked record.
+// leader epochs or stored metadata a new owner has no set, which would repeat all
+// since the first parked record.
 func (l *Ledger[X]) obstacle() Obstacle {
 	retention, known := l.set.retention[l.name.Topic]
 	switch keyFunc := l.rules.KeyFunc; {
@@ -105,6 +107,8 @@ func (l *Ledger[X]) obstacle() Obstacle {
 		return ObstacleCompaction
 	case l.offsets.LastEpoch() == commit.NoEpoch && !l.set.room.neverCut:
 		return ObstacleEpochs
+	case l.set.unstored:
+		return ObstacleUnstored
 	case !l.set.budget.HasRoom():
 		return ObstacleMemory
 	}

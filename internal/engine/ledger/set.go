@@ -34,6 +34,7 @@ type Set[X any] struct {
 	budget    *parking.Budget
 	retention map[string]Retention // of the topics that have been looked up
 	lost      int64                // parked records that left the log before they ran
+	unstored  bool                 // the broker does not keep what a commit says of parked lanes
 }
 
 // NewSet returns a set with no ledger.
@@ -55,6 +56,9 @@ func (s *Set[X]) ParkedLost() int64 { return s.lost }
 
 // ParkedTight reports whether the records of parked lanes have used up their memory.
 func (s *Set[X]) ParkedTight() bool { return s.budget.Tight() }
+
+// MetadataDropped notes that the broker accepts commit metadata and does not keep it.
+func (s *Set[X]) MetadataDropped() { s.unstored = true }
 
 // Refused lowers the limit on metadata below a size that the broker would not take. It
 // returns the limit, and whether it is lower than before.
