@@ -1,0 +1,83 @@
+package schedule_test
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/parallel/schedule"
+)
+
+func TestNewNamesAllThatIsWrongWithAConfig(t *testing.T) {
+	seeds := kgo.SeedBrokers("broker.invalid:9092")
+	_, err := schedule.New(schedule.Config{}, seeds)
+	wantMentions(t, err, "Config.Group", "Config.Topic", "Config.Targets")
+	_, err = schedule.New(schedule.Config{Group: "g", Topic: requests, Targets: []string{requests, ladder, "a,b", ""}, DeadLetterTopic: ladder}, seeds)
+	wantMentions(t, err, `has "later"`, `has "later.ladder"`, `has "a,b"`, `has ""`, "Config.DeadLetterTopic")
+	_, err = schedule.New(schedule.Config{Group: "g", Topic: requests, Targets: []string{target}}, seeds, nil)
+	wantMentions(t, err, "option is nil")
+}
+
+func TestRunRefusesTopicsThatWouldLoseOrDelayRequestsAndSaysWhatToChange(t *testing.T) {
+	setting := func(topic, key, value string) func(*cluster) { return func(k *cluster) { k.set(topic, key, value) } }
+	remove := func(k *cluster) {
+		_, err := k.admin.DeleteTopic(k.t.Context(), ladder)
+		must(k.t, err)
+	}
+	for name, c := range map[string]struct {
+		spoil func(*cluster)
+		want  []string
+	}{
+		"no ladder":          {remove, []string{ladder, "does not exist", "16 partitions"}},
+		"few partitions":     {func(k *cluster) { remove(k); must(k.t, k.CreateTopic(ladder, 15, nil)) }, []string{ladder, "15 partitions", "16 rungs"}},
+		"short retention":    {setting(ladder, "retention.ms", "131071999"), []string{ladder, "retention.ms", "at least 131072000"}},
+		"retention by size":  {setting(ladder, "retention.bytes", "1000000"), []string{ladder, "retention.bytes", "to -1"}},
+		"compacted ladder":   {setting(ladder, "cleanup.policy", "compact,delete"), []string{ladder, "cleanup.policy", "to delete"}},
+		"compacted requests": {setting(requests, "cleanup.policy", "compact"), []string{`"later"`, "cleanup.policy"}},
+		"patterns":           {func(k *cluster) { k.opts = append(k.opts, kgo.ConsumeRegex()) }, []string{"kgo.ConsumeRegex"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, func(t *testing.T, k *cluster) {
+				k.ask("now", 0)
+				c.spoil(k)
+				m := k.start(schedule.Config{})
+				time.Sleep(5 * time.Second)
+				if state := m.Stats().State; state != "stopped" {
+					t.Errorf("it is %s", state)
+				}
+				wantMentions(t, m.stop(), c.want...)
+				wantCount(t, k.contents(target), 0)
+			})
+		})
+	}
+}
+
+func TestCreateTopicsLeavesTopicsAsTheyAreAndALadderMayKeepAllForEver(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, k *cluster) {
+		k.set(ladder, "retention.ms", "-1")
+		must(t, schedule.CreateTopics(t.Context(), k.admin, requests))
+		k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.PolicyViolation, Count: 1})
+		wantMentions(t, schedule.CreateTopics(t.Context(), k.admin, "sooner"), "sooner.ladder", "POLICY_VIOLATION")
+		k.ask("now", 0)
+		k.start(schedule.Config{})
+		wantCount(t, k.contents(target), 1)
+	})
+}
+
+func TestASchedulerThatMayNotReadTheSettingsWarnsAndRuns(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, k *cluster) {
+		k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+		var log strings.Builder
+		k.ask("now", 0)
+		m := k.start(schedule.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		wantCount(t, k.contents(target), 1)
+		must(t, m.stop())
+		wantMentions(t, log.String(), "grant DescribeConfigs on both")
+	})
+}
