@@ -38,6 +38,7 @@ var commands = []struct {
 	{"dead", "List dead letters, or count them by error.", func() command { return new(dead) }},
 	{"redrive", "Send dead letters back to where they came from.", func() command { return new(redrive) }},
 	{"skip", "Mark one record as finished in the commit of a stopped group.", func() command { return new(skip) }},
+	{"scheduler", "Deliver records at the times that their headers ask for.", func() command { return new(scheduler) }},
 }
 
 func main() {
@@ -85,7 +86,7 @@ func run(ctx context.Context, p process, args []string) int {
 func listCommands(w io.Writer) {
 	fmt.Fprint(w, "Usage: sluice COMMAND --brokers host:port [settings]\n\n")
 	for _, c := range commands {
-		fmt.Fprintf(w, "  %-8s %s\n", c.name, c.about)
+		fmt.Fprintf(w, "  %-10s %s\n", c.name, c.about)
 	}
 	fmt.Fprint(w, "\nRun \"sluice COMMAND --help\" to list a command's settings.\n")
 }

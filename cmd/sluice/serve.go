@@ -38,11 +38,10 @@ func (v *serve) declare(flags *flag.FlagSet) {
 }
 
 func (v *serve) check() error {
-	_, _, err := net.SplitHostPort(v.listen)
 	return errors.Join(
 		require(len(v.groups) > 0, "no group: give --group"),
 		require(utf8.ValidString(strings.Join(v.groups, ",")), "--group is not UTF-8"),
-		require(err == nil, fmt.Sprintf("--listen is %q, want host:port", v.listen)),
+		checkListen(v.listen),
 		require(v.interval >= leastInterval, fmt.Sprintf("--interval is %v, want %v or more", v.interval, leastInterval)))
 }
 
@@ -72,13 +71,8 @@ func (v *serve) run(ctx context.Context, s *session) error {
 	mux.Handle("GET /metrics", groups.metrics())
 	mux.HandleFunc("GET /groups/{name...}", groups.serveGroup)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: s.timeout + 30*time.Second}
-	context.AfterFunc(ctx, func() { _ = server.Close() }) // Serve reports what matters
 	fmt.Fprintf(s.stderr, "sluice: serving /metrics and /groups/NAME on http://%s\n", listener.Addr())
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	return s.serveHTTP(ctx, listener, mux)
 }
 
 // watched has the groups by name. It does not change.

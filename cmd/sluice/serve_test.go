@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// server is a run of serve.
+// server is a run of a command that listens.
 type server struct {
 	*running
 	t   *testing.T
@@ -26,7 +26,11 @@ type server struct {
 }
 
 func (c *cluster) serve(args ...string) server {
-	s := server{running: c.start(append([]string{"serve", "--listen=127.0.0.1:0", "--group", c.group}, args...)...), t: c.t}
+	return c.serving(append([]string{"serve", "--group", c.group}, args...)...)
+}
+
+func (c *cluster) serving(args ...string) server {
+	s := server{running: c.start(append(args, "--listen=127.0.0.1:0")...), t: c.t}
 	eventually(c.t, "the address", func() bool {
 		s.url = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(s.stderr.String())
 		return s.url != ""
