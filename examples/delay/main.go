@@ -1,6 +1,7 @@
-// Delay shows two ways to hold records back without holding a worker:
-// Config.Delay, which runs each record a fixed time after its timestamp, and
-// Config.Limiter, which keeps to the quota of a partner's HTTP API.
+// Delay shows three ways to hold records back without holding a worker:
+// Config.Delay, which runs each record a fixed time after its timestamp; package
+// schedule, which sends a reminder at a time of its own; and Config.Limiter, which
+// keeps to the quota of a partner's HTTP API.
 //
 //	go run ./examples/delay -embedded
 package main
@@ -22,14 +23,14 @@ import (
 )
 
 const (
-	about      = "Shows a fixed delay, and a rate limit against a local HTTP server that answers 429 above its quota."
+	about      = "Shows a fixed delay, a reminder, and a rate limit against a local HTTP server that answers 429 above its quota."
 	partitions = 4
 )
 
 func main() { cli.Main(run) }
 
 type show struct {
-	delay                time.Duration
+	delay, reminder      time.Duration
 	events, calls, quota int
 
 	box *sandbox.Sandbox
@@ -42,6 +43,7 @@ func run(ctx context.Context, p cli.Process) (err error) {
 	flags := flag.NewFlagSet("delay", flag.ContinueOnError)
 	where.Register(flags)
 	flags.DurationVar(&s.delay, "delay", 2*time.Second, "how long after its event a result is due")
+	flags.DurationVar(&s.reminder, "reminder", 7*time.Second, "how long from now the reminder is due")
 	flags.IntVar(&s.events, "events", 300, "events to delay, written at 100 a second")
 	flags.IntVar(&s.quota, "quota", 10, "requests a second that the partner accepts")
 	flags.IntVar(&s.calls, "calls", 40, "calls to make to the partner")
@@ -50,7 +52,8 @@ func run(ctx context.Context, p cli.Process) (err error) {
 	}
 	if err := errors.Join(
 		where.Check(),
-		cli.Between("delay", s.delay, time.Millisecond, 30*time.Second), // Config.MaxDelay's default
+		cli.Between("delay", s.delay, time.Millisecond, 24*time.Hour),
+		cli.Between("reminder", s.reminder, time.Millisecond, 24*time.Hour),
 		cli.Between("events", s.events, 1, 1_000_000),
 		cli.Between("quota", s.quota, 2, 10_000),
 		cli.Between("calls", s.calls, 2, 1_000_000),
@@ -72,11 +75,17 @@ func run(ctx context.Context, p cli.Process) (err error) {
 	for _, percentile := range []int{0, 50, 99, 100} {
 		fmt.Fprintf(table, "\t%.2fms", late[(len(late)-1)*percentile/100].Seconds()*1000)
 	}
-	fmt.Fprintf(table, "\n\n%d calls to a partner that accepts %d a second.\n\n", s.calls, s.quota)
+	fmt.Fprintf(table, "\n\nA reminder, due in %v.\n\n", s.reminder)
 	if err := table.Flush(); err != nil {
 		return err
 	}
+	by, err := s.remind(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(p.Stdout, "reminded late by   %.2fms\n\n", by.Seconds()*1000)
 
+	fmt.Fprintf(p.Stdout, "%d calls to a partner that accepts %d a second.\n\n", s.calls, s.quota)
 	topic, err := s.box.Backlog(ctx, "delay-calls", partitions, s.calls, record)
 	if err != nil {
 		return err

@@ -9,10 +9,13 @@ import (
 )
 
 func TestNeverEarlyAndNeverOverTheQuota(t *testing.T) {
-	out := exampletest.Succeeds(t, run, nil, "-embedded", "-delay=300ms", "-events=20", "-quota=10", "-calls=25")
+	out := exampletest.Succeeds(t, run, nil, "-embedded", "-delay=300ms", "-reminder=300ms", "-events=20", "-quota=10", "-calls=25")
 
 	if least := exampletest.Must(time.ParseDuration(exampletest.Row(t, out, "late by")[0])); least < 0 {
 		t.Errorf("an event ran %v early", -least)
+	}
+	if late := exampletest.Must(time.ParseDuration(exampletest.Row(t, out, "reminded late by")[0])); late <= 0 {
+		t.Errorf("the reminder came %v early", -late)
 	}
 	if row := exampletest.Row(t, out, "unlimited"); row[1] != "25" || row[2] == "0" {
 		t.Errorf("without the limiter: %q, want 25 accepted in the end, after some 429s", row)
@@ -26,6 +29,6 @@ func TestNeverEarlyAndNeverOverTheQuota(t *testing.T) {
 
 func TestBadFlags(t *testing.T) {
 	exampletest.Fails(t, "either -embedded", run, nil)
-	exampletest.Fails(t, "-delay is 1m0s", run, nil, "-embedded", "-delay=1m")
+	exampletest.Fails(t, "-delay is 0s", run, nil, "-embedded", "-delay=0")
 	exampletest.Fails(t, "-quota is 0", run, nil, "-embedded", "-quota=0")
 }

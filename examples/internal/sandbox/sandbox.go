@@ -102,6 +102,9 @@ func (s *Sandbox) Topic(ctx context.Context, purpose string, partitions int) (st
 	}
 }
 
+// Adopt has Close remove topics that the caller creates itself.
+func (s *Sandbox) Adopt(topics ...string) { s.topics = append(s.topics, topics...) }
+
 // Group returns a group name that no other run has.
 func (s *Sandbox) Group(purpose string) string {
 	s.groups = append(s.groups, s.name(purpose))
