@@ -99,6 +99,11 @@ func watch(ctx context.Context, job contender.Job, cfg parallel.Config, observe 
 	if err != nil {
 		return err
 	}
+	return runWhile(ctx, consumer, observe)
+}
+
+// runWhile is watch for a consumer that has been made.
+func runWhile(ctx context.Context, consumer *parallel.Consumer, observe func(context.Context, *parallel.Consumer) error) error {
 	ctx, stop := context.WithTimeout(ctx, 2*runLimit)
 	ended := make(chan error)
 	go func() {
@@ -106,7 +111,7 @@ func watch(ctx context.Context, job contender.Job, cfg parallel.Config, observe 
 		stop()
 		ended <- err
 	}()
-	err = observe(ctx, consumer)
+	err := observe(ctx, consumer)
 	stop()
 	return errors.Join(<-ended, err)
 }

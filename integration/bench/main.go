@@ -18,6 +18,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/sluice/sluice/integration/internal/workload"
 )
@@ -51,6 +52,10 @@ var benchmarks = []benchmark{
 	memoryTable(largeRecords),
 	memoryTable(packedRecords),
 	{"delay", delay},
+	{"retry-topic", retryTopic},
+	scheduleLateness("schedule-plain", "", onTime),
+	scheduleLateness("schedule-txn", "bench", 2*time.Second),
+	{"schedule-backlog", scheduleBacklog},
 	limiter(10),
 	limiter(100),
 	limiter(1000),
@@ -82,7 +87,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	l := &lab{out: out}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	pick := flags.String("run", "", "the benchmarks to run, with commas; w1, heap, memory, limiter and growth name whole families\n(default all: "+strings.Join(names, ", ")+")")
+	pick := flags.String("run", "", "the benchmarks to run, with commas; w1, heap, memory, schedule, limiter and growth name whole families\n(default all: "+strings.Join(names, ", ")+")")
 	flags.IntVar(&l.runs, "runs", 0, "runs to take the median of, where a benchmark repeats (default 1 to 5, by its length)")
 	flags.IntVar(&l.shrink, "shrink", 1, "divide sizes and times by this, for a quick trial whose figures mean little")
 	flags.StringVar(&l.profiles.cpu.path, "cpuprofile", "", "write a CPU profile of sluice's measured runs to this `file`")
