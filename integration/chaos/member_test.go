@@ -142,12 +142,15 @@ func report(e event) {
 }
 
 func TestMain(m *testing.M) {
-	encoded, isMember := os.LookupEnv(specEnv)
-	if !isMember {
+	var err error
+	if encoded, isMember := os.LookupEnv(specEnv); isMember {
+		err = runMember(encoded)
+	} else if encoded, isScheduler := os.LookupEnv(schedulerEnv); isScheduler {
+		err = runScheduler(encoded)
+	} else {
 		m.Run()
-		return
 	}
-	if err := runMember(encoded); err != nil {
+	if err != nil {
 		report(event{Kind: failed, Error: err.Error()})
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
