@@ -64,33 +64,33 @@ func TestADelayPastHalfOfTheRetentionIsAProblem(t *testing.T) {
 	})
 }
 
-func TestARetryTopicTakesFailuresOutOfTheWayAndTriesThemAgainLater(t *testing.T) {
+func TestRetryTopicsTakeFailuresOutOfTheWayAndTryThemAgainLater(t *testing.T) {
 	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
-		const records, retryTopic, delay = 5000, "orders.retry", 10 * time.Minute
-		k.addTopics(retryTopic)
+		const records, soon, later = 10_000, "orders.retry-1m", "orders.retry-5m"
+		k.addTopics(soon, later)
 		k.produce(keyed(0, records, records)...)
 		began := time.Now()
-		var done, early atomic.Int64
+		var done atomic.Int64
+		// One in a hundred fails for six minutes, so all fail in the first retry topic. The first fails for ever.
 		handle := func(_ context.Context, r *kgo.Record) error {
 			origin, _ := parallel.Origin(r)
-			switch {
-			case origin.Offset%100 == 0 && r.Topic == topic, origin.Offset == 0:
+			if origin.Offset == 0 || origin.Offset%100 == 0 && time.Since(began) < 6*time.Minute {
 				return fmt.Errorf("no luck with %d", origin.Offset)
-			case r.Topic == retryTopic && time.Since(began) < delay:
-				early.Add(1)
 			}
 			done.Add(1)
 			return nil
 		}
-		m := k.start(parallel.Config{Topics: []string{}, MaxBufferedRecords: 40, CommitInterval: 10 * time.Second, Routes: []parallel.Route{
-			{Topics: []string{topic}, Handler: handle, MaxAttempts: 1, DeadLetterTopic: retryTopic},
-			{Topics: []string{retryTopic}, Handler: handle, Delay: delay, MaxAttempts: 3, DeadLetterTopic: deadTopic},
+		m := k.start(parallel.Config{Topics: []string{}, MaxBufferedRecords: 120, CommitInterval: 10 * time.Second, Routes: []parallel.Route{
+			{Topics: []string{topic}, Handler: handle, MaxAttempts: 3, DeadLetterTopic: soon},
+			{Topics: []string{soon}, Handler: handle, Delay: time.Minute, MaxAttempts: 1, DisableBreaker: true, DeadLetterTopic: later},
+			{Topics: []string{later}, Handler: handle, Delay: 5 * time.Minute, MaxAttempts: 1, DisableBreaker: true, DeadLetterTopic: deadTopic},
 		}}, unhurried...)
 		k.awaitCommit(0, records)
 		wantIs(t, "records done at once", done.Load(), records*99/100)
-		time.Sleep(delay + time.Minute)
+		time.Sleep(2 * time.Minute)
+		wantIs(t, "records in the second retry topic", len(k.contents(later)), records/100)
+		time.Sleep(5 * time.Minute)
 		wantIs(t, "records done in the end", done.Load(), records-1)
-		wantIs(t, "early retries", early.Load(), 0)
 		k.wantValues(deadTopic, "0")
 		wantSame(t, "lines about stuck records", m.linesWith("stuck"))
 	})
