@@ -91,6 +91,14 @@ func (q *Queue[R, S]) Front() *Entry[R] {
 	return q.unsorted.front()
 }
 
+// Next returns the oldest of the Candidates, or nil.
+func (q *Queue[R, S]) Next() *Entry[R] {
+	if len(q.ready) > 0 {
+		return &q.ready[0].Entry
+	}
+	return q.Front()
+}
+
 // TakeFront sorts the Front entry. If it is first in its lane, it holds and returns it.
 func (q *Queue[R, S]) TakeFront() *Node[R, S] {
 	n := q.link(q.unsorted.front())

@@ -8,7 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 )
 
-// The errors of RetryNow, Skip and SkipLane wrap these.
+// The errors of RetryNow and of the skips wrap these.
 var (
 	// ErrNotHead says that the record is not the first unfinished one of its lane.
 	// Most often it has finished since it was seen.
@@ -39,34 +39,47 @@ func (c *Consumer) RetryNow(at Position) (err error) {
 // If ctx ends first, Skip returns its error and the skip goes on. If the partition
 // goes first, the error wraps ErrNotOwned, and the next owner may run the record.
 func (c *Consumer) Skip(ctx context.Context, at Position) error {
-	return c.skip(ctx, "skip", at, false)
+	_, err := c.skip(ctx, "skip", at, func(e *engine.Engine, now time.Duration) (*engine.Skip, error) {
+		return e.Skip(now, at.topicPartition(), at.Offset, false)
+	})
+	return err
 }
 
 // SkipLane is Skip for the record at and for all that Lane.Behind counts at this
 // moment, parked or not. It takes no record that is fetched later. The dead letters
 // are written in order and one by one, so a long lane takes a while.
 func (c *Consumer) SkipLane(ctx context.Context, at Position) error {
-	return c.skip(ctx, "skip_lane", at, true)
+	_, err := c.skip(ctx, "skip_lane", at, func(e *engine.Engine, now time.Duration) (*engine.Skip, error) {
+		return e.Skip(now, at.topicPartition(), at.Offset, true)
+	})
+	return err
 }
 
-func (c *Consumer) skip(ctx context.Context, action string, at Position, whole bool) error {
+// SkipListed is SkipLane for exactly the records that Lanes counted in l, which it
+// finds by l's Position, ID and End. It leaves those that have arrived since, and works
+// on a lane that has moved on meanwhile. It returns how many it has taken, also with an error.
+func (c *Consumer) SkipListed(ctx context.Context, l Lane) (int64, error) {
+	return c.skip(ctx, "skip_lane", l.Position, func(e *engine.Engine, now time.Duration) (*engine.Skip, error) {
+		return e.SkipListed(now, l.topicPartition(), l.ID, l.Offset, l.End)
+	})
+}
+
+func (c *Consumer) skip(ctx context.Context, action string, at Position, give func(*engine.Engine, time.Duration) (*engine.Skip, error)) (count int64, _ error) {
 	var order *engine.Skip
 	err := ctx.Err()
 	if err == nil {
-		c.core.update(func(e *engine.Engine, now time.Duration) {
-			order, err = e.Skip(now, at.topicPartition(), at.Offset, whole)
-		})
+		c.core.update(func(e *engine.Engine, now time.Duration) { order, err = give(e, now) })
 	}
 	if err := c.noteAction(action, at, err); err != nil {
-		return err
+		return 0, err
 	}
 	c.core.await(ctx, func() bool { return order.Over })
 	c.core.locked(func() {
-		if err = order.Err; !order.Over {
+		if count, err = order.Count, order.Err; !order.Over {
 			err = fmt.Errorf("it is not committed yet, and goes on: %w", ctx.Err())
 		}
 	})
-	return actionError(action, at, err)
+	return count, actionError(action, at, err)
 }
 
 // noteAction logs and counts a request. The reporter logs how a skip ends.

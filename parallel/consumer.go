@@ -36,6 +36,7 @@ type shared struct {
 	problems  *problems
 	log       *slog.Logger
 	telemetry *telemetry.Telemetry
+	history   history
 
 	describing sync.Mutex // see describer.turn
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/ordering"
 )
 
 // Lane is a lane that someone on call may want to look at. It marshals to JSON
@@ -11,6 +12,8 @@ import (
 type Lane struct {
 	// Position is that of its head: its first unfinished record.
 	Position
+	// ID names the lane within its partition, and stays the same when its head moves.
+	ID ordering.Lane `json:"id,string"`
 	// Key is a copy of that record's own key, also under Config.KeyFunc. It is nil
 	// while a parked lane's head has yet to be read from the log.
 	Key []byte `json:"-"`
@@ -24,9 +27,16 @@ type Lane struct {
 	Since time.Time `json:"since"`
 	// NextAttempt is the zero time unless the head waits for a time.
 	NextAttempt time.Time `json:"next_attempt"`
+	// Overloaded says that the latest failure was the downstream's having too much to do.
+	Overloaded bool `json:"overloaded"`
+	// CallStarted is when the head's call began, while that or its output is under way.
+	// If the head waits for an abandoned call, it is since when. Otherwise it is the zero time.
+	CallStarted time.Time `json:"call_started"`
 	// Behind counts the records that are known to wait for the head: those in
 	// memory and those that are parked.
 	Behind int64 `json:"behind"`
+	// End is an offset above all of those. The lane's later records are at End or above.
+	End    int64 `json:"end"`
 	Parked bool  `json:"parked"`
 }
 
@@ -39,8 +49,11 @@ func (c *Consumer) Lanes(n int) []Lane {
 	lanes := make([]Lane, len(from))
 	for i, l := range from {
 		lanes[i] = Lane{
-			Position: Position{l.Topic, l.Partition, l.Offset}, Key: l.Key, State: l.Status.String(),
+			Position: Position{l.Topic, l.Partition, l.Offset}, ID: l.Lane, End: l.End, Overloaded: l.Overloaded, Key: l.Key, State: l.Status.String(),
 			Attempts: l.Attempts, LastError: l.LastError, Since: c.core.origin.Add(l.Since), Behind: l.Behind, Parked: l.Parked,
+		}
+		if l.CallStarted != engine.Never {
+			lanes[i].CallStarted = c.core.origin.Add(l.CallStarted)
 		}
 		if l.NextAttempt != engine.Never {
 			lanes[i].NextAttempt = c.core.origin.Add(l.NextAttempt)

@@ -75,6 +75,10 @@ type RouteStats struct {
 	// Topics are the route's topics or patterns, as they were configured.
 	Topics []string `json:"topics"`
 	Weight int      `json:"weight"`
+	// Concurrency is the route's own cap, or 0. KeyFunc says that its lanes are named by one.
+	Concurrency int           `json:"concurrency"`
+	Ordering    ordering.Mode `json:"ordering"`
+	KeyFunc     bool          `json:"key_func"`
 
 	Running         int     `json:"running"`
 	Window          int     `json:"window"`
@@ -84,21 +88,34 @@ type RouteStats struct {
 	Waiting         Waiting `json:"waiting"`
 	// Remaining is the true lag of the route's partitions that this member owns.
 	Remaining int64 `json:"remaining"`
+	Backlog   int64 `json:"backlog"`
 
 	Finished       int64 `json:"finished"`
 	FailedAttempts int64 `json:"failed_attempts"`
 	DeadLetters    int64 `json:"dead_letters"`
+	Skipped        int64 `json:"skipped"`
 	Replaced       int64 `json:"replaced"`
+	// Narrowed says that an overload keeps Window below its full size.
+	Narrowed bool `json:"narrowed"`
+	// LastSuccess is when the latest call that has succeeded began, or the zero time.
+	LastSuccess time.Time `json:"last_success"`
+	// LastDeadLetter is the error of the latest record that was given up to the dead-letter topic.
+	LastDeadLetter string `json:"last_dead_letter"`
 }
 
-func (rs *routing) statsOf(from []engine.RouteStats) []RouteStats {
+func (rs *routing) statsOf(from []engine.RouteStats, origin time.Time) []RouteStats {
 	stats := make([]RouteStats, len(from))
 	for i, s := range from {
 		stats[i] = RouteStats{
 			Topics: slices.Clone(rs.list[i].Topics), Weight: rs.list[i].Weight,
+			Concurrency: rs.list[i].Concurrency, Ordering: rs.list[i].Ordering, KeyFunc: rs.list[i].usesKeyFunc(),
 			Running: s.Running, Window: s.Window, BreakerOpen: s.BreakerOpen,
 			BufferedRecords: s.Records, BufferedBytes: s.Bytes, Waiting: waitingOf(s.Counts), Remaining: s.Remaining,
 			Finished: s.Finished, FailedAttempts: s.FailedAttempts, DeadLetters: s.DeadLetters, Replaced: s.Replaced,
+			Backlog: s.Backlog.Records, Skipped: s.Skipped, Narrowed: s.Narrowed, LastDeadLetter: s.LastDeadLetter,
+		}
+		if s.LastSuccess > 0 {
+			stats[i].LastSuccess = origin.Add(s.LastSuccess - 1)
 		}
 	}
 	return stats

@@ -171,6 +171,7 @@ func (r *run) start(background context.Context) {
 		committer.run(background)
 	})
 	r.goroutines.Go(func() { r.core.keepTime(background) })
+	r.goroutines.Go(func() { r.history.keep(background, r.core.stats) })
 	r.goroutines.Go(func() { newReporter(r.shared, r.cfg.Limiter).run(background) })
 	r.goroutines.Go(func() { poller.run(r.life.stopping) })
 	r.goroutines.Go(func() { r.assigner.run(r.life.stopping) })

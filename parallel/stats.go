@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/report/fault"
+	"github.com/sluice/sluice/ordering"
 )
 
 // Stats is a snapshot of a Consumer. It marshals to JSON, with durations in
@@ -35,6 +36,16 @@ type Stats struct {
 	BufferedRecords int     `json:"buffered_records"`
 	BufferedBytes   int64   `json:"buffered_bytes"`
 	Waiting         Waiting `json:"waiting"`
+
+	// Backlog is the records that more workers would help, fetched or not: the figure
+	// to scale on. It leaves out those that are running, stuck or behind a stuck one,
+	// not yet due, paused, or waiting for a limit or for the end of an outage.
+	Backlog int64 `json:"backlog"`
+	// BacklogAge is the time since the oldest of them that has been fetched was
+	// written. Under Delay or DueAt it is the time since that was both fetched and due.
+	BacklogAge time.Duration `json:"backlog_age"`
+	// Throttled is the records that would be in Backlog, but for a limit or an overload.
+	Throttled int64 `json:"throttled"`
 
 	// ParkedLanes have their later records in the log instead of in memory.
 	// ParkedRecords is all their unfinished records, of which only a few are buffered.
@@ -88,6 +99,8 @@ type Problem struct {
 type PartitionStats struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
+	// Route is the index of its route in Stats.Routes.
+	Route int `json:"route"`
 	// DeadLetterTopic is where its records go when they are given up or skipped, or empty.
 	DeadLetterTopic string `json:"dead_letter_topic"`
 	// Committed is the next offset to read that the broker last accepted, and
@@ -102,6 +115,12 @@ type PartitionStats struct {
 	// NotDue is the part of Remaining that waits for its time, under Delay or DueAt.
 	// While the newest buffered record waits, so does all that is not fetched yet.
 	NotDue int64 `json:"not_due"`
+	// Unfetched is the part of Remaining that has not been read from Kafka yet.
+	Unfetched int64 `json:"unfetched"`
+	// These are as in Stats.
+	Backlog    int64         `json:"backlog"`
+	BacklogAge time.Duration `json:"backlog_age"`
+	Throttled  int64         `json:"throttled"`
 
 	// Running counts records inside a handler.
 	Running         int     `json:"running"`
@@ -143,7 +162,8 @@ type OldestRecord struct {
 	Offset int64 `json:"offset"`
 	// State is "running", or the JSON name of a field of Waiting.
 	State string `json:"state"`
-	// Age is the time since the record was fetched, or came due if that was later.
+	// Age is the time since the record was fetched, or came due if that was later. If
+	// it was failing under an earlier owner, it is the time since that began.
 	Age time.Duration `json:"age"`
 	// Attempts counts its failed attempts, and LastError is the latest failure.
 	Attempts  int    `json:"attempts"`
@@ -151,6 +171,9 @@ type OldestRecord struct {
 	// Behind counts the records that wait for it in its lane. It can be too low
 	// while a large buffer waits for workers, which have yet to look at those records.
 	Behind int `json:"behind"`
+	// Keyless says that it is ordered by key and has none. All such records of a
+	// partition share one lane.
+	Keyless bool `json:"keyless"`
 }
 
 // Stats returns a snapshot. It asks no broker.
@@ -166,9 +189,10 @@ func (c *Consumer) Stats() Stats {
 		Running: from.Running, Concurrency: from.Concurrency,
 		Window: from.Window, BreakerOpen: len(from.Breakers) > 0, Limits: limitStatsOf(from.Limits),
 		BufferedRecords: from.Records, BufferedBytes: from.Bytes, Waiting: waitingOf(from.Counts),
+		Backlog: from.Backlog.Records, BacklogAge: from.Backlog.Age, Throttled: from.Backlog.Throttled,
 		Finished: from.Finished, FailedAttempts: from.FailedAttempts, DeadLetters: from.DeadLetters, Replaced: from.Replaced, Skipped: from.Skipped,
 		ParkedLanes: from.ParkedLanes, ParkedRecords: from.ParkedRecords, RereadBytes: from.RereadBytes, ParkedLost: from.ParkedLost,
-		Routes: c.routes.statsOf(from.Routes), Problems: []Problem{}, Partitions: make([]PartitionStats, len(from.Partitions)),
+		Routes: c.routes.statsOf(from.Routes, c.core.origin), Problems: []Problem{}, Partitions: make([]PartitionStats, len(from.Partitions)),
 	}
 	for _, p := range c.problems.List() {
 		s.Problems = append(s.Problems, Problem{p.Subject, fault.Text(p.Err), p.Since})
@@ -177,6 +201,7 @@ func (c *Consumer) Stats() Stats {
 	for i, p := range from.Partitions {
 		s.Partitions[i] = PartitionStats{
 			Topic: p.Topic, Partition: p.Partition, Committed: p.Committed, End: p.End, Lag: p.Lag(), Remaining: p.Remaining, NotDue: p.NotDue,
+			Route: c.routes.indexOf(p.Topic), Unfetched: p.Unfetched, Backlog: p.Backlog.Records, BacklogAge: p.Backlog.Age, Throttled: p.Backlog.Throttled,
 			Running: p.Counts[engine.Running], Waiting: waitingOf(p.Counts),
 			BufferedRecords: p.Records, BufferedBytes: p.Bytes, MetadataBytes: p.MetadataBytes,
 			DeadLetterTopic: c.routes.of(p.Topic).deadLetterTopic, Draining: p.Draining, PauseReason: p.Pause.String(), PausedFor: p.PausedFor,
@@ -185,7 +210,8 @@ func (c *Consumer) Stats() Stats {
 			s.Partitions[i].Parked = &ParkedStats{k.Lanes, k.Records, k.Age, k.RetentionUsed, k.Obstacle.String()}
 		}
 		if o := p.Oldest; o != nil {
-			s.Partitions[i].Oldest = &OldestRecord{o.Offset, o.Status.String(), o.Age, o.Attempts, o.LastError, o.Behind}
+			keyless := o.Lane == ordering.Keyless && c.routes.of(p.Topic).ordering == ordering.Key
+			s.Partitions[i].Oldest = &OldestRecord{o.Offset, o.Status.String(), o.Age, o.Attempts, o.LastError, o.Behind, keyless}
 		}
 	}
 	slices.SortFunc(s.Partitions, func(a, b PartitionStats) int {

@@ -91,13 +91,14 @@ func TestTheJSONFormOfStats(t *testing.T) {
 		must(t, err)
 		const waiting = `"waiting":{"lane":1,"backoff":0,"delay":0,"token":0,"limit":0,"window":0,"worker":0,"output":0,"failed":1}`
 		wantIs(t, "JSON", string(text), `{"group":"mailer","state":"running","lease_expired":false,"paused":false,"running":0,"concurrency":64,"window":64,"breaker_open":false,"limits":[],`+
-			`"buffered_records":2,"buffered_bytes":4,`+waiting+`,"parked_lanes":0,"parked_records":0,`+
+			`"buffered_records":2,"buffered_bytes":4,`+waiting+`,"backlog":0,"backlog_age":0,"throttled":0,"parked_lanes":0,"parked_records":0,`+
 			`"finished":0,"failed_attempts":1,"dead_letters":0,"skipped":0,"replaced":0,"reread_bytes":0,"parked_lost":0,"problems":[],`+
-			`"routes":[{"topics":["orders"],"weight":1,"running":0,"window":64,"breaker_open":false,"buffered_records":2,"buffered_bytes":4,`+waiting+`,`+
-			`"remaining":2,"finished":0,"failed_attempts":1,"dead_letters":0,"replaced":0}],`+
-			`"partitions":[{"topic":"orders","partition":0,"dead_letter_topic":"","committed":0,"end":2,"lag":2,"remaining":2,"not_due":0,"running":0,`+waiting+`,`+
+			`"routes":[{"topics":["orders"],"weight":1,"concurrency":0,"ordering":"key","key_func":false,"running":0,"window":64,"breaker_open":false,"buffered_records":2,"buffered_bytes":4,`+waiting+`,`+
+			`"remaining":2,"backlog":0,"finished":0,"failed_attempts":1,"dead_letters":0,"skipped":0,"replaced":0,`+
+			`"narrowed":false,"last_success":"0001-01-01T00:00:00Z","last_dead_letter":""}],`+
+			`"partitions":[{"topic":"orders","partition":0,"route":0,"dead_letter_topic":"","committed":0,"end":2,"lag":2,"remaining":2,"not_due":0,"unfetched":0,"backlog":0,"backlog_age":0,"throttled":0,"running":0,`+waiting+`,`+
 			`"buffered_records":2,"buffered_bytes":4,"metadata_bytes":7,"draining":false,"pause_reason":"","paused_for":0,"parked":null,`+
-			`"oldest":{"offset":0,"state":"failed","age":1000000000,"attempts":1,"last_error":"card declined","behind":1}}]}`)
+			`"oldest":{"offset":0,"state":"failed","age":1000000000,"attempts":1,"last_error":"card declined","behind":1,"keyless":false}}]}`)
 	})
 }
 

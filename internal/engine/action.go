@@ -11,12 +11,20 @@ var (
 	ErrNotOwned = errors.New("this member does not own the partition, or is giving it up")
 )
 
+// actedOn returns the partition that an action names, with none of its records in a streak.
+func (e *Engine) actedOn(tp TopicPartition) (*partition, error) {
+	e.takeBackStreaks()
+	if p := e.owned.active(tp); p != nil {
+		return p, nil
+	}
+	return nil, ErrNotOwned
+}
+
 // head finds the record at offset, if it is the first unfinished one of its lane.
 // n is nil if that record is not sorted yet.
 func (e *Engine) head(tp TopicPartition, offset int64) (p *partition, entry Entry, n *node, err error) {
-	e.takeBackStreaks()
-	if p = e.owned.active(tp); p == nil {
-		return nil, entry, nil, ErrNotOwned
+	if p, err = e.actedOn(tp); err != nil {
+		return nil, entry, nil, err
 	}
 	entry, n, found := p.ledger.FindHead(offset)
 	if !found {

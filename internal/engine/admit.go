@@ -211,6 +211,9 @@ func (e *Engine) pass(n *node, probe bool) bool {
 	case n.Own().admission.claim.WaitsForKey():
 		why = WaitLimit
 	}
+	if why != WaitWindow {
+		n.Throttled()
+	}
 	e.wait(n, wait{why, Never})
 	return false
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -29,6 +30,10 @@ func (e *Engine) Return(now time.Duration, call *Call, r Result) {
 	e.endStreak(call, &r)
 	e.calls.end(now, call)
 	e.end(call, &r)
+	if first := call.nodes[0]; r.Failure == nil && len(r.Each) < len(call.nodes) {
+		route := first.Own().p.route
+		route.lastSuccess = max(route.lastSuccess, first.StartedAt()+1)
+	}
 	e.stepOverdue()
 
 	if r.Failure == nil && len(r.Each) == 0 && len(call.nodes) == 1 && !call.nodes[0].Dropped() && !call.nodes[0].Own().spoiled {
@@ -198,6 +203,9 @@ func (e *Engine) giveUp(n *node, f *Failure) {
 		return
 	}
 	n.History().Note(e.now, f)
+	if !errors.Is(f.Err, errSkipped) {
+		n.Own().p.route.lastDeadLetter = f.Text
+	}
 	e.outbox.offer(e.send(&Send{Dead: &DeadLetter{Topic: topic, Source: n.Record.Kafka, Attempts: n.History().Attempts(), Failure: f}}, n))
 }
 

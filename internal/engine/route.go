@@ -38,6 +38,9 @@ type route struct {
 	// emptiedAt is just after the start of the latest call that succeeded and left its
 	// lane empty. In an outage there is none.
 	emptiedAt time.Duration
+	// These are kept only for RouteStats.
+	lastSuccess    time.Duration
+	lastDeadLetter string
 }
 
 func newRoute(cfg RouteConfig) *route {

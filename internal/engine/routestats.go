@@ -17,10 +17,16 @@ type RouteStats struct {
 	Remaining       int64
 	Counts          [Statuses]int
 	Spared          Spared
+	Backlog         Backlog
+	Narrowed        bool
+	// LastSuccess is just after the start of the latest call that has succeeded, or 0.
+	LastSuccess    time.Duration
+	LastDeadLetter string
 }
 
 func (s *RouteStats) add(p *PartitionStats) {
 	s.Spared.add(p.Spared)
+	s.Backlog.Add(p.Backlog)
 	s.Records, s.Bytes, s.Remaining = s.Records+p.Records, s.Bytes+p.Bytes, s.Remaining+p.Remaining
 	for status, n := range p.Counts {
 		s.Counts[status] += n
@@ -38,6 +44,7 @@ type Breaker struct {
 // which would otherwise be runnable, and the limit that stops them, if one does.
 func (r *route) addStats(now time.Duration, s *Stats, hasWorker bool, runnable Status) (Status, *limit.Limit[*node]) {
 	own := RouteStats{Name: r.name, Totals: r.totals, Running: r.share.Running(), Window: r.window.Size(), BreakerOpen: r.window.Open()}
+	own.Narrowed, own.LastSuccess, own.LastDeadLetter = r.window.Cut(), r.lastSuccess, r.lastDeadLetter
 	if own.BreakerOpen {
 		own.Window = 1
 		s.Breakers = append(s.Breakers, Breaker{r.name, now - r.openedAt, r.lastFailure.Text})

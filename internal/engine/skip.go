@@ -95,11 +95,31 @@ func (e *Engine) Skip(now time.Duration, tp TopicPartition, offset int64, whole 
 		return nil, err
 	}
 	s := &Skip{lane: head.Lane, first: offset, end: offset + 1, whole: whole}
-	if slices.ContainsFunc(p.skips.orders, func(other *Skip) bool { return other.covers(&head) && (other.whole || !whole) }) {
-		return nil, errBeingSkipped
-	}
 	if whole && !head.Barrier {
 		s.end = max(s.end, p.ledger.LaneEnd(s.lane))
+	}
+	return e.order(p, s, &head)
+}
+
+// SkipListed orders skipped what is left of the records that LaneStats counted: those
+// of that lane from first up to end. The lane may have moved or grown since.
+func (e *Engine) SkipListed(now time.Duration, tp TopicPartition, lane ordering.Lane, first, end int64) (*Skip, error) {
+	e.now = now
+	p, err := e.actedOn(tp)
+	if err != nil {
+		return nil, err
+	}
+	start, ok := p.ledger.LaneStart(lane)
+	if end = min(end, p.ledger.LaneEnd(lane)); !ok || start < first || start >= end {
+		return nil, ErrNotHead
+	}
+	return e.order(p, &Skip{lane: lane, first: start, end: end, whole: true}, &Entry{Offset: start, Lane: lane})
+}
+
+// order starts a skip, of which head is the first record.
+func (e *Engine) order(p *partition, s *Skip, head *Entry) (*Skip, error) {
+	if slices.ContainsFunc(p.skips.orders, func(other *Skip) bool { return other.covers(head) && (other.whole || !s.whole) }) {
+		return nil, errBeingSkipped
 	}
 	p.route.batches.withdraw(p) // one that is filling may have the lane's records
 	p.skips.orders = append(p.skips.orders, s)

@@ -31,6 +31,7 @@ type Stats struct {
 	Records              int
 	Bytes                int64
 	Counts               [Statuses]int
+	Backlog              Backlog
 	ParkedLanes          int
 	ParkedRecords        int64
 	ParkedLost           int64 // parked records that were deleted before they ran
@@ -52,6 +53,7 @@ type PartitionStats struct {
 	// PausedTotal covers the assignment, the present pause included.
 	PausedTotal [PauseReasons]time.Duration
 	Spared      Spared
+	Backlog     Backlog
 }
 
 // A snapshot looks at about maxScanned unsorted records in all, to count those
@@ -61,7 +63,7 @@ const (
 	minScanned = 32
 )
 
-// Stats takes a snapshot. Its cost goes by the partitions, not by the records.
+// Stats takes a snapshot. Its cost goes by the partitions and their lanes, not by the records.
 func (e *Engine) Stats(now time.Duration) Stats {
 	usage := e.usage()
 	s := Stats{
@@ -78,6 +80,10 @@ func (e *Engine) Stats(now time.Duration) Stats {
 	stopped := map[*limit.Limit[*node]]int{}
 	for _, p := range e.owned.all {
 		ps := p.stats(now, runnable[p.route.index], max(minScanned, maxScanned/len(e.owned.all)))
+		if w := p.route.window; p.active() && ps.Pause != PausedByUser && !w.Open() && !s.LeaseExpired {
+			ps.Backlog = p.ledger.Backlog(now, ledger.Pace{Throttled: runnable[p.route.index] != WaitWorker, Narrowed: w.Cut(), Full: p.fetch.Full()}, &ps.Stats)
+			s.Backlog.Add(ps.Backlog)
+		}
 		s.Routes[p.route.index].add(&ps)
 		for status, n := range ps.Counts {
 			s.Counts[status] += n

@@ -36,6 +36,8 @@ type (
 	Oldest = ledger.Oldest
 	// ParkedStats describes a partition's parked lanes.
 	ParkedStats = ledger.ParkedStats
+	// Backlog is the unfinished records that wait only for their turn.
+	Backlog = ledger.Backlog
 	// LaneStats describes a lane that is failing, parked or in a long call.
 	LaneStats = ledger.LaneStats
 )

@@ -24,7 +24,7 @@
 //	streak   Upcoming, Lend, TakeBack                        streak.go
 //	parking  Relieve, Review, NextRead, Feed, DeleteBelow    relieve.go, park.go, reread.go
 //	commit   Plan, Stored, RequireCommit                     commit.go, notes.go, marks.go
-//	views    Load, Head, Oldest, Parked, Troubled            views.go, lane.go, troubled.go
+//	views    Load, Head, Oldest, Parked, Troubled            views.go, lane.go, troubled.go, backlog.go
 //
 // # Claims
 //

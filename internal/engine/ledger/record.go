@@ -78,8 +78,9 @@ type state[X any] struct {
 	status Status
 	booked booking
 
-	timed    bool  // it waits until readyAt
-	joinedAt int32 // its place among the ledger's joined records, from 1; or 0
+	timed     bool  // it waits until readyAt
+	throttled bool  // it has waited for a limit, as those behind it probably will
+	joinedAt  int32 // its place among the ledger's joined records, from 1; or 0
 
 	readyAt   time.Duration // when it last became runnable, or will
 	startedAt time.Duration // of its latest call

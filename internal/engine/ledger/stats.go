@@ -3,6 +3,8 @@ package ledger
 import (
 	"math"
 	"time"
+
+	"github.com/sluice/sluice/ordering"
 )
 
 // Stats is a snapshot of a ledger.
@@ -15,6 +17,7 @@ type Stats struct {
 	Remaining int64
 	// NotDue is those of them that wait for their time.
 	NotDue        int64
+	Unfetched     int64
 	MetadataBytes int
 	Oldest        *Oldest
 	Parked        ParkedStats
@@ -32,12 +35,13 @@ func (s *Stats) Lag() int64 {
 type Oldest struct {
 	Offset int64
 	Status Status
-	Age    time.Duration // since it was fetched, or came due if that was later
+	Age    time.Duration // since it was fetched or came due, or began to fail under an earlier owner
 	// SinceStart is the time since its call began, while that or its output is under way.
 	SinceStart time.Duration
 	Attempts   int
 	LastError  string
 	Behind     int
+	Lane       ordering.Lane
 }
 
 // ParkedStats describes a partition's parked lanes.
@@ -65,7 +69,8 @@ func (l *Ledger[X]) Stats(now time.Duration, runnable Status, scan int) Stats {
 	s.Parked, parked = l.parkedStats(l.set.cfg.Origin.Add(now))
 	s.Oldest = l.oldest(now, parked, runnable, scan)
 	own, _ := l.Own()
-	s.Remaining = own + s.Parked.Records + l.offsets.Unread(l.end)
+	s.Unfetched = l.offsets.Unread(l.end)
+	s.Remaining = own + s.Parked.Records + s.Unfetched
 	s.Counts[Queued] = 0
 	s.Counts[WaitLane] += l.queue.Blocked()
 	s.Counts[runnable] += l.queue.Candidates()
@@ -125,6 +130,9 @@ func (l *Ledger[X]) oldest(now time.Duration, parked *Record[X], runnable Status
 	if first == nil {
 		return nil
 	}
-	o.Offset, o.Age = first.Offset, first.Record.age(now)
+	o.Offset, o.Lane, o.Age = first.Offset, first.Lane, first.Record.age(now)
+	if n, ok := l.notes.notes[first.Offset]; ok {
+		o.Age = max(o.Age, now-n.since)
+	}
 	return &o
 }

@@ -20,15 +20,20 @@ type Troubled struct {
 // LaneStats describes such a lane.
 type LaneStats struct {
 	mail.TopicPartition
-	Offset    int64
-	Key       []byte
-	Status    Status
-	Attempts  int
-	LastError string
-	Since     time.Duration
+	Lane       ordering.Lane
+	Offset     int64
+	Key        []byte
+	Status     Status
+	Attempts   int
+	LastError  string
+	Overloaded bool // its latest failure is
+	Since      time.Duration
 	// NextAttempt is mail.Never unless the lane waits for a time.
 	NextAttempt time.Duration
-	Behind      int64
+	// CallStarted is mail.Never unless its call or output is under way, or it waits for an abandoned call.
+	CallStarted time.Duration
+	// Behind counts its records after the head, which all lie below End.
+	Behind, End int64
 	Parked      bool
 }
 
@@ -66,10 +71,12 @@ func (l *Ledger[X]) Troubled(now time.Duration) iter.Seq[Troubled] {
 func (l *Ledger[X]) Describe(lanes map[Troubled]*LaneStats, runnable Status) {
 	followed := map[ordering.Lane]*LaneStats{}
 	for t, s := range lanes {
-		*s = LaneStats{TopicPartition: l.name, Offset: t.Offset, Since: t.Since, NextAttempt: mail.Never}
+		*s = LaneStats{TopicPartition: l.name, Lane: t.Lane, Offset: t.Offset, End: t.Offset + 1, Since: t.Since, NextAttempt: mail.Never, CallStarted: mail.Never}
 		head := l.Head(t.Lane)
 		if head == nil || !head.Barrier {
-			followed[t.Lane] = s
+			if s.End = max(s.End, l.sortedEnd(t.Lane)); l.queue.Sorted() < l.queue.Len() {
+				followed[t.Lane] = s
+			}
 		}
 		if head == nil {
 			s.Status, s.Parked, s.Behind = WaitLane, true, max(0, l.parked.Lane(t.Lane).Count()-1)
@@ -77,6 +84,10 @@ func (l *Ledger[X]) Describe(lanes map[Troubled]*LaneStats, runnable Status) {
 		}
 		s.Key, s.Status, s.Parked = bytes.Clone(head.Record.Kafka.Key), head.statusOr(runnable), head.Parked()
 		s.Attempts, s.LastError, s.Behind = head.History().AllAttempts(), head.History().LastError(), head.followers()
+		s.Overloaded = head.History().Failure() != nil && head.History().Failure().Overloaded
+		if head.underWay() || s.Status == WaitLane {
+			s.CallStarted = max(head.State.startedAt, head.ReadyAt())
+		}
 		if head.State.timed {
 			s.NextAttempt = head.State.readyAt
 		}
@@ -84,7 +95,7 @@ func (l *Ledger[X]) Describe(lanes map[Troubled]*LaneStats, runnable Status) {
 	for entry := range l.queue.Unsorted(0) {
 		// A parked lane's count has those that came in the inherited set.
 		if s := followed[entry.Lane]; s != nil && !entry.Barrier && !entry.Record.inSet {
-			s.Behind++
+			s.Behind, s.End = s.Behind+1, max(s.End, entry.Offset+1)
 		}
 	}
 }

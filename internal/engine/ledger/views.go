@@ -108,19 +108,39 @@ func (l *Ledger[X]) firstUnsorted(name ordering.Lane) *Entry {
 }
 
 // LaneEnd is an offset above every record of the lane that is known, and at or below every other.
-func (l *Ledger[X]) LaneEnd(name ordering.Lane) (end int64) {
-	if tail := l.queue.Line(name).Tail; tail != nil {
-		end = tail.Offset + 1
-	}
-	if lane := l.parked.Lane(name); lane != nil {
-		end = max(end, l.parked.End(lane))
-	}
+func (l *Ledger[X]) LaneEnd(name ordering.Lane) int64 {
+	end := l.sortedEnd(name)
 	for entry := range l.queue.Unsorted(end) {
 		if entry.Lane == name {
 			end = entry.Offset + 1
 		}
 	}
 	return end
+}
+
+// sortedEnd is LaneEnd without the unsorted records.
+func (l *Ledger[X]) sortedEnd(name ordering.Lane) (end int64) {
+	if tail := l.queue.Line(name).Tail; tail != nil {
+		end = tail.Offset + 1
+	}
+	if lane := l.parked.Lane(name); lane != nil {
+		end = max(end, l.parked.End(lane))
+	}
+	return end
+}
+
+// LaneStart is where the lane's first unfinished record is, if it is known to have one.
+func (l *Ledger[X]) LaneStart(name ordering.Lane) (offset int64, ok bool) {
+	if head := l.Head(name); head != nil {
+		return head.Offset, true
+	}
+	if lane := l.parked.Lane(name); lane != nil && lane.Behind() {
+		return lane.Cursor(), true
+	}
+	if entry := l.firstUnsorted(name); entry != nil {
+		return entry.Offset, true
+	}
+	return 0, false
 }
 
 // Expects reports whether a lane with no sorted record may yet get one below end.

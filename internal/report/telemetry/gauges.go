@@ -24,14 +24,17 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 		return handled(t.meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description)))
 	}
 	var (
-		running       = sum("sluice.handlers.running", "{call}", "Handler calls that are running.")
-		limit         = sum("sluice.handlers.limit", "{call}", "Handler calls that may run at once.")
-		buffered      = sum("sluice.buffered.records", "{record}", "Fetched records that are not finished.")
-		size          = sum("sluice.buffered.size", "By", "Bytes of unfinished records and of unacknowledged output.")
-		waiting       = sum("sluice.waiting.records", "{record}", "Unfinished records outside a handler, by what they wait for.")
-		lag           = gauge("sluice.partition.lag", "{offset}", "Offsets from the commit to the end of the log.")
-		metadata      = gauge("sluice.partition.metadata.size", "By", "Size of the metadata in the last commit.")
-		remaining     = gauge("sluice.partition.remaining", "{record}", "Records that are buffered, parked or not yet fetched: the true lag.")
+		running    = sum("sluice.handlers.running", "{call}", "Handler calls that are running.")
+		limit      = sum("sluice.handlers.limit", "{call}", "Handler calls that may run at once.")
+		buffered   = sum("sluice.buffered.records", "{record}", "Fetched records that are not finished.")
+		size       = sum("sluice.buffered.size", "By", "Bytes of unfinished records and of unacknowledged output.")
+		waiting    = sum("sluice.waiting.records", "{record}", "Unfinished records outside a handler, by what they wait for.")
+		lag        = gauge("sluice.partition.lag", "{offset}", "Offsets from the commit to the end of the log.")
+		metadata   = gauge("sluice.partition.metadata.size", "By", "Size of the metadata in the last commit.")
+		remaining  = gauge("sluice.partition.remaining", "{record}", "Records that are buffered, parked or not yet fetched: the true lag.")
+		backlog    = gauge("sluice.partition.backlog", "{record}", "Records that more workers would help.")
+		backlogAge = handled(t.meter.Float64ObservableGauge("sluice.partition.backlog.age", metric.WithUnit("s"),
+			metric.WithDescription("Time since the oldest record of the backlog was written.")))
 		parkedLanes   = gauge("sluice.partition.parked.lanes", "{lane}", "Lanes whose later records stay in the log.")
 		parkedRecords = gauge("sluice.partition.parked.records", "{record}", "Unfinished records of parked lanes.")
 		parkedAge     = handled(t.meter.Float64ObservableGauge("sluice.partition.parked.age", metric.WithUnit("s"),
@@ -89,18 +92,19 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 			}
 		}
 		for _, p := range s.Partitions {
+			t.topic(p.Topic) // which begins its counters
 			topic := semconv.MessagingDestinationName(p.Topic)
 			partition := semconv.MessagingDestinationPartitionID(strconv.Itoa(int(p.Partition)))
 			attrs := with(topic, partition)
 			o.ObserveInt64(lag, p.Lag(), attrs)
 			o.ObserveInt64(metadata, int64(p.MetadataBytes), attrs)
 			o.ObserveInt64(remaining, p.Remaining, attrs)
-			if k := p.Parked; k.Lanes > 0 { // most partitions never have these series
-				o.ObserveInt64(parkedLanes, int64(k.Lanes), attrs)
-				o.ObserveInt64(parkedRecords, k.Records, attrs)
-				o.ObserveFloat64(parkedAge, k.Age.Seconds(), attrs)
-				o.ObserveFloat64(retention, k.RetentionUsed, attrs)
-			}
+			o.ObserveInt64(backlog, p.Backlog.Records, attrs)
+			o.ObserveFloat64(backlogAge, p.Backlog.Age.Seconds(), attrs)
+			o.ObserveInt64(parkedLanes, int64(p.Parked.Lanes), attrs)
+			o.ObserveInt64(parkedRecords, p.Parked.Records, attrs)
+			o.ObserveFloat64(parkedAge, p.Parked.Age.Seconds(), attrs)
+			o.ObserveFloat64(retention, p.Parked.RetentionUsed, attrs)
 			oldest := 0.0
 			if p.Oldest != nil {
 				oldest = p.Oldest.Age.Seconds()
@@ -112,7 +116,7 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 		}
 		return nil
 	}, append(routes.all(), replaced, running, limit, window, breakers, limited, keys, buffered, size, waiting, lag, metadata, age, paused,
-		remaining, parkedLanes, parkedRecords, parkedAge, retention, reread, lost)...)
+		remaining, backlog, backlogAge, parkedLanes, parkedRecords, parkedAge, retention, reread, lost)...)
 	if err != nil {
 		otel.Handle(err)
 	}

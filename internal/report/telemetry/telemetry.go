@@ -3,6 +3,7 @@
 package telemetry
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 
@@ -119,6 +120,11 @@ func (t *Telemetry) topic(name string) *topic {
 		}
 		built.durations[o] = []metric.RecordOption{metric.WithAttributes(attrs...)}
 		built.attempts[o] = []metric.AddOption{metric.WithAttributes(t.group, destination, outcomeKey.String(o.String()))}
+	}
+	// A rule cannot see the first rise of a counter that did not exist before it.
+	t.deadLetters.Add(context.Background(), 0, metric.WithAttributes(t.group, destination))
+	for o := range outcomes {
+		t.attempts.Add(context.Background(), 0, built.attempts[o]...)
 	}
 	known, _ := t.topics.LoadOrStore(name, built)
 	return known.(*topic)

@@ -60,6 +60,9 @@ func (l *Lane) Forget(offset int64) { l.count, l.sum = l.count-1, l.sum-commit.O
 // Moved notes that the lane has finished a record.
 func (l *Lane) Moved() { l.proven = true }
 
+// HasMoved reports whether the lane has finished a record under this owner.
+func (l *Lane) HasMoved() bool { return l.proven }
+
 // Enter notes that the lane's next record is in memory.
 func (l *Lane) Enter(offset, size int64) {
 	l.account(Amount{1, size})
