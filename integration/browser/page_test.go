@@ -3,25 +3,18 @@
 package browser
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/log"
-	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -33,13 +26,6 @@ import (
 
 const markup = `<img src="data:," onerror="document.title='broken'">`
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // service is a consumer with its page. Keys that begin with "bad" fail until it is mended.
 type service struct {
 	*parallel.Consumer
@@ -50,7 +36,7 @@ type service struct {
 }
 
 func newService(t *testing.T) *service {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1000, "orders"), kfake.SeedTopics(1, "dead"))
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(30, "orders"), kfake.SeedTopics(1, "dead"))
 	must(t, err)
 	t.Cleanup(cluster.Close)
 	seeds := kgo.SeedBrokers(cluster.ListenAddrs()...)
@@ -94,151 +80,66 @@ func (s *service) produce(partition int32, keys ...string) {
 	}
 }
 
-// tab is a page in the browser. It fails the test on any error of a script, any
-// breach of the page's content policy, and any request that is not for the page.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
-}
+// row is a selector for the first lane of a partition.
+func row(partition int) string { return fmt.Sprintf(`tr[id^="lane/orders/%d/"]`, partition) }
 
-func newTab(t *testing.T, url string) *tab {
-	program, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
-	must(t, err)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 3*time.Minute)
-	t.Cleanup(cancel)
-	// chromedp adds --no-sandbox for root alone. The last flags keep the browser off the network.
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program), chromedp.WSURLReadTimeout(time.Minute), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	must(t, chromedp.Listen(ctx, func(event any) {
-		switch e := event.(type) {
-		case *runtime.EventExceptionThrown:
-			t.Errorf("the script failed: %v", e.ExceptionDetails)
-		case *log.EventEntryAdded:
-			if e.Entry.Source == log.EntrySourceSecurity {
-				t.Errorf("the browser says: %s", e.Entry.Text)
-			}
-		case *network.EventRequestWillBeSent:
-			if !strings.HasPrefix(e.Request.URL, url) && e.Request.URL != "data:," {
-				t.Errorf("the page asks for %s", e.Request.URL)
-			}
-		}
-	}))
-	b := &tab{t, ctx}
-	b.do(chromedp.EmulateViewport(1280, 800), chromedp.Navigate(url))
-	return b
-}
-
-func (b *tab) do(actions ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	must(b.t, chromedp.Do(b.ctx, actions...))
-}
-
-func (b *tab) eval(script string) {
-	b.t.Helper()
-	_, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](script+"; true"))
-	must(b.t, err)
-}
-
-func (b *tab) holds(condition string) bool {
-	b.t.Helper()
-	is, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
-	if err != nil {
-		b.t.Fatalf("%s: %v", condition, err)
-	}
-	return is
-}
-
-func (b *tab) want(condition string) {
-	b.t.Helper()
-	if !b.holds(condition) {
-		b.t.Fatalf("want %s", condition)
-	}
-}
-
-func (b *tab) await(condition string) {
-	b.t.Helper()
-	for !b.holds(condition) {
-		time.Sleep(50 * time.Millisecond)
-	}
-}
-
-func says(id, text string) string {
-	return fmt.Sprintf("document.getElementById(%q)?.textContent.includes(%q)", id, text)
-}
-
-// tabTo presses the tab key until the focus is on a control with that text or id.
-func (b *tab) tabTo(name string) {
-	b.t.Helper()
-	for range 20 {
-		if b.holds(fmt.Sprintf("[document.activeElement.id, document.activeElement.textContent].includes(%q)", name)) {
-			return
-		}
-		b.do(chromedp.KeyEvent(kb.Tab))
-	}
-	b.t.Fatalf("the tab key does not reach %q", name)
-}
-
-func (b *tab) photograph(name string) {
-	picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-	must(b.t, err)
-	must(b.t, os.WriteFile(filepath.Join(b.t.ArtifactDir(), name+".png"), picture, 0o600))
-}
+func find(selector string) string { return fmt.Sprintf("document.querySelector(%q)", selector) }
 
 func TestFromTheAlertToTheCure(t *testing.T) {
-	s := newService(t)
-	b := newTab(t, s.url)
+	s, b := newService(t), newTab(t)
+	b.onDesktop()
+	b.do(chromedp.Navigate(s.url + "?list=lanes"))
 	b.await(says("summary", "All is well."))
 
 	t.Log("The page follows the consumer, and text stays text.")
-	s.produce(700, "bad"+markup, "good", "bad"+markup, "bad"+markup)
+	s.produce(7, "bad"+markup, "good", "bad"+markup, "bad"+markup)
 	s.produce(3, "bad-2", "bad-2")
-	b.await(says("lane/orders/700@0", "bad"+markup) + "&&" + says("lane/orders/3@0", markup) + "&&" + says("remaining", "5"))
-	b.want(`!document.querySelector("main img") && document.querySelector("#partitions tbody tr").id == "partition/orders/700"`)
+	b.await(says("lanes", "bad"+markup) + "&&" + says("lanes", "bad-2") + "&&" + says("remaining", "5"))
+	b.want(`!document.querySelector("main img")`)
 
-	t.Log("A refresh keeps the reader's place, and adds to the plots.")
+	t.Log("A refresh keeps the reader's place.")
 	b.tabTo("concurrency")
 	b.do(chromedp.KeyEvent("17"))
-	b.eval(`scrollTo(0, 300); getSelection().selectAllChildren(document.querySelector(".error")); var before = live.dataset.time`)
-	b.await(`live.dataset.time != before && samples.length > 2`)
-	b.want(`scrollY == 300 && document.activeElement.id == "concurrency" && document.activeElement.value == "17" && String(getSelection()).includes("unbroken")`)
-	b.want(`[...document.querySelectorAll("canvas")].every((c) => c.getContext("2d").getImageData(0, 20, c.width, c.height - 20).data.some((v) => v))`)
+	b.eval(`getSelection().selectAllChildren(document.querySelector("#lanes .error"))`)
+	b.refresh()
+	b.want(`document.activeElement.id == "concurrency" && document.activeElement.value == "17" && String(getSelection()).includes("unbroken")`)
 	b.tabTo("set-concurrency")
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.await(says("figures", "of 17"))
-	b.eval(`scrollTo(0, 0)`)
-	b.photograph("desktop")
+
+	t.Log("A search finds a lane.")
+	b.tabTo("search")
+	b.do(chromedp.KeyEvent("ONERROR /7" + kb.Enter))
+	b.await(says("matches", "1 of 1 found") + `&& document.querySelectorAll("#lanes tbody tr").length == 1 && document.activeElement.id == "search"`)
 
 	t.Log("A skip by keyboard first says what it takes, and can be called off.")
-	b.eval(`document.getElementById("retry/orders/700@0").focus()`)
-	b.tabTo("skip/orders/700@0")
+	skip := find(row(7) + " [value=skip]")
+	b.tabTo("Skip…")
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.await(`dialog.open && document.activeElement.id == "cancel" && ` + says("confirm", "dead-letter topic dead"))
 	b.do(chromedp.KeyEvent(kb.Enter))
-	b.await(`!dialog.open && document.activeElement.id == "skip/orders/700@0"`)
+	b.await(`!dialog.open && document.activeElement == ` + skip)
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.await(`dialog.open`)
 	b.photograph("confirm")
 	if skipped := s.Stats().Skipped; skipped != 0 {
 		t.Fatalf("%d records are skipped before that is confirmed", skipped)
 	}
+
+	t.Log("It takes no record that came while the question was open.")
+	s.produce(7, "bad"+markup, "bad"+markup)
+	b.await(says("remaining", "7"))
 	b.tabTo("Skip all 3 records")
 	b.do(chromedp.KeyEvent(kb.Enter))
-	b.await(`!document.getElementById("lane/orders/700@0") && ` + says("notice", "offset 0 of orders/700"))
-	b.await(says("remaining", "2"))
+	b.await(says("notice", "Skipped 3 records") + "&&" + says("remaining", "4"))
 
-	t.Log("On a phone nothing is wider than the screen, and a tap retries.")
-	b.do(chromedp.EmulateViewport(360, 780, chromedp.EmulateMobile))
-	b.want(`document.documentElement.scrollWidth <= 360 && [...document.querySelectorAll("main button")].every((b) => b.offsetHeight >= 44)`)
-	b.eval(`document.getElementById("lanes").scrollIntoView()`)
-	b.photograph("phone")
+	t.Log("The focus stays on a row that has gone, and its buttons do nothing.")
 	s.mended.Store(true)
-	b.do(chromedp.Click(chromedp.CSS(`#lanes button[value=retry]`)))
-	b.await(says("summary", "All is well."))
+	b.await(find(row(7)+" [value=retry]") + `.ariaDisabled == "false"`)
+	b.click(row(7) + " [value=retry]")
+	b.await(find(row(7)) + ".dataset.gone && document.activeElement == " + find(row(7)+" [value=retry]"))
+	b.eval(`var before = requests; ` + skip + `.click(); var asked = requests != before`)
+	b.want(`!asked`)
 	if stats := s.Stats(); stats.Skipped != 3 || stats.Finished != 6 {
 		t.Errorf("%d records are skipped and %d finished, want 3 and 6", stats.Skipped, stats.Finished)
 	}
@@ -248,4 +149,54 @@ func TestFromTheAlertToTheCure(t *testing.T) {
 	b.await(`!document.getElementById("stale").hidden`)
 	s.away.Store(false)
 	b.await(`document.getElementById("stale").hidden`)
+}
+
+func TestButtonsStayWhereTheyAreAndKeepTheirMeaning(t *testing.T) {
+	s, b := newService(t), newTab(t)
+	for name, use := range map[string]func(){"desktop": b.onDesktop, "phone": b.onPhone} {
+		for _, list := range []string{"partitions", "lanes"} {
+			t.Logf("The %s on a %s.", list, name)
+			s.mended.Store(false)
+			s.produce(1, "bad-1")
+			s.produce(2, "bad-2")
+			use()
+			b.do(chromedp.Navigate(s.url + "?list=" + list))
+			b.await(says("tab/lanes", "2"))
+			b.eval(`document.getElementById("list").scrollIntoView();
+				var place = (control) => JSON.stringify([control.getBoundingClientRect(), control.id, control.value, control.isConnected]);
+				var places = [...document.querySelectorAll("main :is(button, a)")].map((control) => [control, place(control)])`)
+
+			// The verdict changes, the first lane goes, another comes, and other partitions become the worst.
+			s.mended.Store(true)
+			must(t, s.RetryNow(s.Lanes(1)[0].Position))
+			b.refresh()
+			b.await(says("tab/lanes", "1"))
+			s.mended.Store(false)
+			s.produce(29, "bad-with-a-much-longer-name-"+markup)
+			s.PausePartitions(parallel.Partitions{"orders": {20, 28}})
+			b.refresh()
+			b.await(says("tab/lanes", "2") + "&&" + says("summary", "2 partitions are paused"))
+			b.want(`places.length > 10 && places.every(([control, before]) => place(control) == before)`)
+			b.want(`document.documentElement.scrollWidth <= innerWidth && (innerWidth > 360 || places.every(([control]) => control.offsetHeight >= 44))`)
+			b.photograph(name + "-" + list)
+
+			s.mended.Store(true)
+			s.ResumePartitions(parallel.Partitions{"orders": {20, 28}})
+			for _, l := range s.Lanes(2) {
+				must(t, s.RetryNow(l.Position))
+			}
+			b.refresh()
+			b.await(says("tab/lanes", "0"))
+		}
+	}
+
+	t.Log("A second click on Pause does not resume.")
+	for range 2 {
+		b.click("#pause")
+		b.await(says("summary", "Paused."))
+	}
+	b.refresh()
+	b.want(says("summary", "Paused."))
+	b.click("#resume")
+	b.await(says("summary", "All is well."))
 }

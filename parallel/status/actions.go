@@ -1,7 +1,7 @@
 package status
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -10,16 +10,22 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/sluice/sluice/parallel"
 )
 
-const (
-	maxFormBytes = 4096
-	// skipPatience is how long a request waits for a skip, which then goes on without it.
-	skipPatience = 8 * time.Second
-)
+const maxFormBytes = 4096
+
+// answer is what a response says beside the report.
+type answer struct {
+	status int
+	// Notice says how an action went.
+	Notice   string
+	Question *question
+}
+
+// Failed reports whether the notice is bad news.
+func (a answer) Failed() bool { return a.status >= http.StatusBadRequest }
 
 func done(format string, args ...any) answer {
 	return answer{status: http.StatusOK, Notice: fmt.Sprintf(format, args...)}
@@ -27,55 +33,57 @@ func done(format string, args ...any) answer {
 
 func refused(status int, why string) answer { return answer{status: status, Notice: why} }
 
+func badForm(err error) answer {
+	return refused(http.StatusBadRequest, "Nothing was done: "+err.Error()+".")
+}
+
+// reason says why the consumer refused an action, without the name of its package.
+func reason(err error) string { return cmp.Or(errors.Unwrap(err), err).Error() + "." }
+
 func (h *handler) act(r *http.Request) answer {
 	if err := r.ParseForm(); err != nil {
 		return refused(http.StatusBadRequest, "The form cannot be read: "+err.Error()+".")
 	}
+	defer h.surveyor.forget()
 	form := r.PostForm
 	switch action := strings.ToLower(field(form, "do")); action {
-	case "retry", "skip", "skip-lane":
-		at, err := position(form)
-		if err != nil {
-			return refused(http.StatusBadRequest, "Nothing was done: "+err.Error()+".")
-		}
-		return h.actOnRecord(r.Context(), action, at)
+	case "retry":
+		return h.retry(form)
+	case "skip":
+		return h.skip(r.Context(), form)
+	case "skip-lane":
+		return h.skipLane(r.Context(), form)
 	case "pause", "resume":
 		return h.pause(form, action == "pause")
 	case "concurrency":
-		n, err := number(form, "concurrency", math.MaxInt32)
-		if err == nil {
-			err = h.consumer.SetConcurrency(int(n))
-		}
-		if err != nil {
-			return refused(http.StatusBadRequest, "Nothing was done: "+err.Error()+".")
-		}
-		return done("This member now runs up to %s at once, until it restarts.", plural(n, "call"))
+		return h.setConcurrency(form)
 	default:
-		return refused(http.StatusBadRequest, fmt.Sprintf("Nothing was done: \"do\" is %q, want retry, skip, skip-lane, pause, resume or concurrency.", action))
+		return badForm(fmt.Errorf("\"do\" is %q, want retry, skip, skip-lane, pause, resume or concurrency", action))
 	}
 }
 
-func (h *handler) actOnRecord(ctx context.Context, action string, at parallel.Position) answer {
-	ctx, cancel := context.WithTimeout(ctx, skipPatience)
-	defer cancel()
-	record := fmt.Sprintf("offset %d of %s/%d", at.Offset, at.Topic, at.Partition)
-	var err error
-	var success answer
-	switch action {
-	case "retry":
-		err, success = h.consumer.RetryNow(at), done("Asked to try %s again now.", record)
-	case "skip":
-		err, success = h.consumer.Skip(ctx, at), done("Skipped %s.", record)
-	default:
-		err, success = h.consumer.SkipLane(ctx, at), done("Skipped %s, and all that waited behind it.", record)
+func (h *handler) retry(form url.Values) answer {
+	at, err := position(form)
+	if err != nil {
+		return badForm(err)
 	}
+	if err := h.consumer.RetryNow(at); err != nil {
+		return refused(http.StatusConflict, "Could not retry "+recordName(at)+": "+reason(err))
+	}
+	return done("Asked to try %s again now.", recordName(at))
+}
+
+func (h *handler) setConcurrency(form url.Values) answer {
+	n, err := number(form, "concurrency", math.MaxInt32)
 	switch {
-	case err == nil:
-		return success
-	case errors.Is(err, context.DeadlineExceeded):
-		return answer{status: http.StatusAccepted, Notice: "The skip of " + record + " is not committed yet, and goes on. The service's log will say how it ends."}
+	case err != nil:
+		return badForm(err)
+	case n == 0:
+		return badForm(errors.New("the concurrency is 0, want 1 or more; to stop all calls, press Pause"))
+	case h.consumer.SetConcurrency(int(n)) != nil:
+		return badForm(fmt.Errorf("a concurrency of %s is more than a member can have", grouped(n)))
 	}
-	return refused(http.StatusConflict, fmt.Sprintf("Could not %s %s: %v.", strings.TrimSuffix(action, "-lane"), record, errors.Unwrap(err)))
+	return done("This member now runs up to %s at once, until it restarts.", plural(n, "call"))
 }
 
 // pause acts on one partition if the form names one, and otherwise on the member.
@@ -91,35 +99,21 @@ func (h *handler) pause(form url.Values, paused bool) answer {
 	topic := field(form, "topic")
 	n, err := number(form, "partition", math.MaxInt32)
 	if err != nil {
-		return refused(http.StatusBadRequest, "Nothing was done: "+err.Error()+".")
+		return badForm(err)
 	}
-	partitions := parallel.Partitions{topic: {int32(n)}}
+	partitions, stats := parallel.Partitions{topic: {int32(n)}}, h.consumer.Stats()
 	if !paused {
-		h.consumer.ResumePartitions(partitions)
+		if h.consumer.ResumePartitions(partitions); stats.Paused {
+			return done("%s/%d will go on when the whole member is resumed.", topic, n)
+		}
 		return done("Resumed %s/%d.", topic, n)
 	}
 	// A pause of another member's partition would show nowhere, until the partition came here.
-	if !slices.ContainsFunc(h.consumer.Stats().Partitions, func(p parallel.PartitionStats) bool { return p.Topic == topic && p.Partition == int32(n) }) {
+	if !slices.ContainsFunc(stats.Partitions, func(p parallel.PartitionStats) bool { return p.Topic == topic && p.Partition == int32(n) }) {
 		return refused(http.StatusConflict, fmt.Sprintf("Could not pause %s/%d: this member does not own it.", topic, n))
 	}
 	h.consumer.PausePartitions(partitions)
 	return done("Paused %s/%d on this member.", topic, n)
-}
-
-// confirm says what a skip would take. It changes nothing.
-func (h *handler) confirm(w http.ResponseWriter, r *http.Request) {
-	at, err := position(r.URL.Query())
-	if err != nil {
-		h.respond(w, r, refused(http.StatusBadRequest, "There is nothing to confirm: "+err.Error()+"."))
-		return
-	}
-	lanes := h.consumer.Lanes(maxLanes)
-	i := slices.IndexFunc(lanes, func(l parallel.Lane) bool { return l.Position == at })
-	if i < 0 {
-		h.respond(w, r, refused(http.StatusConflict, fmt.Sprintf("Offset %d of %s/%d is no longer stuck on this member.", at.Offset, at.Topic, at.Partition)))
-		return
-	}
-	h.respond(w, r, answer{status: http.StatusOK, Confirm: new(newLane(lanes[i], new(h.consumer.Stats()), h.opts))})
 }
 
 func field(form url.Values, name string) string { return strings.TrimSpace(form.Get(name)) }

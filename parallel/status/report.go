@@ -3,85 +3,115 @@ package status
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/sluice/sluice/internal/report/printable"
 	"github.com/sluice/sluice/parallel"
 )
 
-// maxLanes is how many lanes a report lists.
-const maxLanes = 100
-
-// report is all that the page shows. Its JSON is described in docs/status.md.
-type report struct {
-	Time    time.Time `json:"time"`
-	Summary summary   `json:"summary"`
-	Notice  string    `json:"notice,omitempty"`
-	Ready   bool      `json:"ready"`
-	// Remaining is the true lag of this member's partitions, and Lag what other tools show.
-	Remaining int64  `json:"remaining"`
-	Lag       int64  `json:"lag"`
-	Lanes     []lane `json:"lanes"`
-	// MoreLanes says that Lanes is cut short.
-	MoreLanes bool `json:"more_lanes"`
-	// Stats has its partitions worst first.
-	Stats parallel.Stats `json:"stats"`
-}
-
-type lane struct {
-	parallel.Lane
-	// ShownKey is empty unless keys are shown. It is quoted if it is not plain text.
-	ShownKey string `json:"key,omitempty"`
-	// DeadLetterTopic is where a skipped record would go, if anywhere.
-	DeadLetterTopic string `json:"dead_letter_topic"`
-}
-
-func newReport(c *parallel.Consumer, opts Options) report {
-	lanes := c.Lanes(maxLanes + 1)
-	r := report{Stats: c.Stats(), Ready: c.Ready() == nil, Time: time.Now(), Lanes: []lane{}, MoreLanes: len(lanes) > maxLanes}
-	for _, l := range lanes[:min(len(lanes), maxLanes)] {
-		r.Lanes = append(r.Lanes, newLane(l, &r.Stats, opts))
+// gather takes the facts from the consumer. Its partitions come worst first.
+func (h *handler) gather() facts {
+	f := facts{
+		survey: h.surveyor.survey(), stats: h.consumer.Stats(), ready: h.consumer.Ready() == nil, history: h.consumer.History(),
+		names: names{shown: h.opts.ShowKeys}, now: time.Now(),
 	}
-	for _, p := range r.Stats.Partitions {
-		r.Remaining, r.Lag = r.Remaining+p.Remaining, r.Lag+p.Lag
-	}
-	slices.SortStableFunc(r.Stats.Partitions, func(a, b parallel.PartitionStats) int {
-		return cmp.Or(cmp.Compare(trouble(b), trouble(a)), cmp.Compare(b.Remaining, a.Remaining))
+	slices.SortStableFunc(f.stats.Partitions, func(a, b parallel.PartitionStats) int {
+		return cmp.Or(cmp.Compare(trouble(&b), trouble(&a)), cmp.Compare(magnitude(b.Backlog), magnitude(a.Backlog)))
 	})
-	r.Summary = summarize(&r)
-	return r
+	return f
 }
 
-func newLane(l parallel.Lane, stats *parallel.Stats, opts Options) lane {
-	shown := lane{Lane: l}
-	if opts.ShowKeys && l.Key != nil {
-		const most = 256
-		if shown.ShownKey = printable.Key(l.Key[:min(len(l.Key), most)]); len(l.Key) > most {
-			shown.ShownKey += "…"
-		}
+// magnitude ranks a backlog so coarsely that the order of the partitions seldom changes.
+func magnitude(backlog int64) (rank int) {
+	for ; backlog >= 100; backlog /= 10 {
+		rank++
 	}
-	if i := slices.IndexFunc(stats.Partitions, func(p parallel.PartitionStats) bool { return p.Topic == l.Topic }); i >= 0 {
-		shown.DeadLetterTopic = stats.Partitions[i].DeadLetterTopic
-	}
-	return shown
+	return rank
 }
 
 // trouble ranks a partition: the higher, the worse.
-func trouble(p parallel.PartitionStats) int {
-	failing := p.Oldest != nil && p.Oldest.LastError != ""
-	switch {
-	case held(p):
+func trouble(p *parallel.PartitionStats) int {
+	switch o := p.Oldest; {
+	case isStopped(p):
 		return 3
-	case failing:
+	case o != nil && o.LastError != "" && (o.Age >= stuckAfter || o.State == "failed"):
 		return 2
-	case p.Parked != nil, p.PauseReason == "user", p.Draining, p.Oldest != nil && p.Oldest.State == "running" && p.Oldest.Age >= longCall:
+	case p.Parked != nil, p.PauseReason == "user", p.Draining:
 		return 1
 	}
 	return 0
 }
 
-// held reports whether a stuck record keeps the partition's other lanes waiting.
-func held(p parallel.PartitionStats) bool {
-	failing := p.Oldest != nil && p.Oldest.LastError != ""
-	return p.PauseReason == "metadata" || p.PauseReason == "backpressure" && failing && p.Waiting.Worker+p.Waiting.Token+p.Waiting.Window == 0
+// report is the page as JSON, which docs/status.md describes.
+type report struct {
+	Time     time.Time `json:"time"`
+	Summary  summary   `json:"summary"`
+	Findings []summary `json:"findings"`
+	Notice   string    `json:"notice,omitempty"`
+	Ready    bool      `json:"ready"`
+	// Remaining is the true lag of this member's partitions, and Lag what other tools show.
+	Remaining int64  `json:"remaining"`
+	Lag       int64  `json:"lag"`
+	Lanes     []lane `json:"lanes"`
+	// MoreLanes says that the next page has more of them.
+	MoreLanes bool              `json:"more_lanes"`
+	Errors    []*errorGroup     `json:"errors"`
+	History   []parallel.Sample `json:"history"`
+	Stats     parallel.Stats    `json:"stats"`
+}
+
+// summary is a finding with all its words in one text.
+type summary struct {
+	Verdict verdict `json:"verdict"`
+	Level   level   `json:"level"`
+	Text    string  `json:"text"`
+}
+
+func (f finding) summary() summary {
+	parts := []string{f.Title, f.Detail}
+	if f.Error != "" {
+		parts = append(parts, "The error is "+quoted(f.Error)+".")
+	}
+	return summary{f.Verdict, f.Level, strings.TrimSpace(strings.Join(append(parts, f.Cure), " "))}
+}
+
+type lane struct {
+	parallel.Lane
+	// ShownKey is empty unless keys are shown.
+	ShownKey string `json:"key,omitempty"`
+	// DeadLetterTopic is where a skipped record would go, if anywhere.
+	DeadLetterTopic string `json:"dead_letter_topic"`
+}
+
+func (f *facts) lane(l *parallel.Lane) lane {
+	shown := lane{Lane: *l, ShownKey: f.names.key(l)}
+	if p := f.partition(l.Topic, l.Partition); p != nil {
+		shown.DeadLetterTopic = p.DeadLetterTopic
+	}
+	return shown
+}
+
+// partition returns nil for one that the member does not own.
+func (f *facts) partition(topic string, number int32) *parallel.PartitionStats {
+	for i := range f.stats.Partitions {
+		if p := &f.stats.Partitions[i]; p.Partition == number && p.Topic == topic {
+			return p
+		}
+	}
+	return nil
+}
+
+func newReport(f *facts, q query, a answer) report {
+	r := report{Time: f.now, Notice: a.Notice, Ready: f.ready, Remaining: remaining(&f.stats), History: f.history, Stats: f.stats}
+	for _, found := range diagnose(*f) {
+		r.Findings = append(r.Findings, found.summary())
+	}
+	for _, p := range f.stats.Partitions {
+		r.Lag += p.Lag
+	}
+	var lanes paging
+	r.Lanes, lanes = f.lanes(q, jsonPageSize)
+	r.Errors, _ = f.errors(query{Page: 1}, jsonPageSize)
+	r.Summary, r.MoreLanes = r.Findings[0], lanes.Next() != 0
+	return r
 }

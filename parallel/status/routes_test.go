@@ -21,7 +21,7 @@ func TestThePageShowsEachRoute(t *testing.T) {
 	}}, kgo.SeedBrokers("localhost:1"), kgo.ConsumeRegex()) // it is not run, so it dials nothing
 	must(t, err)
 	page := httptest.NewRecorder()
-	status.Handler(c, status.Options{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
+	status.Handler(c, status.Options{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/?list=routes", nil))
 	for _, want := range []string{">orders, refunds</th>", ">37<", ">&lt;b&gt;mail</th>", "of &lt;b&gt;mail"} {
 		if !strings.Contains(page.Body.String(), want) {
 			t.Errorf("the page lacks %q", want)

@@ -1,5 +1,5 @@
-// Package status serves a page for whoever is on call: whether a consumer is
-// well, which lanes are stuck and why, and, if allowed, the controls to free them.
+// Package status serves a page for whoever is on call: a verdict on a consumer
+// with its cure, what is stuck and why, and, if allowed, the controls to free it.
 //
 // The handler asks for no password. The service must put its own authentication
 // in front of it, or listen where only operators can reach it.
@@ -53,60 +53,51 @@ func hashOf(source string) string {
 // http.StripPrefix. It answers with JSON to "?format=json", and to a request that
 // accepts only application/json.
 func Handler(c *parallel.Consumer, opts Options) http.Handler {
-	return http.NewCrossOriginProtection().Handler(&handler{consumer: c, opts: opts})
+	return http.NewCrossOriginProtection().Handler(&handler{consumer: c, opts: opts, surveyor: surveyor{consumer: c}})
 }
 
 type handler struct {
 	consumer *parallel.Consumer
 	opts     Options
+	surveyor surveyor
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Content-Security-Policy", policy)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
 	switch {
-	case reading && h.opts.AllowActions && r.URL.Query().Get("confirm") == "skip":
-		h.confirm(w, r)
-	case reading:
-		h.respond(w, r, answer{status: http.StatusOK})
+	case r.Method == http.MethodGet, r.Method == http.MethodHead:
+		f, a := h.gather(), answer{status: http.StatusOK}
+		if form := r.URL.Query(); h.opts.AllowActions && form.Get("confirm") == "skip" {
+			a = f.ask(form)
+		}
+		h.respond(w, r, f, a)
 	case !h.opts.AllowActions:
 		w.Header().Set("Allow", "GET, HEAD")
-		http.Error(w, "This page is read-only: status.Options.AllowActions is not set.", http.StatusMethodNotAllowed)
+		http.Error(w, "This page is read-only: the service does not allow actions.", http.StatusMethodNotAllowed)
 	case r.Method == http.MethodPost:
 		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
-		h.respond(w, r, h.act(r))
+		a := h.act(r)
+		h.respond(w, r, h.gather(), a)
 	default:
 		w.Header().Set("Allow", "GET, HEAD, POST")
 		http.Error(w, "Actions take only POST.", http.StatusMethodNotAllowed)
 	}
 }
 
-// answer is what a response says beside the report.
-type answer struct {
-	status int
-	// Notice says how an action went.
-	Notice string
-	// Confirm is the lane whose skip the reader is asked about.
-	Confirm *lane
-}
-
-// Failed reports whether the notice is bad news.
-func (a answer) Failed() bool { return a.status >= http.StatusBadRequest }
-
-func (h *handler) respond(w http.ResponseWriter, r *http.Request, a answer) {
-	rep := newReport(h.consumer, h.opts)
-	rep.Notice = a.Notice
-
+func (h *handler) respond(w http.ResponseWriter, r *http.Request, f facts, a answer) {
+	q, err := parseQuery(r.URL.Query())
+	if err != nil && a.Notice == "" {
+		a = refused(http.StatusBadRequest, "There is no such page: "+err.Error()+".")
+	}
 	var body bytes.Buffer
-	var err error
 	if wantsJSON(r) {
 		w.Header().Set("Content-Type", "application/json")
-		err = json.NewEncoder(&body).Encode(rep)
+		err = json.NewEncoder(&body).Encode(newReport(&f, q, a))
 	} else {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		err = page.Execute(&body, newView(rep, a, h.opts, r.URL.Query().Get("partitions") == "all"))
+		err = page.Execute(&body, newView(&f, q, a, h.opts))
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
