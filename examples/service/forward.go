@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 
 	"github.com/sluice/sluice/examples/internal/answer"
+	"github.com/sluice/sluice/parallel"
 )
 
 // maxRetryAfter bounds how long one answer can hold a lane.
@@ -53,5 +54,9 @@ func (f forwarder) handle(ctx context.Context, r *kgo.Record) error {
 	}
 	defer resp.Body.Close()
 	_, _ = io.CopyN(io.Discard, resp.Body, 64<<10) // only so that the connection can be used again
-	return answer.Judge(resp, "the API", maxRetryAfter)
+	err = answer.Judge(resp, "the API", maxRetryAfter)
+	if resp.StatusCode == http.StatusServiceUnavailable && resp.Header.Get("Retry-After") == "" {
+		return parallel.Overloaded(err) // every record goes to this one API, so all should slow down
+	}
+	return err
 }

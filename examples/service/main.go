@@ -1,11 +1,11 @@
 // Service is a consumer as it would be deployed: it posts each record to an HTTP
 // API, takes its settings from flags or the environment, drains on SIGTERM, sends
-// traces over OTLP, and serves a status page, metrics and probes. alerts.yml has
-// Prometheus rules for it.
+// traces over OTLP, and serves a status page, metrics and probes. Beside it are
+// Prometheus rules, a Grafana dashboard and Kubernetes manifests.
 //
 //	go run ./examples/service
 //
-// To make it yours, replace forward.go, and remove playground.go and tenant.go.
+// To make it yours, replace forward.go, and remove playground.go and scenes.go.
 package main
 
 import (

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"regexp"
 	"strings"
 	"sync"
@@ -50,46 +49,6 @@ func awaitStats(t *testing.T, service *exampletest.Running, what string, reached
 		}
 		return reached(stats)
 	})
-}
-
-// liveMetrics returns /metrics of a service with no brokers that has done some work.
-// It waits for the broken tenant to be parked, since some series exist only then.
-func liveMetrics(t *testing.T) string {
-	service := exampletest.Start(t, run, nil, anyPort)
-	awaitStats(t, service, "a parked lane", func(s parallel.Stats) bool { return s.Finished >= 5 && s.ParkedLanes > 0 })
-	if status, body := get(t, service, "/healthz"); status != http.StatusOK {
-		t.Errorf("/healthz gave %d %s", status, body)
-	}
-	_, metrics := get(t, service, "/metrics")
-	if err := service.Interrupt(); err != nil {
-		t.Error(err)
-	}
-	return metrics
-}
-
-func TestEveryMetricAndLabelInTheRulesIsServed(t *testing.T) {
-	metrics := liveMetrics(t)
-	rules := strings.Split(string(exampletest.Must(os.ReadFile("alerts.yml"))), "- alert:")[1:]
-	if len(rules) < 2 {
-		t.Fatalf("found %d rules", len(rules))
-	}
-	for _, rule := range rules {
-		expr := regexp.MustCompile(`expr: (.*)`).FindStringSubmatch(rule)[1]
-		var series string
-		for _, name := range regexp.MustCompile(`\b[a-z]\w*\(?`).FindAllString(expr, -1) {
-			if strings.HasSuffix(name, "(") {
-				continue // a function
-			}
-			if series = regexp.MustCompile(`(?m)^` + name + `\{.*`).FindString(metrics); series == "" {
-				t.Errorf("%s is not served", name)
-			}
-		}
-		for _, label := range regexp.MustCompile(`\$labels\.(\w+)`).FindAllStringSubmatch(rule, -1) {
-			if !regexp.MustCompile(`[{,]` + label[1] + `=`).MatchString(series) {
-				t.Errorf("%q has no label %s", series, label[1])
-			}
-		}
-	}
 }
 
 // traceSink is an OTLP endpoint that keeps the spans it gets, by kind.
@@ -175,6 +134,7 @@ func TestSettingsAreChecked(t *testing.T) {
 		"-traces=otel.invalid:4318":                       "must be URLs",
 		"-ordering=random":                                "want key, partition or unordered",
 		"-concurrency=0":                                  "-concurrency is 0",
+		"-scene=fine":                                     "want one of well, stuck",
 		"-listen=":                                        "-listen is empty",
 	} {
 		if _, err := readSettings(process(nil, strings.Fields(args)...)); err == nil || !strings.Contains(err.Error(), want) {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"html/template"
 	"log/slog"
-	"math"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -19,10 +19,20 @@ import (
 	"github.com/sluice/sluice/parallel"
 )
 
-const playPartitions = 4
+const (
+	playPartitions = 4
+	playOrders     = "orders"
+	playDead       = "orders-dead"
+)
 
-// play runs the service on an embedded broker, with 20 orders a second and an API
-// that is slow and sometimes fails. It refuses one tenant until /playground mends that.
+// playground is the world around the service: its traffic, its API, and a page that
+// chooses how those behave.
+type playground struct {
+	scene atomic.Pointer[scene]
+	calls atomic.Int32 // that the API has under way
+}
+
+// play runs the service on an embedded broker, in a playground.
 func play(ctx context.Context, s settings, log *slog.Logger) (err error) {
 	setup := context.WithoutCancel(ctx) // it is quick, and a signal during it is no error
 	box, err := sandbox.Open(setup, nil)
@@ -30,31 +40,30 @@ func play(ctx context.Context, s settings, log *slog.Logger) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, box.Close()) }()
-	const orders, dead = "orders", "orders-dead"
-	for topic, partitions := range map[string]int32{orders: playPartitions, dead: 1} {
+	for topic, partitions := range map[string]int32{playOrders: playPartitions, playDead: 1} {
 		if _, err := box.Admin.CreateTopic(setup, partitions, 1, nil, topic); err != nil {
 			return err
 		}
 	}
-	acme := new(tenant)
-	acme.broken.Store(true)
+	p := new(playground)
+	p.scene.Store(s.scene)
 	mux := http.NewServeMux()
-	mux.Handle("/playground", http.NewCrossOriginProtection().Handler(acme))
-	api := httptest.NewServer(flakyAPI(acme))
+	mux.Handle("/playground", http.NewCrossOriginProtection().Handler(http.HandlerFunc(p.choose)))
+	api := httptest.NewServer(http.HandlerFunc(p.answer))
 	defer api.Close()
 
 	s.brokers, s.target = box.Brokers, api.URL
-	s.consumer.Group, s.consumer.Topics, s.consumer.DeadLetterTopic = "mailer", []string{orders}, dead
-	s.consumer.Limits = []parallel.Limit{{Name: "the API's quota", Rate: 50, Burst: 10}}
-	s.consumer.MaxBufferedRecords = 20                // so small that the tenant is soon parked
+	s.consumer.Group, s.consumer.Topics, s.consumer.DeadLetterTopic = "mailer", []string{playOrders}, playDead
+	s.consumer.Limits = []parallel.Limit{{Name: "the API's quota", Rate: 500, Burst: 100}}
+	s.consumer.MaxBufferedRecords = 400               // so small that trouble soon fills it
 	s.page.ShowKeys, s.page.AllowActions = true, true // nothing here is real
 	log.Info("no brokers given, so running on an embedded one", "brokers", s.brokers.String(), "group", s.consumer.Group)
-	log.Info("the API refuses one tenant: see it on /status, and mend it on /playground", "tenant", brokenTenant)
+	log.Info("see what goes wrong on /status, and choose another scene on /playground", "scene", s.scene.Name)
 
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return serve(ctx, s, log, mux) })
 	tasks.Go(func() error {
-		if err := box.Trickle(ctx, orders, math.MaxInt, 50*time.Millisecond, newOrder); ctx.Err() == nil {
+		if err := p.write(ctx, box.Client); ctx.Err() == nil {
 			return err
 		}
 		return nil
@@ -62,36 +71,81 @@ func play(ctx context.Context, s settings, log *slog.Logger) (err error) {
 	return tasks.Wait()
 }
 
-type order struct {
-	Order    int    `json:"order"`
-	Customer string `json:"customer"`
-}
-
-func newOrder(i int) *kgo.Record {
-	customer := rand.IntN(100)
-	o := order{i, fmt.Sprintf("customer-%d", customer)}
-	if i%20 == 0 {
-		customer, o.Customer = 0, brokenTenant
-	}
-	value, _ := json.Marshal(o) // it cannot fail for these types
-	return &kgo.Record{Partition: int32(customer % playPartitions), Key: []byte(o.Customer), Value: value}
-}
-
-func flakyAPI(acme *tenant) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		var o order
-		err := json.NewDecoder(r.Body).Decode(&o)
-		time.Sleep(rand.N(400 * time.Millisecond))
-		switch luck := rand.IntN(200); {
-		case o.Customer == brokenTenant && acme.broken.Load():
-			w.WriteHeader(http.StatusForbidden)
-		case err != nil, luck == 0:
-			w.WriteHeader(http.StatusUnprocessableEntity)
-		case luck < 4:
-			w.WriteHeader(http.StatusInternalServerError)
-		case luck < 8:
-			w.Header().Set("Retry-After", "1")
-			w.WriteHeader(http.StatusTooManyRequests)
+// write is the traffic. It ends with ctx.
+func (p *playground) write(ctx context.Context, client *kgo.Client) error {
+	const interval = 100 * time.Millisecond
+	var playing *scene
+	first := 0 // the number of the scene's first order
+	for number, tick := 0, time.Tick(interval); ; {
+		s := p.scene.Load()
+		n := s.perSecond / int(time.Second/interval)
+		if s != playing {
+			playing, first, n = s, number, n+s.burst
+		}
+		records := make([]*kgo.Record, n)
+		for i := range records {
+			o := s.newOrder(number-first, number)
+			value, _ := json.Marshal(o) // it cannot fail for these types
+			records[i], number = &kgo.Record{Topic: playOrders, Partition: o.partition, Key: []byte(o.key), Value: value}, number+1
+		}
+		if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
 		}
 	}
+}
+
+// answer is the API. Even on a good day it is slow, and fails now and then.
+func (p *playground) answer(w http.ResponseWriter, r *http.Request) {
+	s, calls := p.scene.Load(), p.calls.Add(1)
+	defer p.calls.Add(-1)
+	var o order
+	if err := json.NewDecoder(r.Body).Decode(&o); err != nil {
+		w.WriteHeader(http.StatusBadRequest)
+		return
+	}
+	if s.answer != nil {
+		if status := s.answer(o, int(calls)); status != 0 {
+			w.WriteHeader(status)
+			return
+		}
+	}
+	time.Sleep(s.slow + rand.N(800*time.Millisecond))
+	switch luck := rand.IntN(400); {
+	case luck == 0:
+		w.WriteHeader(http.StatusUnprocessableEntity)
+	case luck < 4:
+		w.WriteHeader(http.StatusInternalServerError)
+	case luck < 8:
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}
+}
+
+var scenesPage = template.Must(template.New("").Parse(`<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>Playground</title>
+<h1>Playground</h1>
+<p>The scene is <b>{{.Playing.Name}}</b>. See what it does on <a href="/status">the status page</a>, where most take 10 to 20 seconds to show.
+To see a pause, press Pause there.</p>
+<form method="post">{{range .Scenes}}<p><button name="scene" value="{{.Name}}">{{.Name}}</button> {{.About}}</p>{{end}}</form>
+`))
+
+// choose is the page /playground.
+func (p *playground) choose(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodPost {
+		s, err := sceneNamed(r.PostFormValue("scene"))
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		p.scene.Store(s)
+	}
+	_ = scenesPage.Execute(w, struct { // fails only if the caller has gone
+		Playing *scene
+		Scenes  []*scene
+	}{p.scene.Load(), scenes})
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/examples/internal/exampletest"
 )
 
-func TestPlaygroundsTenantBreaksAndCanBeMended(t *testing.T) {
+func TestPlaygroundsKeyGetsStuckAndCanBeMended(t *testing.T) {
 	service := exampletest.Start(t, run, nil, anyPort)
 	post := func(path string, form url.Values) int {
 		resp, err := http.PostForm(service.Await(`url=(http://127\.0\.0\.1:\d+)\n`)[1]+path, form)
@@ -32,19 +32,22 @@ func TestPlaygroundsTenantBreaksAndCanBeMended(t *testing.T) {
 			t.Fatalf("/status gave %q", body)
 		}
 		for _, l := range report.Lanes {
-			if l.Key == brokenTenant && strings.Contains(l.LastError, "403") {
+			if l.Key == brokenCustomer && strings.Contains(l.LastError, "403") {
 				return l, true
 			}
 		}
 		return found, false
 	}
 	var l lane
-	exampletest.Eventually(t, "the stuck tenant", func() (ok bool) { l, ok = stuck(); return ok })
+	exampletest.Eventually(t, "the stuck key", func() (ok bool) { l, ok = stuck(); return ok })
 	if status, body := get(t, service, "/readyz"); status != http.StatusOK {
 		t.Errorf("/readyz gave %d %s", status, body)
 	}
 
-	post("/playground", url.Values{"do": {"mend"}})
+	if status := post("/playground", url.Values{"scene": {"fine"}}); status != http.StatusBadRequest {
+		t.Errorf("an unknown scene gave %d", status)
+	}
+	post("/playground", url.Values{"scene": {" Well"}})
 	retry := url.Values{"do": {"retry"}, "topic": {l.Topic}, "partition": {strconv.Itoa(l.Partition)}, "offset": {strconv.Itoa(l.Offset)}}
 	if status := post("/status", retry); status != http.StatusOK && status != http.StatusConflict { // its own retry may have come first
 		t.Errorf("the retry gave %d", status)

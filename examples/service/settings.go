@@ -29,6 +29,7 @@ type settings struct {
 	consumer               parallel.Config // without its handler and telemetry
 	target, listen, traces string
 	page                   status.Options
+	scene                  *scene // of the playground
 }
 
 func readSettings(p cli.Process) (s settings, err error) {
@@ -48,6 +49,7 @@ func readSettings(p cli.Process) (s settings, err error) {
 	flags.IntVar(&c.MaxAttempts, "max-attempts", 0, "attempts before a record fails for good (default: no limit)")
 	flags.DurationVar(&c.HandlerTimeout, "timeout", 10*time.Second, "how long one call may take")
 	flags.DurationVar(&c.DrainTimeout, "drain-timeout", 20*time.Second, "how long running calls get on a rebalance or SIGTERM")
+	scene := flags.String("scene", "stuck", "what goes wrong at first when no brokers are given; /playground lists the `name`s")
 	if err := p.Parse(flags, about, variables); err != nil {
 		return s, err
 	}
@@ -57,7 +59,8 @@ func readSettings(p cli.Process) (s settings, err error) {
 	}
 
 	embedded := len(s.brokers) == 0
-	return s, errors.Join(
+	s.scene, err = sceneNamed(*scene)
+	return s, errors.Join(err,
 		// A deployment that has lost its KAFKA_BROKERS must not pass for healthy,
 		// nor post made-up records to the real API.
 		cli.Require(!embedded || *topics+c.Group+s.target+c.DeadLetterTopic == "",

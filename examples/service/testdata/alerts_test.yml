@@ -1,22 +1,24 @@
 rule_files: [../alerts.yml]
 tests:
-  - name: a record that keeps ageing fires, and a moving partition does not
+  - name: a record that keeps ageing fires through a deploy, and a moving partition does not
     interval: 1m
     input_series:
-      - series: sluice_partition_oldest_age_seconds{messaging_consumer_group_name="mailer",messaging_destination_name="orders",messaging_destination_partition_id="0"}
-        values: 0+60x10 0
+      - series: sluice_partition_oldest_age_seconds{instance="old",messaging_consumer_group_name="mailer",messaging_destination_name="orders",messaging_destination_partition_id="0"}
+        values: 0+60x7 stale
+      - series: sluice_partition_oldest_age_seconds{instance="new",messaging_consumer_group_name="mailer",messaging_destination_name="orders",messaging_destination_partition_id="0"}
+        values: _x9 540 600 0x4
       - series: sluice_partition_oldest_age_seconds{messaging_consumer_group_name="mailer",messaging_destination_name="orders",messaging_destination_partition_id="1"}
-        values: 20x11
+        values: 20x15
     alert_rule_test:
       - {alertname: SluicePartitionStuck, eval_time: 6m}
       - alertname: SluicePartitionStuck
-        eval_time: 7m
+        eval_time: 9m
         exp_alerts:
           - exp_labels: {severity: critical, messaging_consumer_group_name: mailer, messaging_destination_name: orders, messaging_destination_partition_id: "0"}
             exp_annotations:
-              summary: A record has held back orders/0 of group mailer for 7m 0s.
-              description: Open /status on that instance. It shows the lane and its error, and can retry or skip it.
-      - {alertname: SluicePartitionStuck, eval_time: 11m}
+              summary: A record has held back orders/0 of group mailer for 9m 0s.
+              description: Open /status on the owner that "sluice lag" names, and follow its verdict.
+      - {alertname: SluicePartitionStuck, eval_time: 14m}
 
   - name: a parked record fires from half of its retention until its lane has caught up
     interval: 1m
@@ -51,5 +53,39 @@ tests:
           - exp_labels: {severity: warning, messaging_consumer_group_name: mailer, messaging_destination_name: orders, messaging_destination_partition_id: "0", sluice_reason: user}
             exp_annotations:
               summary: orders/0 of group mailer stays paused (user).
-              description: For backpressure, raise the concurrency or look for a stuck record. For metadata, look for a stuck record. For user, resume it.
+              description: Open /status on that instance, and follow its verdict.
       - {alertname: SluicePartitionPausedLong, eval_time: 23m}
+
+  - name: a backlog that keeps ageing fires, and one that is being caught up does not
+    interval: 1m
+    input_series:
+      - series: sluice_partition_backlog_age_seconds{messaging_consumer_group_name="mailer"}
+        values: 0+30x20
+      - series: sluice_partition_backlog_age_seconds{messaging_consumer_group_name="archiver"}
+        values: 9000-100x20
+    alert_rule_test:
+      - {alertname: SluiceFallingBehind, eval_time: 15m}
+      - alertname: SluiceFallingBehind
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, messaging_consumer_group_name: mailer}
+            exp_annotations:
+              summary: Group mailer is 8m 0s behind, and is not gaining.
+              description: Open /status on a member. It says what sets the pace, and whether more workers would help.
+
+  - name: a flow of dead letters fires, and a rare one does not
+    interval: 1m
+    input_series:
+      - series: sluice_attempts_total{messaging_consumer_group_name="mailer",messaging_destination_name="orders"}
+        values: 0+1000x20
+      - series: sluice_dead_letters_total{messaging_consumer_group_name="mailer",messaging_destination_name="orders"}
+        values: 0+1x10 1010+1000x9
+    alert_rule_test:
+      - {alertname: SluiceDeadLetters, eval_time: 10m}
+      - alertname: SluiceDeadLetters
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical, messaging_consumer_group_name: mailer, messaging_destination_name: orders}
+            exp_annotations:
+              summary: Group mailer gives up over 1% of its calls for orders.
+              description: Open /status on a member for the error. If the records are sound, pause the members until it is mended.
