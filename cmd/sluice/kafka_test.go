@@ -29,6 +29,7 @@ func TestOnRealKafka(t *testing.T) {
 		"lag, KIP-848":  func(t *testing.T, c *cluster) { checkLag(t, c, "consumer", kgo.ServerSideBalancer()) },
 		"skip, classic": func(t *testing.T, c *cluster) { checkSkip(t, c) },
 		"skip, KIP-848": func(t *testing.T, c *cluster) { checkSkip(t, c, kgo.ServerSideBalancer()) },
+		"serve":         checkServe,
 		"redrive":       checkRoundTrip,
 		"filters":       checkFilters,
 		"parked lanes":  func(t *testing.T, c *cluster) { checkParked(t, c, nil) },
