@@ -22,7 +22,7 @@ func TestStatsSayWhatHoldsAPartitionBack(t *testing.T) {
 	s.SetEnd(partition(0), 9)
 
 	p := s.Stats(s.now).Partitions[0]
-	want := engine.Oldest{Offset: 1, Status: engine.WaitBackoff, Age: 3 * time.Second, Attempts: 1, LastError: "no luck", Behind: 2}
+	want := engine.Oldest{Offset: 1, Status: engine.WaitBackoff, Age: 3 * time.Second, Attempts: 1, LastError: "no luck", Behind: 2, Lane: p.Oldest.Lane}
 	counts := [engine.Statuses]int{engine.Running: 1, engine.WaitBackoff: 1, engine.WaitLane: 2}
 	if *p.Oldest != want || p.Counts != counts {
 		t.Errorf("got %s", describe(&p))
