@@ -25,8 +25,9 @@ var (
 func Permanent(err error) error { return &permanentError{marked{err, "permanent failure"}} }
 
 // RetryAfter asks for the next call after d instead of Config.Backoff, and
-// spends no attempt. Only the record's lane waits. The result is never nil, and
-// may be wrapped.
+// spends no attempt. Only the record's lane waits. If d is zero or less several
+// times in a row, all but the first wait for Config.Backoff. The result is never
+// nil, and may be wrapped.
 func RetryAfter(d time.Duration, err error) error {
 	return &retryError{marked{err, "retry requested"}, max(d, 0)}
 }

@@ -109,16 +109,27 @@ func (v verdict) failure(err error, attempt int) *engine.Failure {
 	}
 	switch delay, asked := RetryDelay(err); {
 	case f.Permanent:
-	case asked:
+	case !asked:
+		f.Wait = v.wait(attempt, err)
+	case delay > 0:
 		f.Wait, f.Free = delay, !v.timedOut
 	default:
-		var broken error
-		if f.Wait, broken = v.backoff(attempt, err); broken != nil {
-			v.route.problems.Set(subjectBackoff, broken)
-			f.Wait = defaultBackoff(attempt, err)
+		// Only the first retry is at once, or the calls would follow each other in a tight loop.
+		if f.AtOnce, f.Free = v.call.AtOnce+1, !v.timedOut; f.AtOnce > 1 {
+			f.Wait = v.wait(f.AtOnce-1, err)
 		}
 	}
 	return f
+}
+
+// wait is what the route's Backoff says, or the default if that panics.
+func (v verdict) wait(attempt int, cause error) time.Duration {
+	wait, broken := v.backoff(attempt, cause)
+	if broken != nil {
+		v.route.problems.Set(subjectBackoff, broken)
+		return defaultBackoff(attempt, cause)
+	}
+	return wait
 }
 
 // isTimeout reports whether err wraps a timeout of the handler's own, such as
