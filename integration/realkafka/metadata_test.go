@@ -169,7 +169,7 @@ func TestARecreatedTopicEndsRunAndIsThenReadWhole(t *testing.T) {
 			old := r.start(parallel.Config{Handler: stick}, protocol.Option())
 			old.awaitStoredSet()
 
-			r.Recreate(r.topic)
+			r.Recreate(r.topic, 1)
 			r.Client = kafkatest.Connect(t, shared) // the old producer knows the old topic
 			r.write(1500, r.someKey)
 			old.wantFault(r.topic, "deleted and created again")

@@ -23,9 +23,7 @@ func TestAnOutputTopicThatIsCreatedAgainGetsAllLaterOutput(t *testing.T) {
 		m := r.start(parallel.Config{TransactionalIDPrefix: prefix, Handler: emitting(output, succeed)}, kgo.MetadataMaxAge(refresh))
 		for round := range 3 {
 			if round > 0 {
-				_, err := r.Admin.DeleteTopic(t.Context(), output)
-				must(t, err)
-				r.CreateTopic(output, 2, nil)
+				r.Recreate(output, 2)
 				r.Client = kafkatest.Connect(t, shared) // the old one knows the old topic
 			}
 			// Single records, since only a batch of the same length passes for a repeat.
