@@ -143,6 +143,7 @@ func (e *Engine) refresh(r *route, b *batch) bool {
 	for _, p := range from {
 		p.ledger.Reconsider()
 		e.fill(p)
+		e.offer(p) // a limit may have ended the filling, and p has used its turn
 	}
 	if len(b.nodes) == 0 {
 		r.batches.remove(b)

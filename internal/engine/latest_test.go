@@ -2,10 +2,12 @@ package engine_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/limit"
 )
 
 // If the lane were parked later, a record that had finished behind its head would fail the next owner's audit.
@@ -23,4 +25,21 @@ func TestALaneThatCanBeParkedFinishesReplacedRecordsInOrder(t *testing.T) {
 	}
 	s.succeed(head)
 	s.start(0, 2)
+}
+
+func TestABatchThatIsFilledAnewBehindALimitKeepsItsPartitionsTurn(t *testing.T) {
+	s := newScript(t, func(cfg *Config) {
+		cfg.LatestOnly, cfg.BatchSize, cfg.BatchWait, cfg.Limits = true, 4, time.Second, []limit.Spec{{Calls: 1, Costed: true}}
+	})
+	fetch := func(p int32, offset int64) {
+		r := engine.Record{Kafka: &kgo.Record{Partition: p, Offset: offset, Key: []byte("a")}, Charges: &[]limit.Charge{{Cost: 1}}}
+		s.Fetched(s.now, engine.Fetch{TopicPartition: partition(p), End: offset + 1, Entries: []engine.Entry{{Offset: offset, Lane: 1, Record: r}}})
+		s.start(p)
+	}
+	fetch(0, 0) // it waits in the batch, and has the limit's one call
+	fetch(0, 1)
+	fetch(1, 0)
+	if calls := s.runFor(time.Minute); calls[0] != 1 || calls[1] != 1 {
+		t.Errorf("the partitions have had the calls %v, want one each", calls)
+	}
 }
