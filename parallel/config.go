@@ -72,7 +72,7 @@ type Config struct {
 	// is 100 ms, doubling up to 30 s, less up to a fifth at random.
 	Backoff func(attempt int, err error) time.Duration
 	// MaxAttempts makes a record's failure permanent at that attempt, or at a later
-	// one if the breaker is open. Attempts count from the partition's assignment.
+	// one in an outage. Attempts count from the partition's assignment.
 	// The default, 0, retries for ever.
 	MaxAttempts int
 	// RetryFor makes a failure permanent once its lane has been failing for so long.
@@ -80,10 +80,10 @@ type Config struct {
 	// lane is empty. RetryAfter and Overloaded neither start that time nor give a
 	// record up. The default, 0, retries for ever.
 	RetryFor time.Duration
-	// DisableBreaker turns the breaker off. By default, when 20 first attempts in a
-	// row fail, sluice takes that for an outage: it holds records back, sends probes
-	// until one succeeds, and meanwhile spares records that are past MaxAttempts or
-	// RetryFor.
+	// DisableBreaker turns off what sluice does about an outage. By default, records
+	// that are past MaxAttempts or RetryFor are spared while under a quarter of the
+	// latest records succeed. When 20 first attempts in a row fail, a breaker also
+	// holds records back, and sends probes until one succeeds.
 	DisableBreaker bool
 	// HandlerTimeout cancels the context of a call that lasts longer. The error
 	// that the handler then returns is a failed attempt. The default is none.
