@@ -122,11 +122,14 @@ func TestGridOfBadRecordsGivesThemUpAsConfigured(t *testing.T) {
 	for _, percent := range []int{1, 20, 50} {
 		all := slices.DeleteFunc(shapes(2*time.Second), func(s shape) bool { return s.gap > 0 && s.keys > 1000 })
 		overGrid(t, fmt.Sprint(percent, " in 100"), all, 30, func(t *testing.T, s shape) {
-			const records = 3000
+			records := 3000
+			if s.Ordering == ordering.Partition {
+				records = 200 * s.partitions
+			}
 			run := func(disabled bool) *load {
 				s.DisableBreaker = disabled
 				l := s.load(records, troubleIf(20*ms, 10*ms, anyRecord(func(id int) bool { return scatter(id) < percent }))).start(t)
-				for l.Stats(l.now).Finished < records && l.now < 3*time.Hour {
+				for l.Stats(l.now).Finished < int64(records) && l.now < 24*time.Hour {
 					l.runUntil(l.now + max(10*ms, l.now/100))
 				}
 				return l
@@ -140,7 +143,7 @@ func TestGridOfBadRecordsGivesThemUpAsConfigured(t *testing.T) {
 	}
 }
 
-// The lanes that fail are few here, or else held by the breaker, so no backoff hides the pace.
+// Workers may be idle only because the records are waiting out their backoff.
 func TestGridOfOutagesEndsAtFullPace(t *testing.T) {
 	const from, to = time.Second, 61 * time.Second
 	refusal := func(l *load, call *engine.Call) (engine.Result, time.Duration) {
@@ -149,13 +152,13 @@ func TestGridOfOutagesEndsAtFullPace(t *testing.T) {
 	always := func(*load, *engine.Call) bool { return true }
 	mostly := func(l *load, _ *engine.Call) bool { return l.rand.IntN(10) > 0 }
 	all := slices.DeleteFunc(shapes(10*time.Second), func(s shape) bool {
-		return s.gap > 0 || s.Ordering == ordering.Partition || s.keys == 25
+		return s.gap > 0
 	})
 	for name, trouble := range map[string]handler{
 		"refusals": refusal, "errors": troubleIf(0, 20*ms, always), "timeouts": troubleIf(0, 5*time.Second, always),
 		"mostly errors": troubleIf(200*ms, 200*ms, mostly), "mostly timeouts": troubleIf(200*ms, 5*time.Second, mostly),
 	} {
-		overGrid(t, name, all, 16, func(t *testing.T, s shape) {
+		overGrid(t, name, all, 32, func(t *testing.T, s shape) {
 			firstSuccess := engine.Never
 			l := s.load(endless, func(l *load, call *engine.Call) (engine.Result, time.Duration) {
 				if from <= l.now && l.now < to {
@@ -169,9 +172,9 @@ func TestGridOfOutagesEndsAtFullPace(t *testing.T) {
 			for l.now < firstSuccess && l.now < 2*to {
 				l.runUntil(l.now + 100*ms)
 			}
-			running := l.runUntil(firstSuccess + 3*time.Second).Stats(l.now).Running
-			if t.Logf("%d calls run", running); 10*running < 9*s.Concurrency {
-				t.Errorf("3 s after the first success, want %d", s.Concurrency)
+			after := l.runUntil(firstSuccess + 3*time.Second).Stats(l.now)
+			if held := after.Counts[engine.WaitWindow]; after.Window < s.Concurrency || 10*after.Running < 9*s.Concurrency && held > 0 {
+				t.Errorf("3 s after the first success the window is %d, %d calls run, and %d records wait for it", after.Window, after.Running, held)
 			}
 		})
 	}
