@@ -39,3 +39,16 @@ func TestASuccessInABatchStartsRetryForAgainForTheRestOfItsLane(t *testing.T) {
 		})
 	}
 }
+
+func TestASuccessAfterABatchIsHalvedStartsRetryForAgain(t *testing.T) {
+	s := newScript(t, func(c *Config) { c.BatchSize, c.RetryFor, c.DisableBreaker = 3, time.Minute, true })
+	s.fetch(0, "aaa")
+	s.fail(s.start(0, 0, 1, 2), engine.Failure{Wait: time.Minute})
+	s.wait(time.Minute)
+	s.fail(s.start(0, 0, 1, 2), engine.Failure{})
+	s.wait(0)
+	s.succeed(s.start(0, 0))
+	if s.fail(s.start(0, 1), engine.Failure{}); len(s.TakeSends()) > 0 {
+		t.Error("a record is given up although its lane has just succeeded")
+	}
+}

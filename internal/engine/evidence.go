@@ -50,21 +50,19 @@ func (e *Engine) end(call *Call, result *Result) {
 }
 
 // weigh says what a call that failed, whole or in part, tells of the downstream.
-// It absolves the records that succeeded, and those behind them in their lanes.
+// It absolves the records that succeeded.
 func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
 	evidence.Succeeded = false
-	stopped, succeeded := map[laneID]bool{}, map[laneID]bool{}
+	stopped := map[laneID]bool{}
 	for i, n := range call.nodes {
 		f := result.Each[i]
 		if f == nil {
 			f = result.Failure
 		}
 		if f == nil && !stopped[laneOf(n)] {
-			evidence.Succeeded, succeeded[laneOf(n)] = true, true
+			evidence.Succeeded = true
 			evidence.Recovered = evidence.Recovered || n.History().Failing()
 			evidence.Count(call.Attempts[i], window.Tally{Good: 1})
-		}
-		if succeeded[laneOf(n)] {
 			n.Absolve()
 		}
 		if f == nil {

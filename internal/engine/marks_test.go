@@ -6,8 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/rebalance"
 )
 
 // deployed is partition 0 of a log whose owner is replaced again and again.
@@ -180,5 +183,30 @@ func TestAMarkCoversTheHeadOfAParkedLane(t *testing.T) {
 	stored, err := commit.Decode(s.commit()[0].Metadata)
 	if want := (commit.Note{Offset: 5, Attempts: 1, Since: 1 << 29}); err != nil || len(stored.Notes) != 2 || stored.Notes[1] != want {
 		t.Errorf("the commit has the notes %v and the error %v, want the mark and %v", stored.Notes, err, want)
+	}
+}
+
+func TestWithTransactionsAMarkLeavesOutAResultThatWasAborted(t *testing.T) {
+	const records, aborted = 100, 50
+	s := newScript(t, func(c *Config) {
+		c.Origin, c.RetryFor, c.DisableBreaker, c.MaxMetadataBytes, c.Transactional = time.Unix(1<<30, 0), time.Minute, true, 200, true
+	})
+	s.fetchKeys(0, records, ownKey)
+	for offset, call := range s.startAll() {
+		if offset == aborted {
+			s.Return(s.now, call, engine.Result{Output: []*kgo.Record{{}}})
+		} else {
+			s.fail(call, engine.Failure{Wait: time.Hour})
+		}
+	}
+	send := s.joinOnlySend()
+	s.wait(10 * time.Second)
+	s.revokeFirst()
+	s.wait(s.cfg.DrainTimeout + rebalance.Grace)
+	s.Withdraw(s.now, send)
+	stored, err := commit.Decode(s.commit()[0].Metadata)
+	want := []commit.Note{{Attempts: 1, Since: 1 << 30, Span: aborted - 1}, {Offset: aborted + 1, Attempts: 1, Since: 1 << 30, Span: records - aborted - 2}}
+	if err != nil || len(stored.Notes) < 2 || !slices.Equal(stored.Notes[:2], want) {
+		t.Errorf("the commit has the notes %v and the error %v, want the marks %v", stored.Notes, err, want)
 	}
 }

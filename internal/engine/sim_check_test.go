@@ -2,15 +2,11 @@ package engine_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/rebalance"
 )
-
-// strict turns on the checks that the engine does not pass yet.
-var strict = os.Getenv("STRICT") != ""
 
 // lastCommitRetry is the longest that a refused commit waits.
 const lastCommitRetry = 500 * ms
@@ -160,7 +156,7 @@ func (m *member) checkRelease(t *ownership) {
 			m.failf("promise 2: %s is released beside the call of %v, before that is drained and cancelled", t.log.tp, c.items)
 		}
 	}
-	mayBeCut := w.tight() && !w.Transactional && (m.lowered || !strict)
+	mayBeCut := w.tight() && !w.Transactional && m.lowered
 	if t.uncommitted || t.unordered || m.expelled || mayBeCut {
 		return
 	}
@@ -178,7 +174,7 @@ func (m *member) checkDrained(t *ownership) {
 		if it.state == joined {
 			return false
 		}
-		if (it.state == running || it.state == sending && !m.mayRepeat(it) && (strict || !m.w.tight())) && !t.timedOut(m.w.now) {
+		if (it.state == running || it.state == sending && !m.mayRepeat(it) && !t.mayLackRoom(m.w)) && !t.timedOut(m.w.now) {
 			m.failf("promise 4: the drain does not wait for %s, which is %s", it, it.state)
 		}
 		return true

@@ -96,6 +96,7 @@ type ownership struct {
 	// inheritedTo is the top of the inherited set.
 	inheritedTo int64
 	orders      []*skipOrder
+	withdrawn   bool // an abort has taken a result out of the completed set
 	horizon
 	deadlines
 	// parks: it has had a parked lane, so not all its items are in memory.
@@ -137,6 +138,9 @@ func (w *world) newOwnership(l *partitionLog, r resumption) *ownership {
 	}
 	return t
 }
+
+// mayLackRoom reports whether an abort may have left holes for which the completed set kept no room.
+func (t *ownership) mayLackRoom(w *world) bool { return w.tight() && t.withdrawn }
 
 // fetchFrom is where the client reads next: further back if the log was truncated.
 func (t *ownership) fetchFrom() int64 {

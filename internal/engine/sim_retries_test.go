@@ -103,7 +103,7 @@ func (m *member) followGivingUp(spent []*item) {
 		failedFor := m.w.now - t.failingSince[it.lane]
 		noAttempts, noTime := route.MaxAttempts > 0 && it.attempts >= route.MaxAttempts, route.RetryFor > 0 && failedFor >= route.RetryFor
 		switch givenUp := s.Dead || s.Invalid || s.Status == engine.Failed; {
-		case givenUp && !noAttempts && !noTime && (strict || route.BatchSize == 0):
+		case givenUp && !noAttempts && !noTime:
 			m.failf("%s is given up after %d attempts, when its lane has failed for %v", it, it.attempts, failedFor)
 		case givenUp:
 			it.state = doomed

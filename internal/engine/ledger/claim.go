@@ -15,7 +15,7 @@ func (l *Ledger[X]) room() int { return l.roomBeside(l.parked.Len()) }
 
 func (l *Ledger[X]) roomBeside(lanes int) int {
 	room := l.set.room.forWork() - commit.ParkedBytes(lanes)
-	if l.marksFor() > 0 {
+	if l.rules.RetryFor > 0 {
 		room -= l.set.room.limit / markShare
 	}
 	return room

@@ -94,7 +94,8 @@ func (l *Ledger[X]) Plan(now time.Duration) (Commit, error) {
 		return l.offsets.Has(offset) && !slices.ContainsFunc(parked.Lanes, func(lane commit.ParkedLane) bool { return lane.First == offset })
 	})
 	// Notes need version 2, which ends the run of a transactional member that reads only version 1.
-	if notes := l.notes.stored(now, s.Next, room.limit); !room.neverCut || len(parked.Lanes) > 0 {
+	// So with transactions they are left out unless parking or RetryFor needs that version.
+	if notes := l.notes.stored(now, s.Next, room.limit); !room.neverCut || len(parked.Lanes) > 0 || l.rules.RetryFor > 0 {
 		m.Notes = l.withMarks(notes, s.Next, parked)
 	}
 	metadata, whole := m.Encode(room.limit)

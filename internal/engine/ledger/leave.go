@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"iter"
-	"math"
 	"slices"
 	"time"
 
@@ -82,10 +81,8 @@ func (l *Ledger[X]) Drain() {
 	if l.draining {
 		return
 	}
-	if l.marksFor() > 0 {
-		l.spots = l.spotsUpTo(math.MaxInt64)
-	}
 	if l.rules.RetryFor > 0 {
+		l.keepSpots()
 		l.findHeirs()
 	}
 	l.draining = true

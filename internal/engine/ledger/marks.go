@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -20,14 +22,6 @@ const (
 	// The times under one mark differ by at most this part of RetryFor.
 	markSpread = 4
 )
-
-// marksFor is the RetryFor that marks serve, or 0 if commits have none.
-func (l *Ledger[X]) marksFor() time.Duration {
-	if l.set.room.neverCut {
-		return 0
-	}
-	return l.rules.RetryFor
-}
 
 // spot is where an unfinished record stands.
 type spot struct {
@@ -98,6 +92,15 @@ func (l *Ledger[X]) spotsUpTo(top int64) (list []spot) {
 	return list
 }
 
+// keepSpots comes before a drain. An abort may yet put the joined records back in their lanes.
+func (l *Ledger[X]) keepSpots() {
+	l.spots = l.spotsUpTo(math.MaxInt64)
+	for _, r := range l.results.joined {
+		l.spots = append(l.spots, spot{r.Lane, r.Offset})
+	}
+	slices.SortFunc(l.spots, func(a, b spot) int { return cmp.Compare(a.offset, b.offset) })
+}
+
 // headOffsets lists the first unfinished offset of each lane, in order. It has all
 // that lie between two with notes.
 func (l *Ledger[X]) headOffsets(parked commit.Parked) (offsets []int64) {
@@ -127,8 +130,8 @@ func (l *Ledger[X]) withMarks(notes []commit.Note, next int64, parked commit.Par
 	room := l.offsets.Spare(l.set.room.limit-commit.ParkedBytes(len(parked.Lanes))) / noteBytes
 	if inherited := l.notes.marks; inherited != nil && !inherited.outdated {
 		marks = slices.DeleteFunc(slices.Clone(inherited.list), func(n commit.Note) bool { return n.Offset < next })
-	} else if len(notes) > room && l.marksFor() > 0 {
-		marks = l.notes.summarize(l.headOffsets(parked), room/2, l.marksFor()/markSpread)
+	} else if len(notes) > room && l.rules.RetryFor > 0 {
+		marks = l.notes.summarize(l.headOffsets(parked), room/2, l.rules.RetryFor/markSpread)
 	}
 	marked := map[int64]bool{}
 	for _, n := range marks {

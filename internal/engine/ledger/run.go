@@ -141,11 +141,18 @@ func (r *Record[X]) StandIn() *Record[X] {
 func (r *Record[X]) Await() { r.move(PhaseOutput, WaitOutput) }
 
 // Absolve notes that the handler has succeeded with the record, which ends its lane's trouble.
+// The records behind it have a part in that if they were in a batch that failed.
 func (r *Record[X]) Absolve() {
 	if r.State.history.Failing() {
 		r.State.ledger.notes.erase(r.Offset)
 	}
 	r.State.history.Absolve()
+	if r.State.history.Failure() == nil || r.Dropped() {
+		return
+	}
+	for later := r.Behind(); later != nil && !later.History().Clean(); later = later.Behind() {
+		later.History().Absolve()
+	}
 }
 
 // Spare notes whether a record that is out of attempts or time is retried all the same, for

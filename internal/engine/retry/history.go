@@ -128,6 +128,9 @@ func (h *History) Resolve(before *mail.Failure) { h.failure = before }
 // Absolve notes that the handler has succeeded with the record.
 func (h *History) Absolve() { h.standing = Standing{since: h.standing.since} }
 
+// Clean reports whether Absolve would change nothing.
+func (h *History) Clean() bool { return h.standing == Standing{since: h.standing.since} }
+
 // Spare notes whether the record is retried although it is used up, and returns by how many
 // that changes the count of such records.
 func (h *History) Spare(spared bool) (change int) {
