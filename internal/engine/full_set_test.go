@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -87,5 +88,35 @@ func TestACleanStopWithAFullSetRepeatsNothing(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestARetryThatWouldSplitAHoleWaitsForRoomBesideAWaitingResult(t *testing.T) {
+	s := newScript(t, func(c *Config) { c.Transactional, c.MaxMetadataBytes = true, 60 }) // four bytes for the set
+	s.wait(ms)
+	s.fetch(0, "abc")
+	s.next[0] = 100
+	s.fetch(0, "def")
+	for offset, wait := range []time.Duration{time.Hour, ms, time.Hour} {
+		s.fail(s.start(0, int64(offset)), engine.Failure{Wait: wait})
+	}
+	s.succeed(s.start(0, 100))
+	s.fail(s.start(0, 101), engine.Failure{Wait: time.Hour})
+	s.Return(s.now, s.start(0, 102), engine.Result{Output: []*kgo.Record{{}}})
+	s.wait(ms)
+	s.start(0)
+}
+
+func TestAFullSetLeavesRoomForAFewMarks(t *testing.T) {
+	d := newDeployed(t, 13_000, 2048, ownKey)
+	d.work(func(offset int64) *engine.Failure {
+		if offset%10 != 0 {
+			return nil
+		}
+		return alwaysFails(offset)
+	})
+	d.wait(10 * time.Second)
+	if d.handOver(); d.stored.Finished[len(d.stored.Finished)-1].End == int64(d.records) || len(d.stored.Notes) < 4 {
+		t.Errorf("the commit has the notes %v, want four beside a full set", d.stored.Notes)
 	}
 }
