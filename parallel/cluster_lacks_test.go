@@ -65,6 +65,7 @@ func TestASetFromBeforeTopicIDsIsKeptUnlessAToolMayHaveCopiedIt(t *testing.T) {
 					k.plantCommit(0, 2, metadata)
 					want = offsetsIn(2, 10)
 				}
+				wantIs(t, "remaining, as Inspect tells it", inspectGroup(k).Remaining, int64(len(want)))
 				p := newPuppet(t, holdNone)
 				k.start(parallel.Config{Handler: p.handle})
 				k.awaitCommit(0, 10)

@@ -268,7 +268,7 @@ func (in *inspection) addMember(owner Owner, instanceID *string, subscribed []st
 // unmeasured gives what the commit alone can tell.
 func (p *PartitionReport) unmeasured(why error, committed kadm.Offset, topicID [16]byte) {
 	p.Error = why.Error()
-	if stored, err := commit.Decode(committed.Metadata); err == nil && stored.Next == p.Committed && stored.TopicID == topicID {
+	if stored, err := commit.Decode(committed.Metadata); err == nil && stored.Next == p.Committed && group.SameTopic(stored.TopicID, topicID, committed.LeaderEpoch) {
 		p.listStuck(stored, 0)
 	}
 }
@@ -296,7 +296,7 @@ func (p *PartitionReport) measure(log extent.Log, committed kadm.Offset, topicID
 		p.Note = err.Error()
 	case stored.Next != p.Committed:
 		p.Note = "the offset was moved after the completed set was written"
-	case stored.TopicID == topicID:
+	case group.SameTopic(stored.TopicID, topicID, committed.LeaderEpoch):
 		finished = commit.Below(stored.Finished, end)
 		p.listStuck(stored, start)
 	case stored.TopicID == noID || topicID == noID:

@@ -30,7 +30,9 @@ func (r *Resumed) read(scope commit.Scope, rules Rules) {
 	case otherTopic(stored.TopicID, scope.TopicID):
 		r.otherTopic = &stored
 	case len(stored.Finished) == 0:
-		r.From.Notes = stored.Notes
+		if stored.Mode == scope.Mode { // a mark speaks of lanes, which another mode draws differently
+			r.From.Notes = stored.Notes
+		}
 	case !SameTopic(stored.TopicID, scope.TopicID, at.LeaderEpoch):
 		r.discardSet(errors.New("the topic has gained or lost its id, and without a leader epoch the commit may be a copy from another cluster"))
 	case stored.Mode != scope.Mode || stored.ReadCommitted != scope.ReadCommitted:
