@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/ordering"
 )
 
 // troubled is a lane that is worth showing.
@@ -48,15 +49,18 @@ func (e *Engine) Lanes(now time.Duration, limit int) []LaneStats {
 	trim()
 
 	list := make([]LaneStats, len(found))
-	chosen := map[*partition]map[ledger.Troubled]*LaneStats{}
+	unsorted := map[*partition]map[ordering.Lane]*LaneStats{}
 	for i, t := range found {
-		if chosen[t.p] == nil {
-			chosen[t.p] = map[ledger.Troubled]*LaneStats{}
+		if list[i] = t.p.ledger.Describe(t.Troubled, t.p.runnable(e.gate.runnableStatus(now))); t.p.ledger.Sorted() == t.p.ledger.Len() {
+			continue
 		}
-		chosen[t.p][t.Troubled] = &list[i]
+		if unsorted[t.p] == nil {
+			unsorted[t.p] = map[ordering.Lane]*LaneStats{}
+		}
+		unsorted[t.p][t.Lane] = &list[i]
 	}
-	for p, lanes := range chosen {
-		p.ledger.Describe(lanes, p.runnable(e.gate.runnableStatus(now)))
+	for p, lanes := range unsorted {
+		p.ledger.AddUnsorted(lanes)
 	}
 	return list
 }

@@ -57,7 +57,7 @@ func newSurvey(now time.Time, lanes []parallel.Lane) *survey {
 func kindsOf(lanes []parallel.Lane) map[string]string {
 	const fewStatuses = 8
 	type kind struct{ pattern, statuses string }
-	kinds, ids, variants := map[string]kind{}, map[kind]string{}, map[string]int{}
+	kinds, ids, variants := make(map[string]kind, len(lanes)), map[kind]string{}, map[string]int{}
 	for i := range lanes {
 		text := lanes[i].LastError
 		if _, known := kinds[text]; known || text == "" {

@@ -66,35 +66,38 @@ func (l *Ledger[X]) Troubled(now time.Duration) iter.Seq[Troubled] {
 	}
 }
 
-// Describe fills in the stats of some lanes that Troubled has just yielded. A lane that could
-// start counts as runnable. It looks at each unsorted record once.
-func (l *Ledger[X]) Describe(lanes map[Troubled]*LaneStats, runnable Status) {
-	followed := map[ordering.Lane]*LaneStats{}
-	for t, s := range lanes {
-		*s = LaneStats{TopicPartition: l.name, Lane: t.Lane, Offset: t.Offset, End: t.Offset + 1, Since: t.Since, NextAttempt: mail.Never, CallStarted: mail.Never}
-		head := l.Head(t.Lane)
-		if head == nil || !head.Barrier {
-			if s.End = max(s.End, l.sortedEnd(t.Lane)); l.queue.Sorted() < l.queue.Len() {
-				followed[t.Lane] = s
-			}
-		}
-		if head == nil {
-			s.Status, s.Parked, s.Behind = WaitLane, true, max(0, l.parked.Lane(t.Lane).Count()-1)
-			continue
-		}
-		s.Key, s.Status, s.Parked = bytes.Clone(head.Record.Kafka.Key), head.statusOr(runnable), head.Parked()
-		s.Attempts, s.LastError, s.Behind = head.History().AllAttempts(), head.History().LastError(), head.followers()
-		s.Overloaded = head.History().Failure() != nil && head.History().Failure().Overloaded
-		if head.underWay() || s.Status == WaitLane {
-			s.CallStarted = max(head.State.startedAt, head.ReadyAt())
-		}
-		if head.State.timed {
-			s.NextAttempt = head.State.readyAt
-		}
+// Describe is for a lane that Troubled has just yielded. One that could start counts as
+// runnable. It leaves out the records that are not sorted yet.
+func (l *Ledger[X]) Describe(t Troubled, runnable Status) LaneStats {
+	s := LaneStats{TopicPartition: l.name, Lane: t.Lane, Offset: t.Offset, End: t.Offset + 1, Since: t.Since, NextAttempt: mail.Never, CallStarted: mail.Never}
+	head := l.Head(t.Lane)
+	if head == nil || !head.Barrier {
+		s.End = max(s.End, l.sortedEnd(t.Lane))
+	}
+	if head == nil {
+		s.Status, s.Parked, s.Behind = WaitLane, true, max(0, l.parked.Lane(t.Lane).Count()-1)
+		return s
+	}
+	s.Key, s.Status, s.Parked = bytes.Clone(head.Record.Kafka.Key), head.statusOr(runnable), head.Parked()
+	s.Attempts, s.LastError, s.Behind = head.History().AllAttempts(), head.History().LastError(), head.followers()
+	s.Overloaded = head.History().Failure() != nil && head.History().Failure().Overloaded
+	if head.underWay() || s.Status == WaitLane {
+		s.CallStarted = max(head.State.startedAt, head.ReadyAt())
+	}
+	if head.State.timed {
+		s.NextAttempt = head.State.readyAt
+	}
+	return s
+}
+
+// AddUnsorted adds those records to what Describe has said of some lanes. It looks at each once.
+func (l *Ledger[X]) AddUnsorted(lanes map[ordering.Lane]*LaneStats) {
+	if newest := l.Newest(); newest != nil && newest.Barrier {
+		delete(lanes, newest.Lane) // it has no lane, whatever its name
 	}
 	for entry := range l.queue.Unsorted(0) {
 		// A parked lane's count has those that came in the inherited set.
-		if s := followed[entry.Lane]; s != nil && !entry.Barrier && !entry.Record.inSet {
+		if s := lanes[entry.Lane]; s != nil && !entry.Barrier && !entry.Record.inSet {
 			s.Behind, s.End = s.Behind+1, max(s.End, entry.Offset+1)
 		}
 	}
