@@ -28,6 +28,7 @@ var importable = []string{
 	"github.com/twmb/franz-go/pkg/kadm", "github.com/twmb/franz-go/pkg/kgo", "golang.org/x/time/rate",
 	"github.com/sluice/sluice/ordering", "github.com/sluice/sluice/parallel",
 	"github.com/sluice/sluice/parallel/paralleltest", "github.com/sluice/sluice/parallel/status",
+	"github.com/sluice/sluice/parallel/schedule",
 }
 
 func pages(t *testing.T) map[string]string {
