@@ -126,6 +126,11 @@ func TestReplayedRequestIsNotSentAgainButARecreatedTopicsIs(t *testing.T) {
 	exampletest.Must(f.Admin.DeleteTopic(t.Context(), f.requests))
 	f.Client.PurgeTopicsFromClient(f.requests)
 	exampletest.Must(f.Topic(t.Context(), "requests", 1))
+	// A busy broker acknowledges writes to the old log for a while.
+	exampletest.Eventually(t, "the new log", func() bool {
+		spans, err := broker.Spans(t.Context(), f.Admin, f.requests)
+		return err == nil && len(spans) == 1 && spans[0].End == 0
+	})
 	f.Write(f.requests, f.request("c", time.Now()))
 	f.start("both", f.Group("c"))
 	f.awaitRows(3, "sent_at IS NOT NULL")
