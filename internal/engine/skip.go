@@ -171,6 +171,7 @@ func (e *Engine) pursue(p *partition) {
 	}
 	e.endCommittedSkips(p)
 	p.skips.stirred = false
+	e.recheck(p) // a skip may have taken the last record that could run
 }
 
 // stepSkip deals with the head of s's lane, and reports whether to go on.
