@@ -46,7 +46,7 @@ func (e *Engine) RetryNow(now time.Duration, tp TopicPartition, offset int64) er
 		if n.History().Attempts() > 0 { // otherwise it was invalid when it was read, and has no lane or time to run in
 			n.Record.Invalid = nil
 		}
-		if n.Record.Due = 0; n.Record.NeedsHandler() {
+		if n.Record.Due = min(n.Record.Due, now); n.Record.NeedsHandler() {
 			e.spoilBehind(n) // its lane may have gone on while its result seemed safe
 			e.undoSpoiled()
 		}

@@ -139,3 +139,15 @@ func TestAPartitionIsHeldUpAgainOnceItsNewestRecordIsDueBehindAStuckOne(t *testi
 		t.Errorf("got %+v, want backpressure", s.statsOfFirst())
 	}
 }
+
+func TestRetryNowDoesNotAddARecordsDelayToItsAge(t *testing.T) {
+	s := delayedScript(t)
+	s.fetchDue("a", time.Minute)
+	s.start(0)
+	s.wait(time.Minute)
+	s.fail(s.start(0, 0), engine.Failure{Wait: time.Hour})
+	s.wait(time.Second)
+	if err := s.RetryNow(s.now, partition(0), 0); err != nil || s.statsOfFirst().Oldest.Age != time.Second {
+		t.Errorf("got %v and the oldest %+v, want an age of 1s", err, s.statsOfFirst().Oldest)
+	}
+}
