@@ -33,6 +33,9 @@ type Options struct {
 	// Secure adds a listener with SASL/SCRAM-SHA-256 over TLS, on which users
 	// may do only what an ACL allows. Addrs stays open, to set both up.
 	Secure bool
+	// Tiered lets topics move their old segments to a folder that stands for remote
+	// storage. It needs release 3.6 or later, and one broker.
+	Tiered bool
 	// FullJIT runs the JVM as in production, for benchmarks. Without it the
 	// JVM is tuned to start quickly in little memory.
 	FullJIT bool
@@ -71,6 +74,13 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	}
 	if c.classpath, err = classpath(ctx, "kafka_2.13", c.opts.Version); err != nil {
 		return err
+	}
+	if c.opts.Tiered {
+		plugin, err := classpath(ctx, "kafka-storage@test", c.opts.Version)
+		if err != nil {
+			return err
+		}
+		c.classpath += string(os.PathListSeparator) + plugin
 	}
 	if c.dir, err = os.MkdirTemp("", "sluice-kafka-"); err != nil {
 		return err

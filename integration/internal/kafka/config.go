@@ -67,6 +67,19 @@ func (c *Cluster) settings(b *broker) map[string]string {
 			"super.users":                                           "User:ANONYMOUS", // whoever uses the plaintext listeners
 		})
 	}
+	if c.opts.Tiered {
+		maps.Copy(settings, map[string]string{
+			"remote.log.storage.system.enable":          "true",
+			"remote.log.storage.manager.class.name":     "org.apache.kafka.server.log.remote.storage.LocalTieredStorage",
+			"remote.log.metadata.manager.listener.name": "PLAINTEXT",
+			"remote.log.manager.task.interval.ms":       "500",
+			"log.retention.check.interval.ms":           "500",
+			"rsm.config.dir":                            filepath.Join(b.dir, "remote"),
+
+			"rlmm.config.remote.log.metadata.topic.replication.factor": replicas,
+			"rlmm.config.remote.log.metadata.topic.num.partitions":     "1",
+		})
+	}
 	maps.Copy(settings, testSettings)
 	maps.Copy(settings, c.opts.Config)
 	return settings

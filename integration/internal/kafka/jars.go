@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 )
 
 //go:embed pom.xml
@@ -17,7 +18,7 @@ var pom []byte
 var versionPattern = regexp.MustCompile(`^\d+\.\d+\.\d+$`)
 
 // classpath returns the jars of one of Kafka's artifacts, which Maven downloads
-// into the user's cache folder on first use.
+// into the user's cache folder on first use. "name@test" stands for its test jar.
 func classpath(ctx context.Context, artifact, version string) (string, error) {
 	if !versionPattern.MatchString(version) {
 		return "", fmt.Errorf("version is %q, want a release such as %s", version, DefaultVersion)
@@ -52,8 +53,9 @@ func download(ctx context.Context, artifact, version, dir string) error {
 		return err
 	}
 	jars := filepath.Join(work, "jars")
+	name, classifier, _ := strings.Cut(artifact, "@")
 	mvn := exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet",
-		"-Dkafka.artifact="+artifact, "-Dkafka.version="+version, "-DoutputDirectory="+jars,
+		"-Dkafka.artifact="+name, "-Dkafka.classifier="+classifier, "-Dkafka.version="+version, "-DoutputDirectory="+jars,
 		"org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies")
 	mvn.Dir = work
 	if out, err := mvn.CombinedOutput(); err != nil {

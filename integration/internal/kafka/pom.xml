@@ -11,6 +11,7 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>${kafka.artifact}</artifactId>
       <version>${kafka.version}</version>
+      <classifier>${kafka.classifier}</classifier>
     </dependency>
     <!-- Kafka names no logging backend, and without one a failed start prints nothing. -->
     <dependency>
