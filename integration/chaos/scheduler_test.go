@@ -5,6 +5,7 @@ package chaos
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -23,6 +24,8 @@ import (
 	"github.com/sluice/sluice/integration/internal/kafka/kafkatest"
 	"github.com/sluice/sluice/parallel/schedule"
 )
+
+var scheduling = flag.Bool("scheduler", false, "test the scheduler through deploys and kills, on one broker unless -full is given")
 
 // schedulerEnv makes the test binary a scheduler. It holds a schedulerSpec.
 const schedulerEnv = "SLUICE_CHAOS_SCHEDULER"
@@ -133,8 +136,8 @@ func (p *punctuality) missing() error {
 }
 
 func TestSchedulerThroughDeploysAndKills(t *testing.T) {
-	if !*full {
-		t.Skip("it needs the flag -full, which make chaos gives")
+	if !*full && !*scheduling {
+		t.Skip("it needs the flag -full, which make chaos gives, or -scheduler")
 	}
 	brokers := startCluster(t).Addrs()
 	for transactional, prefix := range map[bool]string{false: "", true: "scheduler"} {
