@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/ordering"
@@ -19,14 +21,16 @@ var (
 
 // record is a record in a log, and what the whole group has done with it.
 type record struct {
-	id     int64
-	log    *partitionLog
-	offset int64
-	epoch  int32
-	key    []byte
-	size   int
-	lane   int64 // the model's own name for it
-	delay  time.Duration
+	id      int64
+	log     *partitionLog
+	offset  int64
+	epoch   int32
+	key     []byte
+	size    int   // of its key and value
+	origin  int64 // its offset, unless it is a dead letter that was sent back
+	headers []kgo.RecordHeader
+	lane    int64 // the model's own name for it
+	delay   time.Duration
 
 	control, emits, slow, invalid, barrier bool
 
@@ -99,9 +103,10 @@ func (w *world) produce(l *partitionLog, count int) {
 			r.delay = anyOf(w, 10*ms, 300*ms, 1500*ms)
 		}
 		r.lane = [...]int64{ordering.Key: int64(key), ordering.Partition: 0, ordering.Unordered: r.offset}[l.route.Ordering]
+		w.giveOrigin(r)
 		w.records, l.records = append(w.records, r), append(l.records, r)
 		l.end++
-		w.logf("%s is written: key %d, control %t, invalid %t, barrier %t", r, r.key, r.control, r.invalid, r.barrier)
+		w.logf("%s is written: key %d, origin %d, control %t, invalid %t, barrier %t", r, r.key, r.origin-l.base, r.control, r.invalid, r.barrier)
 	}
 }
 

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/rebalance"
 )
 
@@ -70,7 +73,7 @@ func (m *member) checkPlanned(t *ownership, c *engine.Commit) {
 			m.failf("promise 1: the commit covers %s, which is %s", it, it.state)
 		case covered && !it.unbound() && !it.replaced && slices.ContainsFunc(left, func(earlier *item) bool { return earlier.before(it.record) }):
 			m.failf("promise 2: the commit covers %s, and not all of its lane before it", it)
-		case !covered && safe && !t.unordered && !m.w.tight():
+		case !covered && safe && !t.unordered && !m.lowered:
 			m.failf("promise 4: the commit leaves out %s, which is %s", it, it.state)
 		case !covered:
 			left = append(left, it)
@@ -156,8 +159,7 @@ func (m *member) checkRelease(t *ownership) {
 			m.failf("promise 2: %s is released beside the call of %v, before that is drained and cancelled", t.log.tp, c.items)
 		}
 	}
-	mayBeCut := w.tight() && !w.Transactional && m.lowered
-	if t.uncommitted || t.unordered || m.expelled || mayBeCut {
+	if t.uncommitted || t.unordered || m.expelled || m.lowered {
 		return
 	}
 	stored := w.decode(t.log.stored)
@@ -174,7 +176,7 @@ func (m *member) checkDrained(t *ownership) {
 		if it.state == joined {
 			return false
 		}
-		if (it.state == running || it.state == sending && !m.mayRepeat(it) && !t.mayLackRoom(m.w)) && !t.timedOut(m.w.now) {
+		if (it.state == running || it.state == sending && !m.mayRepeat(it)) && !t.timedOut(m.w.now) {
 			m.failf("promise 4: the drain does not wait for %s, which is %s", it, it.state)
 		}
 		return true
@@ -276,7 +278,7 @@ func (m *member) checkBuffer(t *ownership, p *engine.PartitionStats, s *engine.S
 	var bytes int64
 	for _, it := range t.items {
 		if it.open() {
-			records, bytes = records+1, bytes+int64(it.size)
+			records, bytes = records+1, bytes+int64(it.size+sizeOf(it.headers))
 		}
 		if it.state == running {
 			calls++
@@ -299,6 +301,8 @@ func (m *member) checkBuffer(t *ownership, p *engine.PartitionStats, s *engine.S
 		m.failf("promise 3: %s has %d records and is not fetched", t.log.tp, p.Records)
 	}
 }
+
+func sizeOf(headers []kgo.RecordHeader) int { return records.Size(&kgo.Record{Headers: headers}) }
 
 // checkIdle is promise 3: no worker sleeps beside a runnable record.
 func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, s *engine.Stats) {
@@ -323,7 +327,7 @@ func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, s *engine.Sta
 		// The lowest record always has room, unless a transaction has yet to take one below it.
 		setFull := p.Pause == engine.PausedByMetadata && (!lowest || p.Counts[engine.WaitOutput] > 0)
 		// A barrier also waits for offsets without a record that had no room.
-		setFull = setFull || it.barrier && w.tight() && p.Oldest.Offset < it.offset
+		setFull = setFull || it.barrier && w.tight() && p.Oldest != nil && p.Oldest.Offset < it.offset
 		// A parked lane may wait for a read, and a barrier for that lane.
 		parked := func() bool {
 			return t.parks && (t.mayReplay || it.unbound() || it.barrier && p.Parked.Lanes > 0 || m.engine.IsParked(t.log.tp, it.name) ||

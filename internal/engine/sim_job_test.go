@@ -30,15 +30,15 @@ type job struct {
 }
 
 // aim comes before the engine hears where l ends.
-func (m *member) aim(l *partitionLog) {
+func (m *member) aim(l *partitionLog, end int64) {
 	t := m.ownerships[l.id]
 	if t == nil || t.draining {
 		return
 	}
 	if m.w.StopAtEnd {
-		m.goals[l.id] = cmp.Or(m.goals[l.id], l.end)
+		m.goals[l.id] = cmp.Or(m.goals[l.id], end)
 	}
-	t.firstEnd, t.goal = cmp.Or(t.firstEnd, l.end), m.goals[l.id]
+	t.firstEnd, t.goal = cmp.Or(t.firstEnd, end), m.goals[l.id]
 }
 
 // approach is one round of the finisher.

@@ -2,10 +2,13 @@ package engine_test
 
 import (
 	"bytes"
+	"slices"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/records"
 	"github.com/sluice/sluice/ordering"
 )
 
@@ -16,7 +19,7 @@ func latestFeature() feature {
 }
 
 func drawLatest(t *rapid.T, s *settings) {
-	s.coarse = pick(t, "coarse", false, true)
+	s.coarse, s.sentBack = pick(t, "coarse", false, true), pick(t, "sentBack", 0, 5)
 	for i := range s.Routes {
 		s.Routes[i].LatestOnly = s.Routes[i].Ordering != ordering.Unordered && pick(t, "LatestOnly", false, false, true)
 	}
@@ -30,18 +33,37 @@ type horizon struct {
 
 // replacing is an item's part.
 type replacing struct {
-	successor *item // the first later record of its key that was read
-	pastGoal  bool  // when that was read, it replaced nothing
-	upToDate  bool  // it has started without one
+	successor *item // a record of its key with a later origin that was read
+	belowGoal bool  // as that stood when it was read
+	// sure: the successor was first written here, and both are below the goal.
+	sure     bool
+	upToDate bool // it has started without a successor
 }
 
-func (t *ownership) noteSuccessor(later *item) {
-	if !t.log.route.LatestOnly || len(later.key) == 0 {
+// giveOrigin makes some new records dead letters that were sent back.
+func (w *world) giveOrigin(r *record) {
+	r.origin = r.offset
+	if !r.log.route.LatestOnly || len(r.log.records) == 0 || !w.oneIn(w.sentBack) {
 		return
 	}
+	source, letter := anyOf(w, r.log.records...), new(kgo.Record)
+	records.SetOrigin(letter, records.Place{Topic: r.log.tp.Topic, Partition: r.log.tp.Partition, Offset: source.origin, Time: w.Origin})
+	r.key, r.lane, r.origin, r.headers = source.key, source.lane, source.origin, letter.Headers
+}
+
+func (t *ownership) noteSuccessor(read *item) {
+	if !t.log.route.LatestOnly || len(read.key) == 0 {
+		return
+	}
+	read.belowGoal = t.goal == 0 || read.offset < t.goal
 	for _, it := range t.items {
-		if it != later && bytes.Equal(it.key, later.key) && (it.successor == nil || it.successor.removed) {
-			it.successor, it.mayHurry, it.pastGoal = later, true, t.goal > 0 && later.offset >= t.goal
+		sure := read.origin == read.offset && read.state != finished && read.belowGoal && it.belowGoal
+		switch {
+		case !bytes.Equal(it.key, read.key):
+		case it.origin > read.origin:
+			read.successor, read.mayHurry = it, true
+		case it.origin < read.origin && (it.successor == nil || it.successor.removed || sure && !it.sure):
+			it.successor, it.mayHurry, it.sure = read, true, sure
 		}
 	}
 }
@@ -54,7 +76,7 @@ func (it *item) revived() bool {
 // mustGiveWay reports whether the engine is sure to know of a successor.
 func (it *item) mustGiveWay() bool {
 	t := it.ownership
-	return it.successor != nil && !t.parks && !t.log.truncated && !it.pastGoal && !t.inherited[it.successor.record]
+	return it.sure && !t.parks && !t.log.truncated
 }
 
 // mayKeepItsTurn reports whether its key has been put off twice since a call had its latest record.
@@ -86,7 +108,7 @@ func (m *member) followReplacement(it *item, s engine.Standing) {
 	case it.successor == nil || !it.hasNoResult() || !it.moved(s):
 	case !s.Dead:
 		m.logf("replaces %s", it)
-		if goal := m.goals[it.log.id]; it.pastGoal && it.successor.offset >= goal && !it.ownership.inherited[it.successor.record] && !it.successor.done {
+		if goal := m.goals[it.log.id]; goal > 0 && !it.log.truncated && !it.hasSuccessorWithin(max(goal, it.offset)) {
 			m.failf("%s gives way to %s, which the job may leave unfinished", it, it.successor)
 		}
 		it.excuse()
@@ -94,6 +116,13 @@ func (m *member) followReplacement(it *item, s engine.Standing) {
 	case it.state == held:
 		it.state = doomed
 	}
+}
+
+// hasSuccessorWithin reports whether a job that ends at goal finishes a successor.
+func (it *item) hasSuccessorWithin(goal int64) bool {
+	return slices.ContainsFunc(it.ownership.items, func(other *item) bool {
+		return (other.offset < goal || other.state == finished) && other.origin > it.origin && bytes.Equal(other.key, it.key)
+	})
 }
 
 // readsAhead allows a new owner to wait until it has read what the log had.

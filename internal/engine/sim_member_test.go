@@ -45,6 +45,7 @@ type member struct {
 type polled struct {
 	log     *partitionLog
 	records []*record
+	end     int64
 }
 
 func (w *world) newMember() *member {
@@ -159,6 +160,10 @@ func (m *member) notice(n engine.Notice) {
 	case engine.Parked:
 		m.logf("parks %d lanes of %s", n.Count, n.TopicPartition)
 		t.parks, m.w.parked = true, true
+	case engine.ParkedVanished:
+		if l := t.log; !l.truncated && !l.renamed && l.start == l.base {
+			m.failf("a parked lane of %s is said to have lost its last record", l.tp)
+		}
 	case engine.MetadataLowered:
 		m.lowered = true
 	case engine.Uncommitted:
@@ -204,7 +209,7 @@ func (m *member) poll() {
 		rest := l.records[slices.IndexFunc(l.records, func(r *record) bool { return r.offset >= from }):]
 		rest = rest[:min(len(rest), anyOf(m.w, 1, 3, 10, 30))]
 		t.position, t.epoch = rest[len(rest)-1].offset+1, rest[len(rest)-1].epoch
-		m.inHand = append(m.inHand, polled{l, slices.Clone(rest)})
+		m.inHand = append(m.inHand, polled{l, slices.Clone(rest), l.end})
 	}
 	m.polling, m.pollAt = false, m.w.now
 }
@@ -213,8 +218,8 @@ func (m *member) fetched() {
 	p := m.inHand[0]
 	m.inHand = m.inHand[1:]
 	m.logf("fetches %v", p.records)
-	m.aim(p.log)
-	f := engine.Fetch{TopicPartition: p.log.tp, LogStart: p.log.start, End: p.log.end}
+	m.aim(p.log, p.end)
+	f := engine.Fetch{TopicPartition: p.log.tp, LogStart: p.log.start, End: p.end}
 	for _, r := range p.records {
 		f.Entries = append(f.Entries, m.entry(r))
 	}

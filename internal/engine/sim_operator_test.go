@@ -21,7 +21,7 @@ func operatorFeature() feature {
 				{1, awake(func(m *member, _ *partitionLog) { m.setConcurrency(anyOf(m.w, 1, 3, 9)) })},
 			}, func(event) bool { return w.oneIn(2) })
 			if w.operated {
-				events = append(events, event{12, awake((*member).retryNow)})
+				events = append(events, event{12, aimed((*member).retryNow)})
 			}
 			return events
 		},
@@ -64,27 +64,27 @@ func (m *member) setConcurrency(n int) {
 	m.update(func(e *engine.Engine, _ time.Duration) { e.SetConcurrency(n) })
 }
 
-// target picks a record for an action: mostly one that the status page shows, and
-// otherwise any of l, as from an old page. shown is its row, if it has one.
-func (m *member) target(l *partitionLog) (it *item, shown engine.LaneStats) {
-	lanes := m.engine.Lanes(m.w.now, 1000)
-	offset := anyOf(m.w, l.records...).offset
-	if len(lanes) > 0 && !m.w.oneIn(4) {
-		row := anyOf(m.w, lanes...)
-		l, offset = m.w.logs[row.Partition], row.Offset
-	} else if len(m.calls) > 0 && m.w.oneIn(2) {
-		running := anyOf(m.w, anyOf(m.w, m.calls...).items...)
-		l, offset = running.log, running.offset
-	}
-	if i := slices.IndexFunc(lanes, func(row engine.LaneStats) bool { return row.TopicPartition == l.tp && row.Offset == offset }); i >= 0 {
-		shown = lanes[i]
-	}
-	if t := m.ownerships[l.id]; t != nil {
-		if i := slices.IndexFunc(t.items, func(it *item) bool { return it.offset == offset }); i >= 0 {
-			it = t.items[i]
+// aimed picks a record for an action: mostly one that the status page shows, and
+// otherwise any of a log, as from an old page. shown is its row, if it has one.
+func aimed(act func(m *member, it *item, shown engine.LaneStats)) func(*world, *member, *partitionLog) {
+	return awake(func(m *member, l *partitionLog) {
+		lanes := m.engine.Lanes(m.w.now, 1000)
+		offset := anyOf(m.w, l.records...).offset
+		if len(lanes) > 0 && !m.w.oneIn(4) {
+			row := anyOf(m.w, lanes...)
+			l, offset = m.w.logs[row.Partition], row.Offset
+		} else if len(m.calls) > 0 && m.w.oneIn(2) {
+			running := anyOf(m.w, anyOf(m.w, m.calls...).items...)
+			l, offset = running.log, running.offset
 		}
-	}
-	return it, shown
+		var shown engine.LaneStats
+		if i := slices.IndexFunc(lanes, func(row engine.LaneStats) bool { return row.TopicPartition == l.tp && row.Offset == offset }); i >= 0 {
+			shown = lanes[i]
+		}
+		if it := m.ownerships[l.id].at(offset); it != nil {
+			act(m, it, shown)
+		}
+	})
 }
 
 // checkAnswer checks that an action is taken exactly if its record is the head of a lane.
@@ -103,11 +103,29 @@ func (m *member) checkAnswer(it *item, err error) {
 	}
 }
 
-func (m *member) retryNow(l *partitionLog) {
-	it, shown := m.target(l)
-	if it == nil {
-		return
+// mend has the operator retry or skip a record that has failed for good, and reports whether there was one.
+func (w *world) mend() bool {
+	for _, m := range w.group {
+		if !w.operated || m.engine.Stats(w.now).Counts[engine.Failed] == 0 {
+			continue
+		}
+		for _, row := range m.engine.Lanes(w.now, 1000) {
+			it := m.ownerships[row.Partition].at(row.Offset)
+			if row.Status != engine.Failed || it.mayBeSkipped() {
+				continue
+			}
+			if w.oneIn(2) {
+				m.retryNow(it, row)
+			} else {
+				m.skip(it, row)
+			}
+			return true
+		}
 	}
+	return false
+}
+
+func (m *member) retryNow(it *item, shown engine.LaneStats) {
 	m.update(func(e *engine.Engine, now time.Duration) {
 		err := e.RetryNow(now, it.log.tp, it.offset)
 		m.logf("retries %s, which is shown as %q: %v", it, shown.Status, err)

@@ -284,8 +284,7 @@ func (m *member) follow(t *ownership) {
 	}
 	for _, it := range underWay {
 		s := standings(it)
-		t.withdrawn = t.withdrawn || it.state == joined && !s.InCommit
-		if s.Spoiled && !it.spoiled && !m.mayRepeat(it) && !t.mayLackRoom(m.w) {
+		if s.Spoiled && !it.spoiled && !m.mayRepeat(it) {
 			m.failf("promise 4: the call of %s will not count, for no reason", it)
 		}
 		if it.spoiled = s.Spoiled; s.InLane && s.InCommit != s.Joined || s.Joined && !s.InCommit {
@@ -301,6 +300,7 @@ func (m *member) follow(t *ownership) {
 			it.state, it.dead = joined, s.Dead
 			it.done = it.done || !it.emits && !it.dead
 		case s.InLane && s.Status == engine.WaitOutput:
+			t.reopened = t.reopened || it.state == joined
 			it.state, it.dead = sending, s.Dead
 		case s.InCommit:
 			if it.unwritten > 0 || it.state == doomed {
@@ -321,7 +321,7 @@ func (t *ownership) sharing(standings func(*item) engine.Standing, it *item) []*
 // setBack follows a result that the engine has given up.
 func (m *member) setBack(it *item, s engine.Standing) {
 	m.logf("gives up the result of %s: %+v", it, s)
-	if !it.dead && it.outcome != nil && !m.mayRepeat(it) && !it.ownership.mayLackRoom(m.w) {
+	if !it.dead && it.outcome != nil && !m.mayRepeat(it) {
 		m.failf("promise 4: the result of %s is given up for no reason", it)
 	}
 	it.unwritten = 0

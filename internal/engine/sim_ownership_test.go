@@ -96,7 +96,6 @@ type ownership struct {
 	// inheritedTo is the top of the inherited set.
 	inheritedTo int64
 	orders      []*skipOrder
-	withdrawn   bool // an abort has taken a result out of the completed set
 	horizon
 	deadlines
 	// parks: it has had a parked lane, so not all its items are in memory.
@@ -111,6 +110,8 @@ type ownership struct {
 	// Nothing may start until a commit is accepted that knows of every rewind.
 	// An unsaved start counts as one.
 	rewinds, savedRewinds int
+	// reopened: an abort has taken results out of the completed set.
+	reopened bool
 
 	draining             bool
 	cancelAt             time.Duration
@@ -138,9 +139,6 @@ func (w *world) newOwnership(l *partitionLog, r resumption) *ownership {
 	}
 	return t
 }
-
-// mayLackRoom reports whether an abort may have left holes for which the completed set kept no room.
-func (t *ownership) mayLackRoom(w *world) bool { return w.tight() && t.withdrawn }
 
 // fetchFrom is where the client reads next: further back if the log was truncated.
 func (t *ownership) fetchFrom() int64 {
@@ -177,8 +175,17 @@ func (t *ownership) forgetFrom(offset int64) {
 }
 
 func (t *ownership) find(id int64) *item {
+	return t.first(func(it *item) bool { return it.id == id })
+}
+
+func (t *ownership) at(offset int64) *item {
+	return t.first(func(it *item) bool { return it.offset == offset })
+}
+
+// first returns nil if no item is chosen, or t is nil.
+func (t *ownership) first(chosen func(*item) bool) *item {
 	if t != nil {
-		if i := slices.IndexFunc(t.items, func(it *item) bool { return it.id == id }); i >= 0 {
+		if i := slices.IndexFunc(t.items, chosen); i >= 0 {
 			return t.items[i]
 		}
 	}

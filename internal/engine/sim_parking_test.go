@@ -56,8 +56,8 @@ func (w *world) overruled(s commit.Snapshot, r *record) bool {
 func (m *member) entry(r *record) engine.Entry {
 	entry := engine.Entry{Offset: r.offset, Lane: m.w.laneName(r, m.naming), Barrier: r.barrier}
 	entry.Record = engine.Record{Control: r.control, Due: m.w.now + r.delay, Kafka: &kgo.Record{
-		Topic: r.log.tp.Topic, Partition: r.log.tp.Partition, Offset: r.offset, LeaderEpoch: r.epoch,
-		Key: r.key, Value: zeroes[:r.size-len(r.key)], ProducerID: r.id,
+		Topic: r.log.tp.Topic, Partition: r.log.tp.Partition, Offset: r.offset, LeaderEpoch: r.epoch, Timestamp: m.w.Origin,
+		Key: r.key, Value: zeroes[:r.size-len(r.key)], Headers: slices.Clone(r.headers), ProducerID: r.id,
 	}}
 	invalid := r.invalid && !m.w.calm
 	if it := m.ownerships[r.log.id].find(r.id); it != nil {
@@ -95,7 +95,7 @@ func (m *member) stepRead() {
 	default:
 		rest := l.records[slices.IndexFunc(l.records, func(rec *record) bool { return rec.offset >= r.From }):]
 		r.records = slices.Clone(rest[:min(len(rest), anyOf(w, 1, 3, 10, 30))])
-		r.result = engine.ReadResult{Next: r.records[len(r.records)-1].offset + 1, WireBytes: int64(10 * len(r.records))}
+		r.result = engine.ReadResult{End: l.end, Next: r.records[len(r.records)-1].offset + 1, WireBytes: int64(10 * len(r.records))}
 	}
 	r.answered = true
 }
@@ -191,7 +191,9 @@ func (it *item) unbound() bool {
 // compact removes some records that a later one with their key follows.
 func (w *world) compact(l *partitionLog) {
 	l.remove(func(r *record) bool {
-		goes := slices.ContainsFunc(l.records, func(later *record) bool { return later.offset > r.offset && slices.Equal(later.key, r.key) }) && w.oneIn(3)
+		goes := slices.ContainsFunc(l.records, func(later *record) bool {
+			return later.offset > r.offset && !later.control && !later.barrier && slices.Equal(later.key, r.key)
+		}) && w.oneIn(3)
 		if goes {
 			w.logf("%s is compacted away", r)
 		}

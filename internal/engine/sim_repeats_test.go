@@ -1,8 +1,6 @@
 package engine_test
 
-import (
-	"slices"
-)
+import "slices"
 
 // This file has the table "What can repeat" of docs/guarantees.md, for a member that stays in the group.
 
@@ -10,7 +8,8 @@ import (
 type outcome struct {
 	items []*item
 	// void: it has output that the broker will not take, or a reason has come to run it again.
-	void, asking bool
+	void   bool
+	asking bool // mayRepeat is looking at it
 }
 
 // noteOutcomes gives the items that have succeeded their outcomes.
@@ -41,7 +40,7 @@ func (m *member) mayRepeat(it *item) bool {
 // isUpset looks for such a reason in one item's own partition.
 func (m *member) isUpset(it *item, o *outcome) bool {
 	t := it.ownership
-	if it.dropped || t.timedOut(m.w.now) || it.mayBeSkipped() {
+	if it.dropped || t.timedOut(m.w.now) || it.mayBeSkipped() || t.reopened && m.w.tight() {
 		return true
 	}
 	return slices.ContainsFunc(t.items, func(earlier *item) bool {

@@ -16,7 +16,7 @@ func skipFeature() feature {
 			if !w.operated || w.oneIn(4) {
 				return nil
 			}
-			return []event{{anyOf(w, 3, 10), awake((*member).skip)}, {20, awake((*member).outwaitSkippedCall)}}
+			return []event{{anyOf(w, 3, 10), aimed((*member).skip)}, {20, awake((*member).outwaitSkippedCall)}}
 		},
 		atStart: (*member).checkNotSkipped,
 		always:  func(m *member, _ *engine.Stats) { m.orders = slices.DeleteFunc(m.orders, m.checkOrder) },
@@ -46,11 +46,7 @@ func (it *item) mayBeSkipped() bool {
 	return slices.ContainsFunc(it.ownership.orders, func(o *skipOrder) bool { return o.mayTake(it) })
 }
 
-func (m *member) skip(l *partitionLog) {
-	head, _ := m.target(l)
-	if head == nil {
-		return
-	}
+func (m *member) skip(head *item, _ engine.LaneStats) {
 	t, whole := head.ownership, m.w.oneIn(2)
 	m.update(func(e *engine.Engine, now time.Duration) {
 		s, err := e.Skip(now, t.log.tp, head.offset, whole)

@@ -4,16 +4,16 @@ package engine_test
 // time. A history is a list of numbers, each of which seeds one event, so rapid
 // shrinks a failure by leaving events out and then prints what is left.
 //
-//	sim_events_test.go  what can happen, and how often
-//	sim_broker_test.go  the logs and the coordinator
-//	sim_member_test.go  the driver, with sim_worker_test.go and sim_output_test.go
+//	sim_themes_test.go     the tests, and what each leans towards
+//	sim_events_test.go     what can happen, and how often
+//	sim_broker_test.go     the logs and the coordinator
+//	sim_member_test.go     the driver, with the files for workers, streaks, output and parking
 //	sim_ownership_test.go  what should have become of each record
-//	sim_parking_test.go second reads, key functions and stuck keys
-//	sim_check_test.go   the promises
+//	sim_check_test.go      the promises, with sim_repeats_test.go
+//	sim_feature_test.go    the list of features, each of which has a file for its settings, events and checks
 //
-// For a longer search:
-//
-//	go test ./internal/engine -run Simulated -rapid.checks 5000
+// A seed always gives the same history. "make simulate" searches for longer, and
+// the flag -transcripts shows whether a change has altered what the engine does.
 
 import (
 	"hash"
@@ -72,7 +72,7 @@ type settings struct {
 	steady    bool // partitions stay, and there are few kinds of fault
 	brisk     bool // more is done between faults
 	// One in so many records or calls is like that; 0 for none.
-	gaps, emitting, delayed, slow, invalid, failing, badOutput int
+	gaps, emitting, delayed, slow, invalid, failing, badOutput, sentBack int
 }
 
 func pick[T any](t *rapid.T, label string, values ...T) T {
@@ -211,7 +211,7 @@ func (w *world) sleepUntil(at time.Duration) {
 }
 
 // finish stops the faults, and expects every record to be committed. Records
-// that failed for good stay until their member restarts.
+// that failed for good stay until an operator acts, or their member restarts.
 func (w *world) finish() {
 	w.logf("-- faults stop")
 	w.calm = true
@@ -222,7 +222,7 @@ func (w *world) finish() {
 		m.resumeAll()
 	}
 	w.settle(func(l *partitionLog) bool {
-		return l.caughtUp() || l.owner != nil && l.owner.ownerships[l.id].holds()
+		return l.caughtUp() || !w.operated && l.owner != nil && l.owner.ownerships[l.id].holds()
 	})
 	for _, m := range slices.Clone(w.group) {
 		m.stop()
@@ -246,7 +246,7 @@ func (w *world) finish() {
 // settle acts on signals and timers alone, until nothing is due and each log is done.
 func (w *world) settle(done func(*partitionLog) bool) {
 	for deadline := w.now + settleTime; ; {
-		for actions := 0; w.act(); actions++ {
+		for actions := 0; w.act() || w.mend(); actions++ {
 			if actions > spinActions {
 				w.t.Fatalf("liveness: the group spins at %v", w.now)
 			}
