@@ -256,6 +256,11 @@ func (w *world) settle(done func(*partitionLog) bool) {
 			return
 		}
 		if w.nextTimer() > deadline {
+			for _, m := range w.group {
+				for _, p := range m.engine.Stats(w.now).Partitions {
+					m.logf("has %s with %s", p.TopicPartition, describe(&p))
+				}
+			}
 			w.t.Fatalf("liveness: the group is stuck at %v; the first log that is behind is %d", w.now, behind)
 		}
 		w.sleepUntil(w.nextTimer())
