@@ -213,5 +213,9 @@ func (e *Engine) giveUp(n *node, f *Failure) {
 func (e *Engine) hold(n *node, f *Failure) {
 	n.History().Note(e.now, f)
 	e.notifyRecord(Held, n, f)
+	if e.cfg.Transactional && n.Own().p.route.batched() {
+		e.spoilBehind(n) // a batch's output that waited behind it would hold the batch's other lanes
+		e.undoSpoiled()
+	}
 	e.wait(n, wait{Failed, Never})
 }
