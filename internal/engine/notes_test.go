@@ -97,3 +97,27 @@ func TestAParkedLaneKeepsItsNoteUntilItsHeadIsReadAgain(t *testing.T) {
 		t.Errorf("the commit has the notes %v and the error %v", stored.Notes, err)
 	}
 }
+
+func TestTheNoteOfAParkedRecordThatWasDeletedGoes(t *testing.T) {
+	const end = 1000
+	s := &stream{end: end, fails: isX, finished: map[string]int{}, script: newScript(t, func(c *Config) {
+		c.Origin, c.RetryFor, c.DeadLetterTopic, c.MaxBufferedRecords = time.Unix(1<<30, 0), time.Hour, "", 100
+	})}
+	s.key = func(offset int64) string {
+		if offset == 0 {
+			return "x holds the commit back"
+		}
+		return []string{"a", "x"}[offset%2]
+	}
+	if stats := s.run(10 * time.Second); stats.ParkedLanes != 1 {
+		t.Fatalf("%d lanes are parked, want 1", stats.ParkedLanes)
+	}
+	if _, err := s.Skip(s.now, partition(0), 1, true); err != nil { // the lane's standing passes to a record that is only in the log
+		t.Fatal(err)
+	}
+	s.SetParkedStart(s.now, partition(0), end)
+	s.wait(time.Second)
+	if stored, err := commit.Decode(s.commit()[0].Metadata); err != nil || len(stored.Notes) != 1 || stored.Notes[0].Offset != 0 {
+		t.Errorf("the commit has the notes %v and the error %v, want only the note of offset 0", stored.Notes, err)
+	}
+}

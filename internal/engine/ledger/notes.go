@@ -25,7 +25,7 @@ const (
 type notebook struct {
 	origin time.Time
 	notes  map[int64]note
-	// unread counts the inherited notes whose records have not come up yet.
+	// unread counts the notes whose records have not come up yet, which are mostly inherited.
 	unread int
 	marks  *inheritedMarks // nil once all records under them are fetched
 }
@@ -93,7 +93,7 @@ func (b *notebook) eraseOutside(start, end int64) {
 	}
 }
 
-// eraseUnread erases the inherited notes whose records will never come up.
+// eraseUnread erases the notes whose records will never come up.
 func (b *notebook) eraseUnread(gone func(offset int64) bool) {
 	if b.unread == 0 {
 		return
