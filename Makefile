@@ -11,8 +11,10 @@ SHORT_TIMERS := offsets.retention.minutes=1 offsets.retention.check.interval.ms=
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# The engine's simulation has one goroutine for each history, so the race detector would only slow it down.
 test: ## Run every test that needs only Go, with the race detector
-	go test -race work
+	go test -race -skip ^TestSimulated work
+	go test -run ^TestSimulated ./internal/engine
 
 integration: ## Run the tests on real Kafka and PostgreSQL
 	$(WITH_KAFKA) $(WITH_POSTGRES) go test -race -count 1 -parallel 4 -timeout 15m -tags integration ./integration/... ./examples/... ./cmd/sluice/...
@@ -52,7 +54,7 @@ postgres: ## Start a throwaway PostgreSQL and print its DATABASE_URL
 	go run ./integration/cmd/withpostgres
 
 simulate: ## Run the engine's simulation on many more histories, from a random seed, and the whole grid of outages
-	go test ./internal/engine -run Simulated -rapid.seed 0 -rapid.checks 3000
+	go test ./internal/engine -run Simulated -timeout 2h -rapid.seed 0 -rapid.checks 3000
 	go test ./internal/engine -run Grid -grid -timeout 1h
 
 mutants: ## Plant known bugs one at a time, and fail if the tests miss one; ONLY=regexp picks some by area/name
