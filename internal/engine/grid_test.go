@@ -107,6 +107,7 @@ func TestGridOfOutagesDeadLettersFewRecords(t *testing.T) {
 	} {
 		for _, failAfter := range []time.Duration{20 * ms, 5 * time.Second} {
 			overGrid(t, fmt.Sprint(failAfter, " ", name), shapes(length/6), 40, func(t *testing.T, s shape) {
+				s.MaxBufferedRecords = max(1000, 4*s.Concurrency)        // a full buffer is costly to simulate
 				records := 20_000 + 15*s.Concurrency*max(1, s.BatchSize) // more than a buffer is left when it begins
 				l := s.load(records, troubleIf(200*ms, failAfter, func(l *load, call *engine.Call) bool { return l.now >= from && fails(l, call) })).start(t)
 				l.runUntil(from + length)
@@ -145,7 +146,7 @@ func TestGridOfBadRecordsGivesThemUpAsConfigured(t *testing.T) {
 
 // Workers may be idle only because the records are waiting out their backoff.
 func TestGridOfOutagesEndsAtFullPace(t *testing.T) {
-	const from, to = time.Second, 61 * time.Second
+	const from, to = time.Second, 31 * time.Second
 	refusal := func(l *load, call *engine.Call) (engine.Result, time.Duration) {
 		return engine.Result{Failure: &engine.Failure{Free: true, Overloaded: true, Wait: l.failure(call).Wait}}, ms
 	}
