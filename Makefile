@@ -54,7 +54,7 @@ postgres: ## Start a throwaway PostgreSQL and print its DATABASE_URL
 	go run ./integration/cmd/withpostgres
 
 simulate: ## Run the engine's simulation on many more histories, from a random seed, and the whole grid of outages
-	go test ./internal/engine -run Simulated -timeout 2h -rapid.seed 0 -rapid.checks 3000
+	go test ./internal/engine -run Simulated -timeout 2h -rapid.seed 0 -rapid.checks 3000 -rapid.shrinktime 30s
 	go test ./internal/engine -run Grid -grid -timeout 1h
 
 mutants: ## Plant known bugs one at a time, and fail if the tests miss one; ONLY=regexp picks some by area/name

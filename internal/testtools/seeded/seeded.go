@@ -2,15 +2,17 @@
 package seeded
 
 import (
+	"errors"
 	"flag"
 	"os"
 	"testing"
 )
 
 // Main runs a package's tests with a fixed seed for rapid. The flag -rapid.seed
-// picks another, and 0 a random one.
+// picks another, and 0 a random one. A failure is shrunk for 3 s, or as long as
+// -rapid.shrinktime says.
 func Main(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.shrinktime", "3s")); err != nil {
 		panic(err)
 	}
 	os.Exit(m.Run())
