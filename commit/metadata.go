@@ -14,15 +14,16 @@ import (
 // The format is specified in docs/metadata.md. Stored strings must keep opening.
 const (
 	prefix = "~sl"
-	// Version 2 adds parked lanes and notes. Whatever version 1 can express is
-	// written as version 1, which older releases read.
+	// Version 2 adds parked lanes and notes, and version 3 tenants. A state is written
+	// in the oldest version that can express it, which older releases read.
 	plainVersion  = 1
 	parkedVersion = 2
+	tenantVersion = 3
 
 	flagModeMask      = 0b0011
 	flagReadCommitted = 0b0100
 	flagBitset        = 0b1000
-	flagKeyFunc       = 0b1_0000 // only in version 2
+	flagKeyFunc       = 0b1_0000 // not in version 1
 
 	fixedBytes     = 1 + 4 + 1 + 16 // version, checksum, flags, topic ID
 	maxHeaderBytes = fixedBytes + 9 + 5
@@ -92,7 +93,7 @@ func (m Metadata) Encode(limit int) (encoded string, whole bool) {
 	return seal(appendBody(raw, body, bitset)), whole
 }
 
-// encodeParked writes version 2 in room bytes. It returns nil if the lanes do not
+// encodeParked writes version 2 or 3 in room bytes. It returns nil if the lanes do not
 // fit, or if there are none and no note does.
 func (m Metadata) encodeParked(room int) (raw []byte, whole bool) {
 	// The set is stored from the end of its leading run, which may be far too long
@@ -101,7 +102,11 @@ func (m Metadata) encodeParked(room int) (raw []byte, whole bool) {
 	if len(above) > 0 && above[0].Start == base {
 		base, above = above[0].End, above[1:]
 	}
-	raw = binary.AppendUvarint(m.header(parkedVersion), uint64(base-m.Next))
+	version := byte(parkedVersion)
+	if m.Parked.Tenancy != NoTenants {
+		version = tenantVersion
+	}
+	raw = binary.AppendUvarint(m.header(version), uint64(base-m.Next))
 	raw = m.Parked.appendTo(raw, m.Next)
 	if room -= len(raw); room < 1 {
 		return nil, false
@@ -117,7 +122,7 @@ func (m Metadata) encodeParked(room int) (raw []byte, whole bool) {
 	return appendBody(raw, body, bitset), whole
 }
 
-// header writes the fields that both versions begin with, but for the checksum.
+// header writes the fields that all versions begin with, but for the checksum.
 func (m Metadata) header(version byte) []byte {
 	raw := make([]byte, 5, maxHeaderBytes)
 	raw[0] = version
@@ -125,7 +130,7 @@ func (m Metadata) header(version byte) []byte {
 	if m.ReadCommitted {
 		raw[5] |= flagReadCommitted
 	}
-	if m.Parked.KeyFunc && version == parkedVersion {
+	if m.Parked.KeyFunc && version != plainVersion {
 		raw[5] |= flagKeyFunc
 	}
 	raw = append(raw, m.TopicID[:]...)
@@ -158,8 +163,8 @@ func unseal(encoded string) ([]byte, error) {
 	if err != nil || len(raw) == 0 {
 		return nil, errDamaged
 	}
-	if raw[0] != plainVersion && raw[0] != parkedVersion {
-		return nil, fmt.Errorf("commit: the metadata has version %d, and this release reads %d and %d", raw[0], plainVersion, parkedVersion)
+	if raw[0] < plainVersion || raw[0] > tenantVersion {
+		return nil, fmt.Errorf("commit: the metadata has version %d, and this release reads %d to %d", raw[0], plainVersion, tenantVersion)
 	}
 	if len(raw) < fixedBytes || binary.BigEndian.Uint32(raw[1:]) != crc32.Checksum(raw[5:], castagnoli) {
 		return nil, errDamaged
@@ -180,7 +185,7 @@ func Decode(encoded string) (Metadata, error) {
 		Mode:          flags & flagModeMask,
 		ReadCommitted: flags&flagReadCommitted != 0,
 	}}
-	f := fields{raw[fixedBytes:], flags < flagKeyFunc || version == parkedVersion && flags < flagKeyFunc<<1}
+	f := fields{raw[fixedBytes:], flags < flagKeyFunc || version != plainVersion && flags < flagKeyFunc<<1}
 	m.Next = f.number(maxOffset)
 	epoch, n := binary.Varint(f.rest)
 	if n <= 0 || epoch < -1 || epoch > math.MaxInt32 {
@@ -189,9 +194,9 @@ func Decode(encoded string) (Metadata, error) {
 	m.FinishedEpoch, f.rest = int32(epoch), f.rest[n:]
 
 	base := m.Next
-	if version == parkedVersion {
+	if version != plainVersion {
 		base += f.number(maxOffset - m.Next)
-		m.Parked = f.parked(m.Next, flags&flagKeyFunc != 0)
+		m.Parked = f.parked(m.Next, flags&flagKeyFunc != 0, version == tenantVersion)
 		m.Notes = f.notes(m.Next)
 	}
 	ok := true
@@ -200,8 +205,8 @@ func Decode(encoded string) (Metadata, error) {
 	} else {
 		m.Finished, ok = decodeRuns(base, f.rest)
 	}
-	// In version 2 the leading run is whole, so an unfinished offset follows it.
-	touches := version == parkedVersion && len(m.Finished) > 0 && m.Finished[0].Start == base
+	// From version 2 on the leading run is whole, so an unfinished offset follows it.
+	touches := version != plainVersion && len(m.Finished) > 0 && m.Finished[0].Start == base
 	if !ok || !f.ok || touches {
 		return Metadata{}, errDamaged
 	}

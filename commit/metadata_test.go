@@ -160,7 +160,7 @@ func fields(flags byte, varints ...uint64) []byte {
 }
 
 func TestAnUnknownVersionIsNamed(t *testing.T) {
-	if _, err := commit.Decode(seal(3, fields(0, 5, 0))); err == nil || !strings.Contains(err.Error(), "version 3") {
+	if _, err := commit.Decode(seal(4, fields(0, 5, 0))); err == nil || !strings.Contains(err.Error(), "version 4") {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -220,9 +220,10 @@ func FuzzDecode(f *testing.F) {
 	f.Add(fields(0, 5, 0, 1, 1, 300, 1<<40))
 	f.Add(append(fields(0x0e, 5, 14), 0x55, 0xff, 0))
 	f.Add(append(fields(0, 5, 0, 9, 1), 1, 2, 3, 4, 5, 6, 7, 8, 0, 1, 1, 0, 3, 100, 0, 2, 2))
+	f.Add(append(fields(0, 5, 0, 9, 0), 1, 2, 3, 4, 5, 6, 7, 8, 1, 1, 2, 3, 4, 5, 6, 0, 7, 100, 0, 2, 2))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		// Sealing takes the fuzzer past the checksum.
-		for _, text := range []string{string(input), seal(1, input), seal(2, input)} {
+		for _, text := range []string{string(input), seal(1, input), seal(2, input), seal(3, input)} {
 			m, err := commit.Decode(text)
 			if err != nil {
 				continue

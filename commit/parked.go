@@ -3,18 +3,32 @@ package commit
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
-// Parked is a partition's parked lanes. Their records are in the completed set
+// Parked is a partition's parked lanes and tenants. Their records are in the completed set
 // although they are not finished, which keeps the set compact. So whoever keeps
 // any of a set must keep its Parked too.
 type Parked struct {
 	Lanes []ParkedLane
+	// Tenancy is how the route named its tenants, and so its lanes.
+	Tenancy Tenancy
 	// KeyFunc says that the lanes were named through a function of the user's,
 	// which may have changed since. Sum is then the sum of OffsetHash over the
-	// records that are in the set and belong to Lanes.
+	// records that are in the set and belong to Lanes. Tenants that a header names add nothing.
 	KeyFunc bool
 	Sum     uint64
+}
+
+// NeedsAudit reports whether a new owner with those settings may believe the entries only
+// after it has checked them against the log.
+func (p Parked) NeedsAudit(keyFunc bool, tenancy Tenancy) bool {
+	return len(p.Lanes) > 0 && (p.KeyFunc || p.Tenancy != tenancy || p.Summed(keyFunc))
+}
+
+// Summed is what KeyFunc must be for these entries, on a route that has a key function or not.
+func (p Parked) Summed(keyFunc bool) bool {
+	return p.Tenancy == TenantsByFunc || keyFunc && slices.ContainsFunc(p.Lanes, func(l ParkedLane) bool { return !l.Tenant })
 }
 
 // ParkedLane overrules the completed set: the lane's records from First up are
@@ -24,6 +38,11 @@ type ParkedLane struct {
 	First int64
 	// Count is how many of those records are in the set. It is only shown.
 	Count int64
+	// Tenant says that Lane names a tenant instead. Its entry goes before those of its lanes,
+	// and it may have unfinished records below First, which are holes or in parked lanes.
+	Tenant bool
+	// Since is the Unix time from which a tenant has been failing, or 0.
+	Since int64
 }
 
 // Note tells the next owner of a record that keeps failing. Times are Unix seconds.
@@ -47,6 +66,9 @@ const (
 	// 2^35 above the committed offset, and a Count of up to maxCount.
 	laneBytes = 8 + 5 + 4
 	maxCount  = 1<<28 - 1
+	// tenantBytes is the same for a tenant, whose name is shorter and which has a time.
+	tenantNameBytes = 6
+	tenantBytes     = tenantNameBytes + 5 + 4 + 5
 	// parkedHeaderBytes is the room for version 2's other fields: the leading run,
 	// the numbers of lanes and of notes, and the sum.
 	parkedHeaderBytes = 9 + 2 + 1 + 8
@@ -63,25 +85,24 @@ func OffsetHash(offset int64) uint64 {
 	return x ^ x>>31
 }
 
-// ParkedBytes is how much of a limit on metadata that many parked lanes take from
-// the completed set.
-func ParkedBytes(lanes int) int {
-	if lanes == 0 {
-		return 0
-	}
-	return ((parkedHeaderBytes+lanes*laneBytes)*4 + 2) / 3
-}
-
-// MaxParked is how many lanes can be parked within limit bytes of metadata. A
-// fifth of the room stays with the completed set.
-func MaxParked(limit int) int { return max(0, bodyLimit(limit)-parkedHeaderBytes) * 4 / 5 / laneBytes }
-
 func (p Parked) appendTo(raw []byte, next int64) []byte {
-	raw = binary.AppendUvarint(raw, uint64(len(p.Lanes)))
-	for _, l := range p.Lanes {
-		raw = binary.BigEndian.AppendUint64(raw, l.Lane)
-		raw = binary.AppendUvarint(raw, uint64(l.First-next))
-		raw = binary.AppendUvarint(raw, uint64(min(max(l.Count, 0), maxCount)))
+	appendEntries := func(tenants bool) {
+		entries := slices.DeleteFunc(slices.Clone(p.Lanes), func(l ParkedLane) bool { return l.Tenant != tenants })
+		raw = binary.AppendUvarint(raw, uint64(len(entries)))
+		for _, l := range entries {
+			name := binary.BigEndian.AppendUint64(nil, l.Lane)
+			if tenants {
+				name = name[8-tenantNameBytes:]
+			}
+			raw = binary.AppendUvarint(append(raw, name...), uint64(l.First-next))
+			if raw = binary.AppendUvarint(raw, uint64(min(max(l.Count, 0), maxCount))); tenants {
+				raw = binary.AppendUvarint(raw, uint64(min(max(l.Since, 0), maxTime/2-1)))
+			}
+		}
+	}
+	if appendEntries(false); p.Tenancy != NoTenants {
+		raw = binary.BigEndian.AppendUint64(raw, uint64(p.Tenancy))
+		appendEntries(true)
 	}
 	if p.KeyFunc {
 		raw = binary.BigEndian.AppendUint64(raw, p.Sum)
@@ -121,26 +142,46 @@ func (f *fields) number(limit int64) int64 {
 	return value
 }
 
-func (f *fields) word() (value uint64) {
-	if f.ok = f.ok && len(f.rest) >= 8; f.ok {
-		value, f.rest = binary.BigEndian.Uint64(f.rest), f.rest[8:]
+// word reads a big-endian number of so many bytes.
+func (f *fields) word(size int) (value uint64) {
+	if f.ok = f.ok && len(f.rest) >= size; !f.ok {
+		return 0
 	}
+	for _, b := range f.rest[:size] {
+		value = value<<8 | uint64(b)
+	}
+	f.rest = f.rest[size:]
 	return value
 }
 
-func (f *fields) parked(next int64, keyFunc bool) Parked {
-	p := Parked{KeyFunc: keyFunc}
-	seen := map[uint64]bool{}
-	for left := f.number(MaxMetadataBytes); left > 0 && f.ok; left-- {
-		l := ParkedLane{Lane: f.word(), First: next + f.number(math.MaxInt64-next), Count: f.number(maxCount)}
-		f.ok, seen[l.Lane] = f.ok && !seen[l.Lane], true
-		p.Lanes = append(p.Lanes, l)
+func (f *fields) parked(next int64, keyFunc, tenants bool) Parked {
+	p := Parked{KeyFunc: keyFunc, Lanes: f.entries(next, false)}
+	if tenants {
+		p.Tenancy = Tenancy(f.word(8))
+		p.Lanes = append(p.Lanes, f.entries(next, true)...)
+		f.ok = f.ok && p.Tenancy != NoTenants && len(p.Lanes) > 0
 	}
 	if keyFunc {
-		p.Sum = f.word()
+		p.Sum = f.word(8)
 		f.ok = f.ok && len(p.Lanes) > 0
 	}
 	return p
+}
+
+func (f *fields) entries(next int64, tenants bool) (entries []ParkedLane) {
+	seen, size := map[uint64]bool{}, 8
+	if tenants {
+		size = tenantNameBytes
+	}
+	for left := f.number(MaxMetadataBytes); left > 0 && f.ok; left-- {
+		l := ParkedLane{Lane: f.word(size), First: next + f.number(math.MaxInt64-next), Count: f.number(maxCount), Tenant: tenants}
+		if tenants {
+			l.Since = f.number(maxTime/2 - 1)
+		}
+		f.ok, seen[l.Lane] = f.ok && !seen[l.Lane], true
+		entries = append(entries, l)
+	}
+	return entries
 }
 
 func (f *fields) notes(next int64) (notes []Note) {

@@ -18,6 +18,12 @@ func drawParked(t *rapid.T) commit.Metadata {
 	for _, lane := range rapid.SliceOfNDistinct(rapid.Uint64(), 0, 8*min(1, len(m.Finished)), rapid.ID).Draw(t, "lanes") {
 		m.Parked.Lanes = append(m.Parked.Lanes, commit.ParkedLane{Lane: lane, First: offset.Draw(t, "first"), Count: rapid.Int64Range(0, 1<<27).Draw(t, "count")})
 	}
+	for _, tenant := range rapid.SliceOfNDistinct(rapid.Uint64Range(1, 1<<48-1), 0, 3*min(1, len(m.Finished)), rapid.ID).Draw(t, "tenants") {
+		m.Parked.Tenancy = commit.TenantsByHeader("tenant")
+		m.Parked.Lanes = append(m.Parked.Lanes, commit.ParkedLane{
+			Lane: tenant, First: offset.Draw(t, "first"), Count: rapid.Int64Range(0, 1<<27).Draw(t, "count"), Tenant: true, Since: rapid.Int64Range(0, 1<<33).Draw(t, "since"),
+		})
+	}
 	if len(m.Parked.Lanes) > 0 && rapid.Bool().Draw(t, "key function") {
 		m.Parked.KeyFunc, m.Parked.Sum = true, rapid.Uint64().Draw(t, "sum")
 	}
@@ -75,8 +81,8 @@ func TestNotesGoFirstThenTheTopOfTheSetAndALaneOnlyWithAllOfIt(t *testing.T) {
 
 func TestWhatIsAdmittedBesideTheMostLanesFits(t *testing.T) {
 	const next, limit = 1 << 60, 4096
-	lanes := commit.MaxParked(limit)
-	if lanes < 128 || commit.MaxParked(limit-limit/16) < 128 {
+	lanes := commit.NoTenants.MaxParked(limit)
+	if lanes < 128 || commit.NoTenants.MaxParked(limit-limit/16) < 128 {
 		t.Fatalf("%d lanes can be parked, want 128 also with transactions", lanes)
 	}
 	tracker := commit.NewTracker(commit.Snapshot{Next: next})
@@ -84,7 +90,7 @@ func TestWhatIsAdmittedBesideTheMostLanesFits(t *testing.T) {
 	tracker.Fetched(base+1<<20, math.MaxInt32)
 	tracker.Cover(ranges(next, base), limit)
 	offset := base + 1
-	for ; tracker.Claim(one(offset), limit-commit.ParkedBytes(lanes)); offset += 2 {
+	for ; tracker.Claim(one(offset), limit-commit.NoTenants.ParkedBytes(lanes)); offset += 2 {
 		tracker.Finish(one(offset))
 	}
 	s := tracker.SnapshotAt(next)

@@ -40,6 +40,14 @@ type Config struct {
 	// If it panics, the record fails for good. Since its lane is then unknown, it
 	// waits for its partition's earlier records, and the later ones wait for it.
 	KeyFunc func(*kgo.Record) []byte
+	// TenantHeader is the header whose value names a record's tenant: whoever or whatever
+	// the record is for, such as a customer or a host. One tenant's trouble then slows no
+	// other, on however many keys. The header's own name matches in any letter case, and
+	// records without it share the tenant "". A key is a key of its tenant, for lanes and
+	// for LatestOnly. The default is no tenants.
+	TenantHeader string
+	// TenantFunc names the tenant instead, under the same rules as KeyFunc.
+	TenantFunc func(*kgo.Record) string
 	// LatestOnly is for records that each carry their key's whole state. A record
 	// that is not running is finished without a call once a later one of its
 	// partition with the same record key has been read. Records with a null or empty

@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/ordering"
 )
 
-// describer works out the lane, the due time and the charges of fetched records. It runs
+// describer works out the tenant, the lane, the due time and the charges of fetched records. It runs
 // user code, so the caller may hold no lock.
 type describer struct {
 	// turn keeps polls and second reads from running that code at once. It guards
@@ -22,6 +22,7 @@ type describer struct {
 	turn            *sync.Mutex
 	ordering        ordering.Mode
 	keyFunc         func(*kgo.Record) []byte
+	tenants         tenantNamer
 	delay, maxDelay time.Duration
 	dueAt           func(*kgo.Record) time.Time
 	charger         charger
@@ -31,11 +32,11 @@ type describer struct {
 // describe returns an entry for each record, and how many are not transaction markers.
 func (d *describer) describe(topicID [16]byte, fetched []*kgo.Record) (entries []engine.Entry, delivered int) {
 	entries = make([]engine.Entry, len(fetched))
-	if d.usesKeyFunc() || d.dueAt != nil || len(d.charger) > 0 {
+	if d.usesKeyFunc() || d.tenants.name != nil || d.dueAt != nil || len(d.charger) > 0 {
 		d.turn.Lock()
 		defer d.turn.Unlock()
 	}
-	now := time.Now()
+	now, tenantOf := time.Now(), d.tenants.tenantsOf(topicID)
 	for i, r := range fetched {
 		entry := &entries[i]
 		entry.Offset, entry.Record.Kafka = r.Offset, r
@@ -44,11 +45,18 @@ func (d *describer) describe(topicID [16]byte, fetched []*kgo.Record) (entries [
 		}
 		delivered++
 		key, err := r.Key, error(nil)
-		if d.usesKeyFunc() {
-			key, err = d.userKey(r)
-			entry.Barrier = err != nil
+		if tenantOf != nil {
+			entry.Record.Tenant, err = tenantOf(r)
 		}
-		entry.Lane = d.ordering.Lane(topicID, key, r.Offset)
+		if err == nil && d.usesKeyFunc() {
+			key, err = d.userKey(r)
+		}
+		entry.Barrier = err != nil && d.ordering == ordering.Key
+		if t := entry.Record.Tenant; t != nil && t.Name != "" {
+			entry.Lane = d.ordering.TenantLane(topicID, t.ID, key, r.Offset)
+		} else {
+			entry.Lane = d.ordering.Lane(topicID, key, r.Offset)
+		}
 		if err == nil && (d.delay > 0 || d.dueAt != nil) {
 			entry.Record.Due, err = d.due(r, now)
 		}

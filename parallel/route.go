@@ -40,7 +40,7 @@ type route struct {
 func newRoute(s *shared, cfg Config, r Route, emit *attempt.Settings) *route {
 	return &route{
 		describer: describer{
-			turn: &s.describing, ordering: r.Ordering, keyFunc: r.KeyFunc,
+			turn: &s.describing, ordering: r.Ordering, keyFunc: r.KeyFunc, tenants: r.tenantNamer(),
 			delay: r.Delay, maxDelay: cfg.MaxDelay, dueAt: r.DueAt, origin: s.core.origin,
 			charger: newCharger(slices.Concat(cfg.Limits, r.Limits)),
 		},

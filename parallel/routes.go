@@ -34,6 +34,8 @@ type Route struct {
 	BatchWait       time.Duration
 	Ordering        ordering.Mode
 	KeyFunc         func(*kgo.Record) []byte
+	TenantHeader    string
+	TenantFunc      func(*kgo.Record) string
 	LatestOnly      bool
 	Delay           time.Duration
 	DueAt           func(*kgo.Record) time.Time
@@ -51,7 +53,7 @@ func (c Config) ownRoute() Route {
 		Topics: c.Topics, Handler: c.Handler, BatchHandler: c.BatchHandler, BatchSize: c.BatchSize, BatchWait: c.BatchWait,
 		Ordering: c.Ordering, KeyFunc: c.KeyFunc, LatestOnly: c.LatestOnly, Delay: c.Delay, DueAt: c.DueAt,
 		Backoff: c.Backoff, MaxAttempts: c.MaxAttempts, RetryFor: c.RetryFor, HandlerTimeout: c.HandlerTimeout,
-		DeadLetterTopic: c.DeadLetterTopic, DisableBreaker: c.DisableBreaker,
+		DeadLetterTopic: c.DeadLetterTopic, DisableBreaker: c.DisableBreaker, TenantHeader: c.TenantHeader, TenantFunc: c.TenantFunc,
 	}
 }
 
@@ -61,7 +63,7 @@ func (r Route) usesKeyFunc() bool { return r.KeyFunc != nil && r.Ordering == ord
 func (r Route) engineConfig() engine.RouteConfig {
 	ec := engine.RouteConfig{
 		Name: strings.Join(r.Topics, ","), Weight: r.Weight, Concurrency: r.Concurrency, Limits: specsOf(r.Limits),
-		Ordering: r.Ordering, KeyFunc: r.usesKeyFunc(), LatestOnly: r.LatestOnly, FixedDelay: r.Delay > 0,
+		Ordering: r.Ordering, KeyFunc: r.usesKeyFunc(), LatestOnly: r.LatestOnly, FixedDelay: r.Delay > 0, Tenancy: r.tenantNamer().tenancy(),
 		MaxAttempts: r.MaxAttempts, RetryFor: r.RetryFor, DeadLetterTopic: r.DeadLetterTopic, DisableBreaker: r.DisableBreaker,
 	}
 	if r.BatchHandler != nil {

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/kafka/client"
 	"github.com/sluice/sluice/internal/records"
@@ -57,6 +58,13 @@ func (rs *routing) validate(f *faults, i int, at string, options client.Settings
 	if r.LatestOnly && r.Ordering == ordering.Unordered {
 		f.addf("%sLatestOnly is set with ordering.Unordered, want ordering.Key or ordering.Partition: "+
 			"an older record could finish after a newer one", at)
+	}
+
+	switch header := strings.TrimSpace(r.TenantHeader); {
+	case r.TenantHeader != "" && r.TenantFunc != nil:
+		f.addf("%sTenantHeader and Config.%[1]sTenantFunc are both set, want one at most", at)
+	case r.TenantHeader != "" && header == "":
+		f.addf("%sTenantHeader is %q, want the name of a header", at, r.TenantHeader)
 	}
 
 	inRange(f, at+"Weight", r.Weight, maxCount)

@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/ordering"
 )
@@ -43,6 +44,8 @@ type RouteConfig struct {
 	KeyFunc bool
 	// FixedDelay says that every record waits equally long, so none overtakes a lane that waits.
 	FixedDelay bool
+	// Tenancy says how tenants are named.
+	Tenancy commit.Tenancy
 	// BatchSize is 0 when records run one by one.
 	BatchSize int
 

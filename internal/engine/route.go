@@ -48,6 +48,7 @@ func newRoute(cfg RouteConfig) *route {
 		name: cfg.Name, deadLetterTopic: cfg.DeadLetterTopic,
 		rules: ledger.Rules{
 			Ordering: cfg.Ordering, KeyFunc: cfg.KeyFunc, LatestOnly: cfg.LatestOnly, FixedDelay: cfg.FixedDelay,
+			Tenancy: cfg.Tenancy, Troubles: ledger.Troubles{},
 			Policy: retry.Policy{MaxAttempts: cfg.MaxAttempts, RetryFor: cfg.RetryFor},
 		},
 		window:  window.New[*node](cfg.Concurrency, !cfg.DisableBreaker),

@@ -26,6 +26,8 @@ type (
 	Entry = ledger.Entry
 	// Record is what the caller knows of a fetched record.
 	Record = ledger.Description
+	// Tenant is whoever a record is for.
+	Tenant = ledger.Tenant
 	// Status is what an unfinished record is doing or waiting for.
 	Status = ledger.Status
 	// ReadResult is what a Read brought.

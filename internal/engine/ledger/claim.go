@@ -14,7 +14,7 @@ import (
 func (l *Ledger[X]) room() int { return l.roomBeside(l.parked.Len()) }
 
 func (l *Ledger[X]) roomBeside(lanes int) int {
-	room := l.set.room.forWork() - commit.ParkedBytes(lanes)
+	room := l.set.room.forWork() - l.rules.Tenancy.ParkedBytes(lanes)
 	if l.rules.RetryFor > 0 {
 		room -= l.set.room.limit / markShare
 	}
@@ -88,7 +88,7 @@ func (r *Record[X]) takeOut() {
 func (r *Record[X]) fits() bool {
 	l := r.State.ledger
 	if r.State.parked != nil { // it adds nothing to the set
-		return r.Offset < max(l.results.to, l.offsets.Next()) || l.offsets.Fits(l.set.room.limit-commit.ParkedBytes(l.parked.Len()))
+		return r.Offset < max(l.results.to, l.offsets.Next()) || l.offsets.Fits(l.set.room.limit-l.rules.Tenancy.ParkedBytes(l.parked.Len()))
 	}
 	return l.offsets.Fits(l.room())
 }

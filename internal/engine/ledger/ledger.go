@@ -18,6 +18,9 @@ type Rules struct {
 	LatestOnly bool
 	// FixedDelay says that every record waits equally long, so none overtakes a lane that waits.
 	FixedDelay bool
+	// Tenancy says how tenants are named, and Troubles which of them are down.
+	Tenancy  commit.Tenancy
+	Troubles Troubles
 	retry.Policy
 }
 
@@ -83,7 +86,7 @@ func (s *Set[X]) Open(now time.Duration, o Opening, rules Rules, blank X) *Ledge
 	l := &Ledger[X]{
 		name: o.TopicPartition, set: s, rules: rules, blank: blank, end: -1,
 		offsets: commit.NewTracker(o.From),
-		parked:  parking.NewTable(s.budget, o.From, o.Start, rules.KeyFunc),
+		parked:  parking.NewTable(s.budget, o.From, o.Start, rules.KeyFunc, rules.Tenancy),
 		notes:   newNotebook(s.cfg.Origin, now, o.From),
 		commits: commits{
 			scope:  commit.Scope{TopicID: o.TopicID, Mode: uint8(rules.Ordering), ReadCommitted: s.cfg.ReadCommitted},

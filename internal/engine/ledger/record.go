@@ -29,6 +29,8 @@ type Description struct {
 	Invalid *mail.Failure
 	// Charges has one for each limit that charges records, or is nil if none does.
 	Charges *[]limit.Charge
+	// Tenant is nil under a route without tenants, and if it is not known.
+	Tenant *Tenant
 	// Control marks a transaction marker, which is finished unseen.
 	Control bool
 

@@ -74,7 +74,7 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 
 	situation := parking.Situation{SetFull: l.stalled, More: l.end > l.offsets.Position(), Mixed: l.park.mix.Mixed()}
 	lanes := l.candidates(now, p.EmptiedAt)
-	room := commit.MaxParked(l.set.room.forWork()) - l.parked.Len()
+	room := l.rules.Tenancy.MaxParked(l.set.room.forWork()) - l.parked.Len()
 	wanted := len(parking.Choose(slices.Clone(lanes), situation, len(lanes))) > 0
 	if !wanted {
 		l.park.obstacle = NoObstacle
@@ -98,7 +98,7 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 // since the first parked record.
 func (l *Ledger[X]) obstacle() Obstacle {
 	retention, known := l.set.retention[l.name.Topic]
-	switch keyFunc := l.rules.KeyFunc; {
+	switch keyFunc := l.rules.KeyFunc || l.rules.Tenancy == commit.TenantsByFunc; {
 	case keyFunc && l.set.room.neverCut:
 		return ObstacleTransactions
 	case keyFunc && !known:

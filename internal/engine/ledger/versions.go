@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -60,7 +61,7 @@ func (vs *versions[X]) count(entry *Entry, sign int) {
 	case r == nil || len(r.Key) == 0 || entry.Offset >= vs.goal || sign < 0:
 		return
 	default:
-		vs.link(entry, string(r.Key))
+		vs.link(entry, versionKey(entry))
 	}
 	v := entry.Record.version
 	if waiter := vs.waiters[v]; waiter != nil && &waiter.Entry == entry {
@@ -69,6 +70,14 @@ func (vs *versions[X]) count(entry *Entry, sign int) {
 	if v.records += sign; v.records == 0 {
 		delete(vs.keys, v.key)
 	}
+}
+
+// versionKey tells the keys of different tenants apart.
+func versionKey(entry *Entry) string {
+	if t := entry.Record.Tenant; t != nil {
+		return strconv.Itoa(len(t.Name)) + ":" + t.Name + string(entry.Record.Kafka.Key)
+	}
+	return string(entry.Record.Kafka.Key)
 }
 
 func (vs *versions[X]) link(entry *Entry, key string) {
@@ -84,7 +93,7 @@ func (vs *versions[X]) link(entry *Entry, key string) {
 // sawFinished notes a record that an earlier owner has finished. A KeyFunc may have
 // left an older one of its key in another lane.
 func (vs *versions[X]) sawFinished(entry *Entry) {
-	if v := vs.keys[string(entry.Record.Kafka.Key)]; v != nil && !entry.Record.Control {
+	if v := vs.keys[versionKey(entry)]; v != nil && !entry.Record.Control {
 		vs.raise(v, entry)
 	}
 }

@@ -23,6 +23,8 @@ type Rules struct {
 	Mode uint8
 	// KeyFunc says that lanes are named through a function of the user's.
 	KeyFunc bool
+	// Tenancy says how tenants are named.
+	Tenancy commit.Tenancy
 	// NoRepeats makes it a fatal error that stored progress cannot be used.
 	NoRepeats bool
 }

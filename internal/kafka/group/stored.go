@@ -37,7 +37,9 @@ func (r *Resumed) read(scope commit.Scope, rules Rules) {
 		r.discardSet(errors.New("the topic has gained or lost its id, and without a leader epoch the commit may be a copy from another cluster"))
 	case stored.Mode != scope.Mode || stored.ReadCommitted != scope.ReadCommitted:
 		r.discardSet(errors.New("the completed set was written under another ordering mode or isolation level"))
-	case rules.NoRepeats && len(stored.Parked.Lanes) > 0 && (stored.Parked.KeyFunc || rules.KeyFunc):
+	case rules.NoRepeats && len(stored.Parked.Lanes) > 0 && stored.Parked.Tenancy != rules.Tenancy:
+		r.discardSet(errors.New("records are parked under another TenantHeader or TenantFunc, so only running them again could tell which those are"))
+	case rules.NoRepeats && stored.Parked.NeedsAudit(rules.KeyFunc, rules.Tenancy):
 		r.discardSet(errors.New("lanes are parked, and with a KeyFunc, then or now, only running their records again could tell which those are"))
 	default:
 		r.inherit(stored)

@@ -28,11 +28,11 @@ type auditedLane struct {
 	sum   uint64
 }
 
-func newAudit(from commit.Snapshot, keyFunc bool) *Audit {
+func newAudit(from commit.Snapshot, keyFunc bool, tenancy commit.Tenancy) *Audit {
 	a := &Audit{
 		end: from.Finished[len(from.Finished)-1].End, set: slices.Clone(from.Finished), epoch: from.FinishedEpoch,
 		lanes: map[ordering.Lane]auditedLane{}, want: from.Parked.Sum,
-		spoiled: keyFunc != from.Parked.KeyFunc, // one was added or removed
+		spoiled: tenancy != from.Parked.Tenancy || from.Parked.Summed(keyFunc) != from.Parked.KeyFunc, // a setting has come or gone
 	}
 	a.From = from.Parked.Lanes[0].First
 	for _, l := range from.Parked.Lanes {

@@ -13,6 +13,7 @@ import (
 type Table struct {
 	budget  *Budget
 	keyFunc bool
+	tenancy commit.Tenancy
 	byName  map[ordering.Lane]*Lane
 	lanes   []*Lane // the same, in the order of their parking
 	// inheritedEnd is the top of the inherited set until sorting has passed it, and
@@ -29,14 +30,14 @@ const sweepTurn = 8
 
 // NewTable returns the table of a partition that resumes at from, and is fetched
 // from position on. keyFunc says that lanes are named through the user's function.
-func NewTable(budget *Budget, from commit.Snapshot, position int64, keyFunc bool) Table {
-	t := Table{budget: budget, keyFunc: keyFunc}
+func NewTable(budget *Budget, from commit.Snapshot, position int64, keyFunc bool, tenancy commit.Tenancy) Table {
+	t := Table{budget: budget, keyFunc: keyFunc, tenancy: tenancy}
 	if len(from.Finished) == 0 || len(from.Parked.Lanes) == 0 {
 		return t
 	}
 	t.inheritedEnd = from.Finished[len(from.Finished)-1].End
-	if keyFunc || from.Parked.KeyFunc {
-		t.audit = newAudit(from, keyFunc)
+	if from.Parked.NeedsAudit(keyFunc, tenancy) {
+		t.audit = newAudit(from, keyFunc, tenancy)
 	}
 	for _, stored := range from.Parked.Lanes {
 		l := t.Park(ordering.Lane(stored.Lane), stored.First)
@@ -248,7 +249,7 @@ func (t *Table) PassAudit() {
 // which one goes on. open returns a lane's first record in memory whose result is
 // not in that commit.
 func (t *Table) Entries(open func(*Lane) (offset int64, ok bool)) (p commit.Parked, lowest int64) {
-	p.KeyFunc, lowest = t.keyFunc, math.MaxInt64
+	p.Tenancy, lowest = t.tenancy, math.MaxInt64
 	if t.audit != nil {
 		p.Sum = t.audit.want
 	}
@@ -264,5 +265,6 @@ func (t *Table) Entries(open func(*Lane) (offset int64, ok bool)) (p commit.Park
 		p.Lanes = append(p.Lanes, commit.ParkedLane{Lane: uint64(l.Name), First: first, Count: l.count})
 		p.Sum, lowest = p.Sum+l.sum, min(lowest, first)
 	}
+	p.KeyFunc = p.Summed(t.keyFunc)
 	return p, lowest
 }
