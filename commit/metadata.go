@@ -63,8 +63,8 @@ type Metadata struct {
 	Notes         []Note
 }
 
-// bodyLimit is the room for the set itself in limit bytes of metadata.
-func bodyLimit(limit int) int {
+// SetBytes is the room for the set itself in limit bytes of metadata.
+func SetBytes(limit int) int {
 	return max(0, (limit-len(prefix))*3/4-maxHeaderBytes)
 }
 

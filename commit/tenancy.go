@@ -45,5 +45,5 @@ func (t Tenancy) ParkedBytes(entries int) int {
 // room stays with the completed set.
 func (t Tenancy) MaxParked(limit int) int {
 	header, entry := t.room()
-	return max(0, bodyLimit(limit)-header) * 4 / 5 / entry
+	return max(0, SetBytes(limit)-header) * 4 / 5 / entry
 }

@@ -162,7 +162,7 @@ func (t *Tracker) ClaimEach(r Range, limit int) bool {
 }
 
 func (t *Tracker) alwaysFits(limit int) bool {
-	return t.claimed.worstBytes(t.finished) <= int64(bodyLimit(limit))
+	return t.claimed.worstBytes(t.finished) <= int64(SetBytes(limit))
 }
 
 // Unclaim undoes a Claim, and a Finish if there was one.
@@ -192,7 +192,7 @@ func (t *Tracker) Fits(limit int) bool { return t.Spare(limit) >= 0 }
 
 // Spare is how many bytes the completed set leaves free in limit bytes of metadata,
 // before they are turned into text.
-func (t *Tracker) Spare(limit int) int { return bodyLimit(limit) - t.finished.bodyBytes() }
+func (t *Tracker) Spare(limit int) int { return SetBytes(limit) - t.finished.bodyBytes() }
 
 // FinishWithin is Finish, unless the completed set would then not fit in limit
 // bytes of metadata. The lowest unfinished offset is never refused.
@@ -232,6 +232,18 @@ func (t *Tracker) Cover(ranges []Range, limit int) bool {
 		t.Unclaim(r)
 	}
 	return false
+}
+
+// Reopen takes a record of a parked tenant out of the completed set, unless that might then not
+// fit in limit bytes of metadata. It returns by how many bytes the set may have grown.
+func (t *Tracker) Reopen(r Range, limit int) (bytes int, ok bool) {
+	before := t.claimed.worstBytes(t.finished)
+	if t.Unclaim(r); t.alwaysFits(limit) {
+		return int(t.claimed.worstBytes(t.finished) - before), true
+	}
+	t.claimed.add(r)
+	t.Finish(r)
+	return 0, false
 }
 
 // SnapshotAt returns what to commit now. The commit stays at or below offset, which

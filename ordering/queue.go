@@ -103,12 +103,7 @@ func (q *Queue[R, S]) Next() *Entry[R] {
 func (q *Queue[R, S]) TakeFront() *Node[R, S] {
 	n := q.link(q.unsorted.front())
 	q.DropFront()
-	if n.older = q.newest; n.older == nil {
-		q.oldest = n
-	} else {
-		n.older.newer = n
-	}
-	if q.newest = n; !n.First() {
+	if q.list(n, q.newest, nil); !n.First() {
 		return nil
 	}
 	q.Hold(n)
@@ -149,6 +144,40 @@ func (q *Queue[R, S]) Restore(entry *Entry[R]) *Node[R, S] {
 		heap.Push(&q.ready, n)
 	}
 	return n
+}
+
+// Insert sorts a record that is older than every unsorted one, and newer than the others of its
+// lane. near is a sorted record shortly before it, or nil.
+func (q *Queue[R, S]) Insert(entry *Entry[R], near *Node[R, S]) *Node[R, S] {
+	older, newer := near, q.oldest
+	if q.newest != nil && q.newest.Offset < entry.Offset {
+		older = q.newest
+	}
+	if older != nil {
+		newer = older.newer
+	}
+	for newer != nil && newer.Offset < entry.Offset {
+		older, newer = newer, newer.newer
+	}
+	n := q.link(entry)
+	if q.list(n, older, newer); n.First() {
+		heap.Push(&q.ready, n)
+	}
+	return n
+}
+
+// list puts n among those from Oldest to Newest, between two that may be nil.
+func (q *Queue[R, S]) list(n, older, newer *Node[R, S]) {
+	if n.older, n.newer = older, newer; older == nil {
+		q.oldest = n
+	} else {
+		older.newer = n
+	}
+	if newer == nil {
+		q.newest = n
+	} else {
+		newer.older = n
+	}
 }
 
 // SetAside takes a record out of those from Oldest to Newest.
@@ -238,16 +267,7 @@ func (q *Queue[R, S]) Reinstate(nodes []*Node[R, S], aside func(*Node[R, S]) boo
 		for older != nil && older.Offset > n.Offset {
 			newer, older = older, older.older
 		}
-		if n.older, n.newer = older, newer; older == nil {
-			q.oldest = n
-		} else {
-			older.newer = n
-		}
-		if newer == nil {
-			q.newest = n
-		} else {
-			newer.older = n
-		}
+		q.list(n, older, newer)
 		newer = n
 	}
 }

@@ -50,6 +50,8 @@ func (r *reporter) logNotice(n engine.Notice) {
 		log.Warn("records were deleted before they were read, so the offset jumps", "from", n.From, "to", n.Offset)
 	case engine.Rewound:
 		log.Warn("the log was truncated or the offset reset, so what follows runs anew", "offset", n.Offset)
+	case engine.TenantsParked:
+		log.Info("tenants are parked, so that others can go on: their later records stay in the log until they can run", "tenants", n.Count)
 	case engine.Parked:
 		log.Info("lanes are parked: their records stay in the log until they can move, and other keys go on", "lanes", n.Count, "offset", n.Offset)
 	case engine.ParkedLost:

@@ -48,10 +48,11 @@ type reporter struct {
 
 func newReporter(s *shared, limiter *rate.Limiter) *reporter {
 	return &reporter{shared: s, limiter: limiter, logged: map[string]time.Time{}, limits: map[engine.NoticeKind]*rate.Limiter{
-		engine.FirstFailure: rate.NewLimiter(1, 10),
-		engine.Held:         rate.NewLimiter(10, 100),
-		engine.Parked:       rate.NewLimiter(1, 10),
-		engine.DeadLettered: rate.NewLimiter(10, 100),
+		engine.FirstFailure:  rate.NewLimiter(1, 10),
+		engine.Held:          rate.NewLimiter(10, 100),
+		engine.TenantsParked: rate.NewLimiter(1, 10),
+		engine.Parked:        rate.NewLimiter(1, 10),
+		engine.DeadLettered:  rate.NewLimiter(10, 100),
 	}}
 }
 

@@ -206,7 +206,7 @@ func (c *Consumer) Stats() Stats {
 			BufferedRecords: p.Records, BufferedBytes: p.Bytes, MetadataBytes: p.MetadataBytes,
 			DeadLetterTopic: c.routes.of(p.Topic).deadLetterTopic, Draining: p.Draining, PauseReason: p.Pause.String(), PausedFor: p.PausedFor,
 		}
-		if k := p.Parked; k.Lanes > 0 || k.Obstacle != engine.NoObstacle {
+		if k := p.Parked; k.Lanes+k.Tenants > 0 || k.Obstacle != engine.NoObstacle {
 			s.Partitions[i].Parked = &ParkedStats{k.Lanes, k.Records, k.Age, k.RetentionUsed, k.Obstacle.String()}
 		}
 		if o := p.Oldest; o != nil {

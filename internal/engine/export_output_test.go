@@ -1,7 +1,5 @@
 package engine
 
-import "github.com/sluice/sluice/ordering"
-
 // Standing is where a record stands inside the engine. The simulation follows a
 // result by it, and checks each move against what the brokers have seen.
 type Standing struct {
@@ -16,7 +14,7 @@ type Standing struct {
 }
 
 // Standings returns a lookup for an owned partition, good until the engine changes.
-func (e *Engine) Standings(tp TopicPartition) func(offset int64, lane ordering.Lane, barrier bool) Standing {
+func (e *Engine) Standings(tp TopicPartition) func(entry *Entry) Standing {
 	p, found := e.owned.byName[tp], map[int64]Standing{}
 	note := func(n *node, inLane bool) {
 		s := n.Own().send
@@ -33,10 +31,10 @@ func (e *Engine) Standings(tp TopicPartition) func(offset int64, lane ordering.L
 	for n := range p.ledger.Backward() {
 		note(n, true)
 	}
-	return func(offset int64, lane ordering.Lane, barrier bool) Standing {
-		s, inMemory := found[offset]
+	return func(entry *Entry) Standing {
+		s, inMemory := found[entry.Offset]
 		if !inMemory {
-			s.InCommit = p.ledger.InCommit(offset, lane, barrier)
+			s.InCommit = p.ledger.InCommit(entry)
 		} else if s.Joined {
 			s.Status = WaitOutput
 		}

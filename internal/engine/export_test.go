@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/internal/engine/window"
 	"github.com/sluice/sluice/ordering"
 )
@@ -13,6 +14,25 @@ func (e *Engine) PeekNotices() []Notice { return e.mail.Notices() }
 // IsParked reports whether a lane of an owned partition is parked.
 func (e *Engine) IsParked(tp TopicPartition, lane ordering.Lane) bool {
 	return e.owned.byName[tp].ledger.IsParked(lane)
+}
+
+// IsUnderTenant reports whether a record of an owned partition is under the entry of its tenant.
+func (e *Engine) IsUnderTenant(tp TopicPartition, entry *Entry) bool {
+	return e.owned.byName[tp].ledger.IsUnderTenant(entry)
+}
+
+// SetDown tells the ledgers of a partition's route whether a tenant is down.
+func (e *Engine) SetDown(tp TopicPartition, name string, down bool) {
+	troubles := e.routes.of(tp.Topic).rules.Troubles
+	if delete(troubles, name); down {
+		troubles[name] = ledger.Trouble{}
+	}
+}
+
+// IsDown reports whether they know it to be.
+func (e *Engine) IsDown(tp TopicPartition, name string) bool {
+	_, down := e.routes.of(tp.Topic).rules.Troubles[name]
+	return down
 }
 
 // TripBreakers tells each window of enough failed calls to open its breaker, which

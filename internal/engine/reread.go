@@ -21,9 +21,23 @@ type Read struct {
 	p *partition
 }
 
-// relieve parks lanes of p if it stands still and that would help, and reports whether it did.
+// relieve parks lanes of p, or else tenants, if they hold its other records up. It reports whether it did.
 func (e *Engine) relieve(p *partition) bool {
-	return p.pause.reason != PausedByUser && p.ledger.Relieve(e.now, ledger.Pressure{Full: p.fetch.Full(), EmptiedAt: p.route.emptiedAt})
+	if p.pause.reason == PausedByUser {
+		return false
+	}
+	pressure := ledger.Pressure{Full: p.fetch.Full(), EmptiedAt: p.route.emptiedAt, Outage: p.route.window.Open()}
+	if p.ledger.Relieve(e.now, pressure) {
+		return true
+	}
+	for _, s := range p.skips.orders {
+		pressure.Floor = max(pressure.Floor, s.end)
+	}
+	parked, dropped := p.ledger.ParkTenants(e.now, pressure)
+	for _, n := range dropped {
+		e.letGo(n)
+	}
+	return parked
 }
 
 // reviewParking does for each partition what no event of its own brings about:

@@ -330,10 +330,10 @@ func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, s *engine.Sta
 		setFull = setFull || it.barrier && w.tight() && p.Oldest != nil && p.Oldest.Offset < it.offset
 		// A parked lane may wait for a read, and a barrier for that lane.
 		parked := func() bool {
-			return t.parks && (t.mayReplay || it.unbound() || it.barrier && p.Parked.Lanes > 0 || m.engine.IsParked(t.log.tp, it.name) ||
+			return t.parks && (t.mayReplay || it.unbound() || it.barrier && p.Parked.Lanes+p.Parked.Tenants > 0 || m.isInLog(it) || m.engine.IsParked(t.log.tp, it.name) ||
 				slices.ContainsFunc(t.items, func(other *item) bool { return other.gone() && (other == it || other.before(it.record)) }))
 		}
-		lowest = lowest && !it.barrier && m.engine.IsParked(t.log.tp, it.name)
+		lowest = lowest && (!it.barrier && m.engine.IsParked(t.log.tp, it.name) || m.isInLog(it))
 		switch {
 		case stopped || setFull || it.state != waiting || w.now < it.notBefore || it.mayBeSkipped() || parked() || it.blocker(nil) != nil || m.laneBusy(it):
 			it.idle = false

@@ -61,7 +61,7 @@ func (w *world) newMember() *member {
 	}
 	cfg.Routes = slices.Clone(cfg.Routes)
 	for i := range cfg.Routes {
-		cfg.Routes[i].KeyFunc = m.naming > 0
+		cfg.Routes[i].KeyFunc, cfg.Routes[i].Tenancy = m.naming > 0, w.tenancy(m.naming)
 	}
 	m.engine = engine.New(cfg)
 	m.newSender()
@@ -164,6 +164,9 @@ func (m *member) notice(n engine.Notice) {
 		if l := t.log; !l.truncated && !l.renamed && l.start == l.base {
 			m.failf("a parked lane of %s is said to have lost its last record", l.tp)
 		}
+	case engine.TenantsParked:
+		m.logf("parks %d tenants of %s", n.Count, n.TopicPartition)
+		t.parks, m.w.parkedTenants = true, true
 	case engine.MetadataLowered:
 		m.lowered = true
 	case engine.Uncommitted:

@@ -136,7 +136,7 @@ func (m *member) retryNow(it *item, shown engine.LaneStats) {
 			return
 		}
 		it.notBefore, it.due = 0, 0
-		switch invalid := e.Standings(it.log.tp)(it.offset, it.name, it.barrier).Invalid; {
+		switch invalid := e.Standings(it.log.tp)(it.entry()).Invalid; {
 		case invalid && it.attempts > 0, !invalid && it.invalidWhenRead:
 			m.failf("%s is retried after %d attempts, and may run: %t", it, it.attempts, !invalid)
 		case invalid:

@@ -275,7 +275,7 @@ func (m *member) follow(t *ownership) {
 	}
 	lookUp := m.engine.Standings(t.log.tp)
 	standings := func(it *item) engine.Standing {
-		return lookUp(it.offset, it.name, it.barrier)
+		return lookUp(it.entry())
 	}
 	underWay := slices.DeleteFunc(slices.Clone(t.items), func(it *item) bool { return !it.underWay() })
 	for _, it := range underWay {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/ordering"
@@ -31,6 +33,7 @@ type item struct {
 	*record
 	ownership *ownership
 	name      ordering.Lane // of its lane, under its owner's key function
+	tenant    *engine.Tenant
 	state     state
 	dropped   bool // no result for it counts any more
 	spoiled   bool // its running call will not count
@@ -52,6 +55,13 @@ type item struct {
 	idle      bool
 	idleSince time.Duration
 }
+
+// entry is what the engine needs to find an item.
+func (it *item) entry() *engine.Entry {
+	return &engine.Entry{Offset: it.offset, Lane: it.name, Barrier: it.barrier, Record: engine.Record{Kafka: someRecord, Tenant: it.tenant}}
+}
+
+var someRecord = new(kgo.Record)
 
 func (it *item) open() bool { return !it.passed() && !it.dropped }
 
@@ -152,7 +162,7 @@ func (t *ownership) fetched(r *record, entry engine.Entry) {
 		t.forgetFrom(r.offset)
 	}
 	t.fetchedTo = r.offset + 1
-	it := &item{record: r, ownership: t, name: entry.Lane, state: waiting, notBefore: as.Due, due: as.Due, invalidWhenRead: as.Invalid != nil}
+	it := &item{record: r, ownership: t, name: entry.Lane, tenant: as.Tenant, state: waiting, notBefore: as.Due, due: as.Due, invalidWhenRead: as.Invalid != nil}
 	it.notBefore = max(it.notBefore, t.retryAt[r.offset])
 	switch {
 	case r.control:
@@ -247,7 +257,7 @@ func (r relative) String() string {
 		text += fmt.Sprintf(" (epoch %d)", r.FinishedEpoch)
 	}
 	for _, l := range r.Parked.Lanes {
-		text += fmt.Sprintf(" (%d parked from %d)", l.Count, l.First-r.log.base)
+		text += fmt.Sprintf(" (%d parked from %d, of a tenant: %t)", l.Count, l.First-r.log.base, l.Tenant)
 	}
 	return text
 }

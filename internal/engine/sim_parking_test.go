@@ -40,11 +40,11 @@ func (w *world) laneName(r *record, naming int) ordering.Lane {
 	return r.log.route.Ordering.Lane([16]byte{}, key, r.offset)
 }
 
-// overruled reports whether a parked lane says that r is not finished.
+// overruled reports whether a parked lane or tenant says that r is not finished.
 func (w *world) overruled(s commit.Snapshot, r *record) bool {
-	return !r.control && !r.barrier && slices.ContainsFunc(s.Parked.Lanes, func(l commit.ParkedLane) bool {
+	return !r.control && slices.ContainsFunc(s.Parked.Lanes, func(l commit.ParkedLane) bool {
 		for naming := range namings {
-			if l.Lane == uint64(w.laneName(r, naming)) && r.offset >= l.First {
+			if w.isUnder(l, r, naming) && r.offset >= l.First && (l.Tenant || !r.barrier) {
 				return true
 			}
 		}
@@ -55,7 +55,7 @@ func (w *world) overruled(s commit.Snapshot, r *record) bool {
 // entry describes a record as the poller does, and as it did before.
 func (m *member) entry(r *record) engine.Entry {
 	entry := engine.Entry{Offset: r.offset, Lane: m.w.laneName(r, m.naming), Barrier: r.barrier}
-	entry.Record = engine.Record{Control: r.control, Due: m.w.now + r.delay, Kafka: &kgo.Record{
+	entry.Record = engine.Record{Control: r.control, Tenant: m.w.tenantOf(r, m.naming), Due: m.w.now + r.delay, Kafka: &kgo.Record{
 		Topic: r.log.tp.Topic, Partition: r.log.tp.Partition, Offset: r.offset, LeaderEpoch: r.epoch, Timestamp: m.w.Origin,
 		Key: r.key, Value: zeroes[:r.size-len(r.key)], Headers: slices.Clone(r.headers), ProducerID: r.id,
 	}}
@@ -161,7 +161,7 @@ func (m *member) bypass(t *ownership, a engine.Assignment) {
 	t.position, t.epoch = a.Start()
 	t.parks = len(a.From.Parked.Lanes) > 0
 	for _, stored := range a.From.Parked.Lanes {
-		t.log.renamed = t.log.renamed || !slices.ContainsFunc(m.w.records, func(r *record) bool { return r.log == t.log && uint64(m.w.laneName(r, m.naming)) == stored.Lane })
+		t.log.renamed = t.log.renamed || !slices.ContainsFunc(m.w.records, func(r *record) bool { return r.log == t.log && m.w.isUnder(stored, r, m.naming) })
 	}
 	t.mayReplay = t.parks && m.w.keyFuncs
 	t.unordered = t.parks && t.log.renamed
@@ -203,4 +203,6 @@ func (w *world) compact(l *partitionLog) {
 }
 
 // isStuck reports whether every call for r fails at present.
-func (w *world) isStuck(r *record) bool { return !w.calm && r.lane < int64(w.stuckKeys) }
+func (w *world) isStuck(r *record) bool {
+	return !w.calm && (r.lane < int64(w.stuckKeys) || w.ofDeadTenant(r))
+}

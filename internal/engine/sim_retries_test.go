@@ -99,7 +99,7 @@ func (m *member) followGivingUp(spent []*item) {
 		if route.MaxAttempts == 0 && route.RetryFor == 0 || !m.engine.Owns(t.log.tp) {
 			continue
 		}
-		s := m.engine.Standings(t.log.tp)(it.offset, it.name, it.barrier)
+		s := m.engine.Standings(t.log.tp)(it.entry())
 		failedFor := m.w.now - t.failingSince[it.lane]
 		noAttempts, noTime := route.MaxAttempts > 0 && it.attempts >= route.MaxAttempts, route.RetryFor > 0 && failedFor >= route.RetryFor
 		switch givenUp := s.Dead || s.Invalid || s.Status == engine.Failed; {

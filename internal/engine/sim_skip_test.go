@@ -49,6 +49,7 @@ func (it *item) mayBeSkipped() bool {
 func (m *member) skip(head *item, _ engine.LaneStats) {
 	t, whole := head.ownership, m.w.oneIn(2)
 	m.update(func(e *engine.Engine, now time.Duration) {
+		inLog := slices.DeleteFunc(slices.Clone(t.items), func(it *item) bool { return !m.isInLog(it) })
 		s, err := e.Skip(now, t.log.tp, head.offset, whole)
 		m.logf("skips %s, and its lane: %t: %v", head, whole, err)
 		m.followStreaks(m.calls...)
@@ -61,7 +62,7 @@ func (m *member) skip(head *item, _ engine.LaneStats) {
 			o.end = max(t.fetchedTo, t.inheritedTo)
 		}
 		for _, it := range t.items {
-			if it != head && it.open() && o.mayTake(it) {
+			if it != head && it.open() && o.mayTake(it) && !slices.Contains(inLog, it) {
 				o.items = append(o.items, it)
 			}
 		}

@@ -54,6 +54,7 @@ func play(t *rapid.T, s settings) *world {
 // settings is what stays the same throughout a history.
 type settings struct {
 	engine.Config
+	tenancies
 	salt                      uint64
 	members, partitions, keys int
 	backlog                   int
@@ -131,7 +132,7 @@ type world struct {
 	// calm is true once faults have stopped.
 	calm bool
 	// Whether these have happened at all.
-	parked, streaked, skipped bool
+	parked, parkedTenants, streaked, skipped bool
 
 	logs       []*partitionLog
 	records    []*record // by id, deleted ones included

@@ -69,6 +69,7 @@ const (
 	BreakerClosed   = mail.BreakerClosed
 	Uncommitted     = mail.Uncommitted
 	Parked          = mail.Parked
+	TenantsParked   = mail.TenantsParked
 	ParkedLost      = mail.ParkedLost
 	ParkedVanished  = mail.ParkedVanished
 	Replayed        = mail.Replayed

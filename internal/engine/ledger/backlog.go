@@ -88,6 +88,12 @@ func (l *Ledger[X]) Backlog(now time.Duration, pace Pace, s *Stats) (b Backlog) 
 		}
 	}
 
+	for _, t := range l.parked.Tenants() {
+		if t.Moving() {
+			parked[usual] += t.Count() - t.InMemory().Records
+		}
+	}
+
 	// What is not fetched goes the way of most of the buffer, once that is full and nothing in it can start.
 	unfetched := usual
 	if pace.Full && l.queue.Candidates() == 0 {

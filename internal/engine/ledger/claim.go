@@ -31,7 +31,7 @@ func (r *Record[X]) Claim() bool {
 	if l.results.undone = l.results.undone && l.counts[WaitOutput] > 0; l.results.undone && r.State.startedAt > 0 {
 		room = math.MaxInt32
 	}
-	granted := r.State.parked != nil || l.offsets.Claim(offsetsOf(&r.Entry), room)
+	granted := r.entry() != nil || l.offsets.Claim(offsetsOf(&r.Entry), room)
 	if l.noteClaim(r.Offset, granted); granted {
 		r.book(claimed)
 	}
@@ -51,7 +51,7 @@ func (r *Record[X]) Unclaim() {
 	if r.State.booked == unclaimed {
 		return
 	}
-	if r.book(unclaimed); r.State.parked == nil {
+	if r.book(unclaimed); r.entry() == nil {
 		r.State.ledger.offsets.Unclaim(offsetsOf(&r.Entry))
 	}
 }
@@ -62,10 +62,10 @@ func (r *Record[X]) enter() {
 	if l.commits.version++; r.State.booked == inCommit {
 		return
 	}
-	if r.book(inCommit); r.State.parked == nil {
+	if r.book(inCommit); r.entry() == nil {
 		l.offsets.Finish(offsetsOf(&r.Entry))
 	} else {
-		r.State.parked.Forget(r.Offset)
+		r.entry().Forget(r.Offset)
 	}
 }
 
@@ -75,10 +75,10 @@ func (r *Record[X]) takeOut() {
 		return
 	}
 	l := r.State.ledger
-	if r.book(claimed); r.State.parked == nil {
+	if r.book(claimed); r.entry() == nil {
 		l.offsets.Unfinish(offsetsOf(&r.Entry))
 	} else {
-		r.State.parked.Add(r.Offset)
+		r.entry().Add(r.Offset)
 	}
 	l.results.undone = true
 	l.commits.version++
@@ -87,7 +87,7 @@ func (r *Record[X]) takeOut() {
 // fits reports whether the commit can be written with the record's result, which has entered it.
 func (r *Record[X]) fits() bool {
 	l := r.State.ledger
-	if r.State.parked != nil { // it adds nothing to the set
+	if r.entry() != nil { // it adds nothing to the set
 		return r.Offset < max(l.results.to, l.offsets.Next()) || l.offsets.Fits(l.set.room.limit-l.rules.Tenancy.ParkedBytes(l.parked.Len()))
 	}
 	return l.offsets.Fits(l.room())
@@ -96,7 +96,7 @@ func (r *Record[X]) fits() bool {
 // enterIfFits is enter for a completed set that may not be cut. The claim counted on results
 // that an abort may since have taken out.
 func (r *Record[X]) enterIfFits() (fits bool) {
-	if l := r.State.ledger; r.State.parked != nil {
+	if l := r.State.ledger; r.entry() != nil {
 		fits = r.fits()
 	} else {
 		fits = l.offsets.FinishWithin(offsetsOf(&r.Entry), l.room())
@@ -112,8 +112,8 @@ func (r *Record[X]) owed() bool { return r.State.booked < inCommit }
 
 // disown comes before a record is dropped whose offset is no longer its own.
 func (r *Record[X]) disown() {
-	if r.State.parked != nil && r.owed() {
-		r.State.parked.Forget(r.Offset)
+	if r.entry() != nil && r.owed() {
+		r.entry().Forget(r.Offset)
 	}
 	if r.State.booked != disowned {
 		r.book(disowned)

@@ -75,7 +75,10 @@ func (l *Ledger[X]) requireCommit() {
 func (l *Ledger[X]) Plan(now time.Duration) (Commit, error) {
 	room := &l.set.room
 	parked, lowest := l.parked.Entries(func(lane *parking.Lane) (int64, bool) {
-		for r := l.Head(lane.Name); r != nil; r = r.Behind() {
+		if r := l.tenants.covered[lane]; r != nil {
+			return r.Offset, r.owed()
+		}
+		for r := l.Head(lane.Name); r != nil && lane.Tenant == nil; r = r.Behind() {
 			if r.State.parked != nil && r.owed() {
 				return r.Offset, true
 			}

@@ -12,15 +12,15 @@ import (
 
 // InCommit reports whether the next commit would cover the record, which is in memory or joined.
 func (r *Record[X]) InCommit() bool {
-	if r.State.parked != nil {
+	if r.entry() != nil {
 		return !r.owed()
 	}
 	return r.State.ledger.offsets.Has(r.Offset)
 }
 
 // InCommit is the same for a record that is neither.
-func (l *Ledger[X]) InCommit(offset int64, lane ordering.Lane, barrier bool) bool {
-	return l.offsets.Has(offset) && (barrier || l.parked.Overrules(lane, offset) == nil)
+func (l *Ledger[X]) InCommit(entry *Entry) bool {
+	return l.offsets.Has(entry.Offset) && l.parkedLaneOf(entry) == nil
 }
 
 // JoinedRecords lists the records in the open transaction whose offsets are still their own.
@@ -30,6 +30,9 @@ func (l *Ledger[X]) JoinedRecords() []*Record[X] {
 
 // IsParked reports whether a lane is parked.
 func (l *Ledger[X]) IsParked(lane ordering.Lane) bool { return l.parked.Lane(lane) != nil }
+
+// IsUnderTenant reports whether a record that is not sorted is under the entry of its tenant.
+func (l *Ledger[X]) IsUnderTenant(entry *Entry) bool { return l.parkedTenantOf(entry) != nil }
 
 // Faults names the state that has outlived its record, and the counts that are wrong.
 func (l *Ledger[X]) Faults() (faults []string) {
@@ -48,6 +51,9 @@ func (l *Ledger[X]) Faults() (faults []string) {
 	}
 	if l.queue.Len() == 0 && (l.bytes != 0 || l.keyless != 0 || l.park.memory != (parking.Amount{}) || l.versions != nil && len(l.versions.keys)+len(l.versions.waiters) > 0) {
 		add("has no record, and holds %d bytes, %d keyless records, %+v of parked lanes or the versions of keys", l.bytes, l.keyless, l.park.memory)
+	}
+	if l.queue.Len() == 0 && len(l.tenants.accounts) > 0 || len(l.tenants.covered) > len(l.parked.Tenants()) {
+		add("has %d accounts of tenants and %d covered records", len(l.tenants.accounts), len(l.tenants.covered))
 	}
 	counts := [Statuses]int{Queued: l.counts[Queued]}
 	for r := range l.Backward() {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine/ledger/parking"
 	"github.com/sluice/sluice/internal/engine/mail"
 	"github.com/sluice/sluice/ordering"
 )
@@ -45,8 +46,9 @@ func (l *Ledger[X]) takeIn(now time.Duration, entries []Entry) (rest []Entry) {
 		}
 		empty := commit.Range{Start: l.offsets.Position(), End: entry.Offset}
 		finished := l.offsets.Fetched(entry.Offset, epoch)
-		if finished && l.parkedLaneOf(entry) != nil {
-			finished, entry.Record.inSet = false, true // the lane's entry overrules the set
+		var under *parking.Lane
+		if finished {
+			finished, under = l.overrule(entry)
 		}
 		if entry.Record.Control && !finished {
 			empty.End++
@@ -66,7 +68,10 @@ func (l *Ledger[X]) takeIn(now time.Duration, entries []Entry) (rest []Entry) {
 		}
 		arrive(now, entry)
 		l.count(entry, +1)
-		if l.notes.marks != nil {
+		if under != nil && under.Tenant == nil {
+			l.touch(entry)
+		}
+		if l.notes.marks != nil && (under == nil || under.Tenant == nil) {
 			l.notes.fetched(now, entry)
 		}
 	}
@@ -76,6 +81,18 @@ func (l *Ledger[X]) takeIn(now time.Duration, entries []Entry) (rest []Entry) {
 	l.sorted()
 	l.copyOvertaken(now)
 	return nil
+}
+
+// overrule is for a record that is in the inherited set. It reports whether that is finished, and
+// otherwise returns the parked lane or tenant whose entry says that it is not.
+func (l *Ledger[X]) overrule(entry *Entry) (finished bool, under *parking.Lane) {
+	if under = l.parkedLaneOf(entry); under == nil {
+		l.touch(entry)
+		return true, nil
+	}
+	// A record that a changed key function has made a barrier was passed over in its lane.
+	entry.Record.inSet, entry.Barrier = true, false
+	return false, under
 }
 
 // passGap deals with offsets that hold no record. They join the record before

@@ -108,6 +108,10 @@ func (r *Record[X]) Last() (inLane bool) {
 	if lane := r.State.parked; lane != nil && l.parked.Lane(lane.Name) == lane {
 		l.unparkIfEmpty(lane)
 	}
+	if r.State.covered {
+		l.uncover(r)
+		l.movedOn(r.State.drawn)
+	}
 	if r.Dropped() || r.Barrier {
 		return !r.Dropped()
 	}
@@ -123,6 +127,7 @@ func (l *Ledger[X]) Withdraw(withdrawn []*Record[X], tooLate bool) {
 		l.results.remove(r)
 		switch r.takeOut(); {
 		case r.Dropped():
+			l.uncover(r)
 		case tooLate && !r.Barrier:
 			r.move(PhaseDropped, Queued)
 			r.reopen()
@@ -141,11 +146,12 @@ func (l *Ledger[X]) Withdraw(withdrawn []*Record[X], tooLate bool) {
 		if n.Record.Kafka != nil {
 			n.Record.Kafka = records.Clone(n.Record.Kafka) // it may now stay long
 		}
-		if lane := n.State.parked; lane != nil {
+		if lane := cmp.Or(n.State.parked, n.State.drawn); lane != nil {
 			lane.Return(n.Record.Size())
 			l.park.count(&n.Entry, +1)
 		}
 		l.count(&n.Entry, +1)
+		l.raise(n.Record.Tenant, l.offsets.Position()-1) // its account may have ended and begun meanwhile
 	}
 	l.queue.Reinstate(returning, func(n *ordering.Node[Description, state[X]]) bool { return n.State.parked != nil })
 }
@@ -159,7 +165,8 @@ func (l *Ledger[X]) rewindResults(offset int64) {
 			r.Record.end = min(r.Record.end, offset)
 			continue
 		}
-		if r.disown(); !r.Dropped() {
+		r.disown()
+		if l.uncover(r); !r.Dropped() {
 			r.move(PhaseDropped, Queued)
 		}
 	}

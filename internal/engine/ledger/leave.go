@@ -16,6 +16,7 @@ import (
 func (r *Record[X]) Finish(now time.Duration) (next *Record[X]) {
 	r.enter()
 	r.move(PhaseFinished, Queued)
+	r.State.ledger.uncover(r)
 	return r.leaveLane(now)
 }
 
@@ -30,7 +31,11 @@ func (r *Record[X]) leaveLane(now time.Duration) (next *Record[X]) {
 		next.State.readyAt = now
 	}
 	l.notes.left(r.Offset)
+	l.touch(&r.Entry)
 	if l.remove(r); parked == nil {
+		if r.State.drawn != nil {
+			l.movedOn(r.State.drawn)
+		}
 		l.park.mix.Finished(next == nil)
 		return next
 	}
@@ -49,6 +54,8 @@ func (l *Ledger[X]) remove(r *Record[X]) {
 	if lane := r.State.parked; lane != nil {
 		lane.Leave(r.Record.Size())
 		l.park.count(&r.Entry, -1)
+	} else if r.State.drawn != nil {
+		l.undraw(r)
 	}
 	l.count(&r.Entry, -1)
 	l.queue.Remove(r.node())
@@ -68,10 +75,13 @@ func (r *Record[X]) Drop() {
 }
 
 // reopen has a record that is dropped hold the commit back. A hole in the set does that
-// already, but a parked lane needs its cursor moved.
+// already, but a parked lane or tenant needs its cursor moved.
 func (r *Record[X]) reopen() {
-	if lane := r.State.parked; lane != nil && r.owed() {
+	if lane := r.entry(); lane != nil && r.owed() {
 		lane.Reopen(r.Offset)
+	}
+	if r.State.joinedAt == 0 {
+		r.State.ledger.uncover(r)
 	}
 }
 

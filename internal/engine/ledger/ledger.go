@@ -75,6 +75,7 @@ type Ledger[X any] struct {
 	results  results[X]
 	loan     loan
 	park     parkState
+	tenants  tenants[X]
 	reread   rereadState
 	copied   copyMark[X]
 	versions *versions[X] // nil without LatestOnly
@@ -96,11 +97,16 @@ func (s *Set[X]) Open(now time.Duration, o Opening, rules Rules, blank X) *Ledge
 	s.open = append(s.open, l)
 	l.offsets.Bypass(o.Start)
 	l.queue.Absent = l.awaitsParked
+	if rules.Tenancy != commit.NoTenants {
+		l.tenants = tenants[X]{accounts: map[ordering.Tenant]*account{}, covered: map[*parking.Lane]*Record[X]{}}
+		l.parked.SetRoom(l.setRoom())
+	}
 	if rules.LatestOnly {
 		l.versions = newVersions[X]()
 	}
 	if inherited := o.From.Finished; len(inherited) > 0 {
 		l.results.to, l.results.lastingTo = inherited[len(inherited)-1].End, inherited[len(inherited)-1].End
+		l.tenants.inheritedTo = l.results.to
 	}
 	if o.Unsaved {
 		l.commits.stored.offset = -1
@@ -123,6 +129,9 @@ func (l *Ledger[X]) count(entry *Entry, sign int) {
 	l.set.records += sign
 	if entry.Lane == ordering.Keyless {
 		l.keyless += sign
+	}
+	if entry.Record.Tenant != nil {
+		l.tenants.count(entry, sign)
 	}
 	if l.versions != nil {
 		l.versions.count(entry, sign)

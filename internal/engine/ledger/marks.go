@@ -51,7 +51,9 @@ func (b *notebook) inheritMarks(now time.Duration, from commit.Snapshot) {
 	}
 	b.marks = m
 	for _, l := range from.Parked.Lanes {
-		b.meet(now, spot{ordering.Lane(l.Lane), l.First})
+		if !l.Tenant {
+			b.meet(now, spot{ordering.Lane(l.Lane), l.First})
+		}
 	}
 }
 

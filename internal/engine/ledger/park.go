@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/mail"
 	"github.com/sluice/sluice/internal/engine/retry"
 	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/ordering"
 )
 
 // This file has what becomes of a lane's records once it is parked. relieve.go parks it.
@@ -31,10 +32,14 @@ func (s *parkState) count(entry *Entry, sign int64) {
 	s.memory.Bytes += sign * entry.Record.Size()
 }
 
-// parkedLaneOf returns the parked lane that an unsorted entry belongs to, or nil.
+// parkedLaneOf returns the parked tenant or else the parked lane that an unsorted entry belongs
+// to, or nil. A barrier has no lane, but it may have a tenant.
 func (l *Ledger[X]) parkedLaneOf(entry *Entry) *parking.Lane {
-	if l.parked.Len() == 0 || entry.Barrier || entry.Record.Control || entry.Record.Kafka == nil {
+	if l.parked.Len() == 0 || entry.Record.Control || entry.Record.Kafka == nil {
 		return nil
+	}
+	if tenant := l.parkedTenantOf(entry); tenant != nil || entry.Barrier {
+		return tenant
 	}
 	return l.parked.Overrules(entry.Lane, entry.Offset)
 }
@@ -49,22 +54,35 @@ func (l *Ledger[X]) divert(lane *parking.Lane, entry *Entry) bool {
 	if l.commits.version++; !entry.Record.inSet {
 		lane.Add(entry.Offset)
 	}
-	if !lane.Behind() && l.parked.Admits(lane, l.standsStill(lane), false) {
-		l.restore(lane, entry)
-	} else {
-		lane.PassOver(entry.Offset)
-		l.wakeReader(lane)
-	}
+	l.place(lane, entry)
 	l.count(entry, -1)
 	l.queue.DropFront()
 	return true
+}
+
+// place puts the newest record of a parked lane or tenant in memory, or leaves it in the log.
+func (l *Ledger[X]) place(lane *parking.Lane, entry *Entry) {
+	if lane.Tenant == nil {
+		l.touch(entry)
+	}
+	switch {
+	case lane.Behind() || !l.parked.Admits(lane, l.standsStill(lane), false):
+		lane.PassOver(entry.Offset)
+		l.wakeReader(lane)
+	case lane.Tenant == nil:
+		l.restore(lane, entry)
+	default:
+		if _, joins := l.draw(lane, entry, nil); joins != nil && !joins.Awaits(entry.Offset) {
+			l.place(joins, entry)
+		}
+	}
 }
 
 // restore puts a copy of a parked lane's next record in memory.
 func (l *Ledger[X]) restore(lane *parking.Lane, entry *Entry) {
 	r := record(l.queue.Restore(entry))
 	l.adopt(r)
-	l.count(&r.Entry, +1)
+	l.countAgain(&r.Entry)
 	if l.enlist(lane, r); r.Record.Kafka.Value == nil {
 		lane.Deletes(r.Offset)
 	}
@@ -77,13 +95,17 @@ func (l *Ledger[X]) restore(lane *parking.Lane, entry *Entry) {
 
 // enlist makes a record that is set aside one of a parked lane's.
 func (l *Ledger[X]) enlist(lane *parking.Lane, r *Record[X]) {
-	r.State.parked = lane
+	if r.State.drawn != nil {
+		l.undraw(r)
+	}
+	r.State.parked, r.State.drawn = lane, nil
+	l.touch(&r.Entry)
 	lane.Enter(r.Offset, r.Record.Size())
 	l.park.count(&r.Entry, +1)
 }
 
 func (l *Ledger[X]) unparkEmpty() {
-	for _, lane := range slices.Clone(l.parked.Lanes()) {
+	for _, lane := range slices.Clone(l.parked.All()) {
 		l.unparkIfEmpty(lane)
 	}
 }
@@ -91,8 +113,11 @@ func (l *Ledger[X]) unparkEmpty() {
 // unparkIfEmpty makes a lane an ordinary one again if it has no record left. During a
 // drain it stays, and while a transaction has results of it, which an abort brings back.
 func (l *Ledger[X]) unparkIfEmpty(lane *parking.Lane) {
-	if l.draining || lane.InMemory().Records > 0 || !l.parked.CaughtUp(lane) || l.results.ofParked[lane] > 0 {
+	if l.draining || !l.parked.CaughtUp(lane) || l.results.ofParked[lane] > 0 {
 		return
+	}
+	if lane.Tenant != nil && l.tenants.pressed && l.tenants.accounts[ordering.Tenant(lane.Name)] != nil {
+		return // it might be parked again at once
 	}
 	settled, vanished := lane.Settle(l.frontier(), max(l.end, l.reread.logEnd))
 	if !settled {
@@ -113,6 +138,9 @@ func (l *Ledger[X]) unparkIfEmpty(lane *parking.Lane) {
 
 // standsStill reports whether a parked lane's head fails or waits.
 func (l *Ledger[X]) standsStill(lane *parking.Lane) bool {
+	if lane.Tenant != nil {
+		return !lane.Moving()
+	}
 	head := l.Head(lane.Name)
 	return head != nil && (head.History().Failure() != nil || head.Status() == WaitDelay || head.Status() == WaitLane)
 }

@@ -34,7 +34,7 @@ type Description struct {
 	// Control marks a transaction marker, which is finished unseen.
 	Control bool
 
-	// inSet: it belongs to a parked lane, and came in the inherited completed set.
+	// inSet: it belongs to a parked lane or tenant, and came in the inherited completed set.
 	inSet     bool
 	copied    bool // Kafka shares no memory with a fetch
 	size      int32
@@ -74,15 +74,20 @@ type Record[X any] ordering.Node[Description, state[X]]
 type state[X any] struct {
 	ledger *Ledger[X]
 	parked *parking.Lane // its lane, if that is parked
+	drawn  *parking.Lane // its tenant, if it counts against what that may have in memory
 
 	// Only move and book change these three.
 	phase  Phase
 	status Status
 	booked booking
 
-	timed     bool  // it waits until readyAt
-	throttled bool  // it has waited for a limit, as those behind it probably will
-	joinedAt  int32 // its place among the ledger's joined records, from 1; or 0
+	timed     bool // it waits until readyAt
+	throttled bool // it has waited for a limit, as those behind it probably will
+	// Of a drawn record: it is still in the set, under its tenant's entry; it could run and has
+	// not; what its hole takes.
+	covered, untried bool
+	holeBytes        uint8
+	joinedAt         int32 // its place among the ledger's joined records, from 1; or 0
 
 	readyAt   time.Duration // when it last became runnable, or will
 	startedAt time.Duration // of its latest call
@@ -94,6 +99,15 @@ func record[X any](n *ordering.Node[Description, state[X]]) *Record[X] { return 
 
 func (r *Record[X]) node() *ordering.Node[Description, state[X]] {
 	return (*ordering.Node[Description, state[X]])(r)
+}
+
+// entry returns the parked lane or tenant whose entry says whether the record is finished, or nil
+// if the completed set does.
+func (r *Record[X]) entry() *parking.Lane {
+	if r.State.covered {
+		return r.State.drawn
+	}
+	return r.State.parked
 }
 
 // Own returns the part that the ledger's caller keeps with the record.

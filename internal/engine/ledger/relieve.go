@@ -58,13 +58,17 @@ type Pressure struct {
 	// EmptiedAt is just after the start of the route's latest call that succeeded and left
 	// its lane empty. In an outage there is none.
 	EmptiedAt time.Duration
+	// Outage says that the route's breaker is open, so that no tenant's trouble is its own.
+	Outage bool
+	// Floor is the offset below which records must not go back to a tenant's entry.
+	Floor int64
 }
 
 // Relieve parks lanes if the partition stands still and that would help. It reports
 // whether it did.
 func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 	bufferFull := p.Full && l.queue.Ready() == 0 && l.queue.Len() == l.queue.Sorted()
-	if !bufferFull && !l.stalled || now < l.park.lookAt || l.rules.Ordering != ordering.Key || l.draining {
+	if !bufferFull && !l.stalled && !l.cramped() || now < l.park.lookAt || l.rules.Ordering != ordering.Key || l.draining {
 		return false
 	}
 	if l.rules.FixedDelay && l.AwaitsTime(now) {
@@ -72,7 +76,7 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 	}
 	l.park.lookAt = now + lookAgain + time.Duration(l.queue.Sorted())*lookPerRecord
 
-	situation := parking.Situation{SetFull: l.stalled, More: l.end > l.offsets.Position(), Mixed: l.park.mix.Mixed()}
+	situation := parking.Situation{SetFull: l.stalled || l.cramped(), More: l.end > l.offsets.Position(), Mixed: l.park.mix.Mixed()}
 	lanes := l.candidates(now, p.EmptiedAt)
 	room := l.rules.Tenancy.MaxParked(l.set.room.forWork()) - l.parked.Len()
 	wanted := len(parking.Choose(slices.Clone(lanes), situation, len(lanes))) > 0
@@ -80,7 +84,7 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 		l.park.obstacle = NoObstacle
 		return false
 	}
-	if l.park.obstacle = l.obstacle(); l.park.obstacle != NoObstacle {
+	if l.park.obstacle = l.obstacle(l.rules.KeyFunc || l.rules.Tenancy == commit.TenantsByFunc); l.park.obstacle != NoObstacle {
 		return false
 	}
 	if chosen := parking.Choose(lanes, situation, max(0, room)); len(chosen) == 0 || !l.parkLanes(now, chosen) {
@@ -96,9 +100,9 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 // Compaction would bring that about, and a transaction must never have it. Without
 // leader epochs or stored metadata a new owner has no set, which would repeat all
 // since the first parked record.
-func (l *Ledger[X]) obstacle() Obstacle {
+func (l *Ledger[X]) obstacle(keyFunc bool) Obstacle {
 	retention, known := l.set.retention[l.name.Topic]
-	switch keyFunc := l.rules.KeyFunc || l.rules.Tenancy == commit.TenantsByFunc; {
+	switch {
 	case keyFunc && l.set.room.neverCut:
 		return ObstacleTransactions
 	case keyFunc && !known:
@@ -119,7 +123,7 @@ func (l *Ledger[X]) obstacle() Obstacle {
 func (l *Ledger[X]) candidates(now, emptiedAt time.Duration) (list []parking.Candidate) {
 	for line := range l.queue.Lines() {
 		head := record(line.Head)
-		if l.parked.Lane(line.Lane) != nil || head.Record.Kafka == nil || line.Tail.Barrier {
+		if l.parked.Lane(line.Lane) != nil || head.Record.Kafka == nil || line.Tail.Barrier || line.Tail.State.covered {
 			continue
 		}
 		c := parking.Candidate{Name: line.Lane, First: head.Offset, Waited: now - head.Record.fetchedAt}
@@ -208,6 +212,7 @@ func (l *Ledger[X]) Review(now time.Duration, tight bool) (unparked bool) {
 		}
 		l.trim(lane, allowance)
 	}
+	l.reviewTenants(now)
 	before := l.parked.Len()
 	l.unparkEmpty()
 	return l.parked.Len() < before

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine/ledger/parking"
 	"github.com/sluice/sluice/internal/engine/mail"
+	"github.com/sluice/sluice/ordering"
 )
 
 // A second read serves one of three ends. It feeds parked lanes. It audits inherited lanes that
@@ -92,7 +93,7 @@ func (l *Ledger[X]) Feed(now time.Duration, from int64, result ReadResult) (next
 	case l.Refilling() && from == l.offsets.Position():
 		next = l.refill(now, result)
 	default:
-		next = l.feedLanes(from, result)
+		next = l.feedLanes(now, from, result)
 	}
 	l.commits.version++
 	l.unparkEmpty()
@@ -112,7 +113,7 @@ func (l *Ledger[X]) awaitsParked() bool { return !l.reread.cut && l.parked.Behin
 
 // feedLanes gives the parked lanes their records from a read. From a record of another log on,
 // the read is of no use. The polls will show where the two logs part.
-func (l *Ledger[X]) feedLanes(from int64, result ReadResult) (next int64) {
+func (l *Ledger[X]) feedLanes(now time.Duration, from int64, result ReadResult) (next int64) {
 	entries := result.Entries
 	l.parked.Answer(from, result.Next, func(offset int64) bool {
 		_, found := findEntry(entries, offset)
@@ -133,7 +134,9 @@ func (l *Ledger[X]) feedLanes(from int64, result ReadResult) (next int64) {
 
 	swept, fed := l.parked.Swept(from, next), map[*parking.Lane]bool{}
 	for _, lane := range swept {
-		fed[lane] = true
+		if fed[lane] = true; lane.Tenant != nil {
+			lane.Tenant.Rested, lane.Tenant.FedAt = false, now
+		}
 		// A key function that now answers otherwise must not cost a listed record.
 		for _, offset := range lane.Listed(next) {
 			if i, found := findEntry(entries, offset); found {
@@ -142,9 +145,29 @@ func (l *Ledger[X]) feedLanes(from int64, result ReadResult) (next int64) {
 		}
 	}
 	whole := !l.set.budget.Tight()
+	var near *Record[X]
 	for i := range entries {
 		entry := &entries[i]
 		lane := l.parked.Lane(entry.Lane)
+		switch tenant := l.parkedTenantOf(entry); {
+		case tenant == nil || entry.Record.Control:
+		case fed[tenant] && tenant.Awaits(entry.Offset) && l.parked.Admits(tenant, false, whole):
+			entry.Barrier = false // it was passed over in its lane, before the key function changed
+			near, lane = l.draw(tenant, entry, near)
+			if lane != nil && !lane.Awaits(entry.Offset) {
+				l.place(lane, entry) // if that leaves it in the log, this read may still bring it below
+			}
+		default:
+			if fed[tenant] {
+				tenant.ReadTo(entry.Offset)
+				delete(fed, tenant)
+			}
+			// A parked lane runs nothing that is under its tenant's entry.
+			if lane != nil && fed[lane] && !entry.Barrier && lane.Awaits(entry.Offset) {
+				lane.EndAt(entry.Offset)
+			}
+			continue
+		}
 		if lane == nil || !fed[lane] || entry.Record.Control || entry.Barrier || !lane.Awaits(entry.Offset) {
 			continue
 		}
@@ -186,7 +209,11 @@ func (l *Ledger[X]) audit(result ReadResult) (next int64) {
 	audit := l.parked.Audit()
 	for i := range result.Entries {
 		entry := &result.Entries[i]
-		audit.See(entry.Offset, entry.Record.Kafka.LeaderEpoch, entry.Lane, !entry.Record.Control && !entry.Barrier)
+		var tenant ordering.Tenant
+		if entry.Record.Tenant != nil && !entry.Record.Control {
+			tenant = entry.Record.Tenant.ID
+		}
+		audit.See(entry.Offset, entry.Record.Kafka.LeaderEpoch, tenant, entry.Lane, !entry.Record.Control && !entry.Barrier)
 	}
 	if audit.ReadTo(result.Next); result.PastEnd {
 		audit.Spoil()

@@ -35,6 +35,10 @@ func (l *Ledger[X]) forgetFrom(offset int64) (dropped []*Record[X]) {
 	l.offsets.Rewind(offset)
 	offset = l.offsets.Position()
 	l.parked.Truncate(offset)
+	l.tenants.inheritedTo = 0
+	for _, a := range l.tenants.accounts {
+		a.high = min(a.high, offset-1)
+	}
 	if l.versions != nil {
 		l.versions.forgetFrom(offset)
 	}

@@ -109,7 +109,9 @@ func (r *Record[X]) Begin(now time.Duration, brief bool) {
 	if !brief {
 		r.Record.detach()
 	}
-	r.State.startedAt = now
+	if r.State.startedAt = now; r.State.untried {
+		r.tried()
+	}
 	r.State.history.Begin(now)
 	if vs := r.State.ledger.versions; vs != nil {
 		vs.begin(r)

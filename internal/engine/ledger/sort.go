@@ -13,7 +13,12 @@ func (l *Ledger[X]) sortFront() (head *Record[X], ok bool) {
 		panic("sluice: a record is sorted while it is in a streak")
 	}
 	if lane := l.parkedLaneOf(entry); lane != nil {
-		return nil, l.divert(lane, entry)
+		if !entry.Barrier {
+			return nil, l.divert(lane, entry)
+		}
+		if !lane.Behind() { // or the log has been cut
+			lane.Step(entry.Offset) // a barrier waits for all that is parked, and then runs in its place
+		}
 	}
 	head = record(l.queue.TakeFront())
 	l.adopt(record(l.queue.Newest()))

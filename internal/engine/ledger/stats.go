@@ -44,9 +44,9 @@ type Oldest struct {
 	Lane       ordering.Lane
 }
 
-// ParkedStats describes a partition's parked lanes.
+// ParkedStats describes a partition's parked lanes and tenants.
 type ParkedStats struct {
-	Lanes int
+	Lanes, Tenants int
 	// Records is their unfinished records, and InMemory those among them that the
 	// partition's other counts include.
 	Records, InMemory int64
@@ -79,12 +79,17 @@ func (l *Ledger[X]) Stats(now time.Duration, runnable Status, scan int) Stats {
 
 // parkedStats also returns the oldest record in memory of a parked lane, or nil.
 func (l *Ledger[X]) parkedStats(wallTime time.Time) (s ParkedStats, oldest *Record[X]) {
-	s = ParkedStats{Lanes: l.parked.Len(), InMemory: l.park.memory.Records, BytesInMemory: l.park.memory.Bytes, Obstacle: l.park.obstacle}
+	s = ParkedStats{Lanes: len(l.parked.Lanes()), Tenants: len(l.parked.Tenants()), InMemory: l.park.memory.Records, BytesInMemory: l.park.memory.Bytes, Obstacle: l.park.obstacle}
+	s.Records = s.InMemory // some may be of a tenant that is no longer parked
 	lowest := int64(math.MaxInt64)
-	for _, lane := range l.parked.Lanes() {
-		s.Records += lane.Count()
+	for _, lane := range l.parked.All() {
+		s.Records += lane.Count() - lane.InMemory().Records
 		first := lane.Cursor()
-		if head := l.Head(lane.Name); head != nil {
+		if t := lane.Tenant; t != nil {
+			if lane.Behind() && t.Written.UnixMilli() > 0 {
+				s.Age = max(s.Age, wallTime.Sub(t.Written))
+			}
+		} else if head := l.Head(lane.Name); head != nil {
 			if first = head.Offset; oldest == nil || first < oldest.Offset {
 				oldest = head
 			}
@@ -96,7 +101,7 @@ func (l *Ledger[X]) parkedStats(wallTime time.Time) (s ParkedStats, oldest *Reco
 			lowest, s.First = first, first
 		}
 	}
-	if s.Lanes > 0 {
+	if l.parked.Len() > 0 {
 		s.RetentionUsed = retentionUsed(l.set.retention[l.name.Topic], s.Age, l.park.start, s.First, l.end)
 	}
 	return s, oldest

@@ -62,6 +62,7 @@ func (l *Ledger[X]) TakeBack(begun int, startedAt time.Duration) *Record[X] {
 	if done := entries[:begun-1]; len(done) > 0 {
 		l.offsets.Finish(commit.Range{Start: done[0].Offset, End: done[len(done)-1].Record.end})
 		for i := range done {
+			l.touch(&done[i])
 			l.count(&done[i], -1)
 			l.park.mix.Finished(true)
 		}

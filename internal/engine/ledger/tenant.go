@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"iter"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/ledger/parking"
 	"github.com/sluice/sluice/ordering"
 )
 
@@ -23,3 +25,133 @@ type Trouble struct {
 // Troubles has the tenants of a route that are down, by name. The engine writes it, and the
 // route's ledgers read it.
 type Troubles map[string]Trouble
+
+// tenants is what a ledger keeps about them. Its maps are nil under a route without tenants.
+type tenants[X any] struct {
+	accounts map[ordering.Tenant]*account
+	last     *account // the one that was used last, or nil
+	// covered has the record of each parked tenant that is in memory without a hole.
+	covered map[*parking.Lane]*Record[X]
+	// inheritedTo is the top of the inherited set.
+	inheritedTo int64
+	// pressed: at the last look the buffer was full, or the set half so.
+	pressed bool
+	lookAt  time.Duration
+}
+
+// account is one tenant's records in memory. It lasts only as long as there are some.
+type account struct {
+	tenant  *Tenant
+	records int
+	bytes   int64
+	// high is an offset at or above every record of the tenant that has left memory since the
+	// account began, or that came before, other than back to the tenant's entry.
+	high int64
+}
+
+func (s *tenants[X]) of(tenant *Tenant) *account {
+	if s.last == nil || s.last.tenant.ID != tenant.ID {
+		s.last = s.accounts[tenant.ID]
+	}
+	return s.last
+}
+
+// count adds a record that has a tenant to its account, or with sign -1 takes it out.
+func (s *tenants[X]) count(entry *Entry, sign int) {
+	tenant := entry.Record.Tenant
+	a := s.of(tenant)
+	if a == nil {
+		a = &account{tenant: tenant, high: entry.Offset - 1}
+		s.accounts[tenant.ID] = a
+	}
+	a.bytes += int64(sign) * entry.Record.Size()
+	if a.records += sign; a.records == 0 {
+		delete(s.accounts, tenant.ID)
+		s.last = nil
+	}
+}
+
+// countAgain counts a record that comes back to a parked lane. If its tenant has no account,
+// nothing is known of that tenant's later records.
+func (l *Ledger[X]) countAgain(entry *Entry) {
+	unknown := entry.Record.Tenant != nil && l.tenants.of(entry.Record.Tenant) == nil
+	if l.count(entry, +1); unknown {
+		l.raise(entry.Record.Tenant, l.offsets.Position()-1)
+	}
+}
+
+// touch notes a record that is finished, or belongs to a parked lane. An entry of its tenant must lie above it.
+func (l *Ledger[X]) touch(entry *Entry) { l.raise(entry.Record.Tenant, entry.Offset) }
+
+func (l *Ledger[X]) raise(tenant *Tenant, offset int64) {
+	if tenant == nil {
+		return
+	}
+	if a := l.tenants.of(tenant); a != nil {
+		a.high = max(a.high, offset)
+	}
+}
+
+// TenantStats is one tenant's unfinished records in a ledger.
+type TenantStats struct {
+	// Name is known only if Named. An inherited entry has none until one of its records is read.
+	Name  string
+	Named bool
+	// InMemory and InLog count them. InLog is 0 unless it is Parked.
+	InMemory, InLog int64
+	Parked          bool
+	// Behind says that some are only in the log, and End is an offset above all that are known.
+	Behind bool
+	End    int64
+	// Trouble is what its entry stores, which may be an earlier owner's word.
+	Trouble
+}
+
+// Tenants yields every tenant that has records in memory or is parked, in no order.
+func (l *Ledger[X]) Tenants() iter.Seq[TenantStats] {
+	return func(yield func(TenantStats) bool) {
+		for id, a := range l.tenants.accounts {
+			if l.parked.Tenant(id) == nil && !yield(TenantStats{Name: a.tenant.Name, Named: true, InMemory: int64(a.records), End: l.offsets.Position()}) {
+				return
+			}
+		}
+		for s := range l.ParkedTenants() {
+			if !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// ParkedTenants yields only those that are parked.
+func (l *Ledger[X]) ParkedTenants() iter.Seq[TenantStats] {
+	return func(yield func(TenantStats) bool) {
+		for _, t := range l.parked.Tenants() {
+			if !yield(l.parkedTenant(t)) {
+				return
+			}
+		}
+	}
+}
+
+// Inherited returns since when a record's tenant has been failing, if its entry says so.
+func (r *Record[X]) Inherited() Trouble {
+	if t := r.State.drawn; t != nil && t.Tenant.Since != 0 {
+		return Trouble{Failing: true, Since: r.State.ledger.notes.time(t.Tenant.Since)}
+	}
+	return Trouble{}
+}
+
+func (l *Ledger[X]) parkedTenant(t *parking.Lane) TenantStats {
+	s := TenantStats{
+		Name: t.Tenant.Name, Named: t.Tenant.Named, InLog: t.Count() - t.InMemory().Records,
+		Parked: true, Behind: t.Behind(), End: max(l.parked.End(t), l.offsets.Position()),
+	}
+	if a := l.tenants.accounts[ordering.Tenant(t.Name)]; a != nil {
+		s.Name, s.Named, s.InMemory = a.tenant.Name, true, int64(a.records)
+	}
+	if t.Tenant.Since != 0 {
+		s.Trouble = Trouble{Failing: true, Since: l.notes.time(t.Tenant.Since)}
+	}
+	return s
+}

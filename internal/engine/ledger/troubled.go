@@ -97,7 +97,7 @@ func (l *Ledger[X]) AddUnsorted(lanes map[ordering.Lane]*LaneStats) {
 	}
 	for entry := range l.queue.Unsorted(0) {
 		// A parked lane's count has those that came in the inherited set.
-		if s := lanes[entry.Lane]; s != nil && !entry.Barrier && !entry.Record.inSet {
+		if s := lanes[entry.Lane]; s != nil && !entry.Barrier && !entry.Record.inSet && l.parkedTenantOf(entry) == nil {
 			s.Behind, s.End = s.Behind+1, max(s.End, entry.Offset+1)
 		}
 	}

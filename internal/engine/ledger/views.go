@@ -100,7 +100,7 @@ func (l *Ledger[X]) FindHead(offset int64) (_ Entry, sorted *Record[X], found bo
 
 func (l *Ledger[X]) firstUnsorted(name ordering.Lane) *Entry {
 	for entry := range l.queue.Unsorted(0) {
-		if entry.Lane == name {
+		if entry.Lane == name && l.parkedTenantOf(entry) == nil {
 			return entry
 		}
 	}
@@ -111,7 +111,7 @@ func (l *Ledger[X]) firstUnsorted(name ordering.Lane) *Entry {
 func (l *Ledger[X]) LaneEnd(name ordering.Lane) int64 {
 	end := l.sortedEnd(name)
 	for entry := range l.queue.Unsorted(end) {
-		if entry.Lane == name {
+		if entry.Lane == name && l.parkedTenantOf(entry) == nil {
 			end = entry.Offset + 1
 		}
 	}

@@ -16,6 +16,7 @@ const (
 	BreakerClosed                     // a call has succeeded
 	Uncommitted                       // a drain ended without its last commit; Err may be nil
 	Parked                            // Count lanes were parked, the largest of them at Offset
+	TenantsParked                     // Count tenants were parked
 	ParkedLost                        // Count parked records below Offset were deleted, and perhaps More
 	ParkedVanished                    // a parked lane's last record, at Offset or later, left the log before it ran
 	Replayed                          // inherited parked lanes failed their audit, so all from Offset up runs again

@@ -18,9 +18,21 @@ type Audit struct {
 	next, end int64
 	set       []commit.Range // what is left of the inherited one, from next up
 	epoch     int32
-	lanes     map[ordering.Lane]auditedLane
+	tenancy   commit.Tenancy
+	entries   map[entryName]auditedLane
 	want, got uint64
 	spoiled   bool
+}
+
+type entryName struct {
+	name   uint64
+	tenant bool
+}
+
+// summed reports whether the records of a lane or a tenant count toward the stored sum. A header
+// is data, so it names the same tenants for every owner.
+func summed(tenancy commit.Tenancy, tenant bool) bool {
+	return !tenant || tenancy == commit.TenantsByFunc
 }
 
 type auditedLane struct {
@@ -31,12 +43,12 @@ type auditedLane struct {
 func newAudit(from commit.Snapshot, keyFunc bool, tenancy commit.Tenancy) *Audit {
 	a := &Audit{
 		end: from.Finished[len(from.Finished)-1].End, set: slices.Clone(from.Finished), epoch: from.FinishedEpoch,
-		lanes: map[ordering.Lane]auditedLane{}, want: from.Parked.Sum,
+		tenancy: tenancy, entries: map[entryName]auditedLane{}, want: from.Parked.Sum,
 		spoiled: tenancy != from.Parked.Tenancy || from.Parked.Summed(keyFunc) != from.Parked.KeyFunc, // a setting has come or gone
 	}
 	a.From = from.Parked.Lanes[0].First
 	for _, l := range from.Parked.Lanes {
-		a.lanes[ordering.Lane(l.Lane)], a.From = auditedLane{first: l.First}, min(a.From, l.First)
+		a.entries[entryName{l.Lane, l.Tenant}], a.From = auditedLane{first: l.First}, min(a.From, l.First)
 	}
 	a.next = a.From
 	return a
@@ -45,8 +57,9 @@ func newAudit(from commit.Snapshot, keyFunc bool, tenancy commit.Tenancy) *Audit
 // Next is where to read.
 func (a *Audit) Next() int64 { return a.next }
 
-// See takes a record from Next up. One without a lane has named set to false.
-func (a *Audit) See(offset int64, epoch int32, name ordering.Lane, named bool) {
+// See takes a record from Next up. One without a lane has named set to false, and
+// one without a tenant has 0.
+func (a *Audit) See(offset int64, epoch int32, tenant ordering.Tenant, lane ordering.Lane, named bool) {
 	if offset < a.next || offset >= a.end {
 		return
 	}
@@ -54,9 +67,15 @@ func (a *Audit) See(offset int64, epoch int32, name ordering.Lane, named bool) {
 	for a.set[0].End <= offset {
 		a.set = a.set[1:]
 	}
-	if l, parked := a.lanes[name]; parked && named && offset >= l.first && offset >= a.set[0].Start {
+	name := entryName{uint64(tenant), true}
+	if t, parked := a.entries[name]; !parked || offset < t.first {
+		if name = (entryName{name: uint64(lane)}); !named {
+			return
+		}
+	}
+	if l, parked := a.entries[name]; parked && summed(a.tenancy, name.tenant) && offset >= l.first && offset >= a.set[0].Start {
 		l.sum += commit.OffsetHash(offset)
-		a.lanes[name], a.got = l, a.got+commit.OffsetHash(offset)
+		a.entries[name], a.got = l, a.got+commit.OffsetHash(offset)
 	}
 }
 

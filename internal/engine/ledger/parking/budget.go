@@ -54,5 +54,11 @@ func (b *Budget) Allowance(moving bool) Amount {
 	return share
 }
 
+// half is half of the allowance of a lane that moves. Below that it is read for.
+func (b *Budget) half() Amount {
+	whole := b.Allowance(true)
+	return Amount{whole.Records / 2, whole.Bytes / 2}
+}
+
 // within reports whether a is less than limit in records and in bytes.
 func (a Amount) within(limit Amount) bool { return a.Records < limit.Records && a.Bytes < limit.Bytes }

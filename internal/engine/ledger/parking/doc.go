@@ -11,6 +11,7 @@
 //
 //	Choose  which lanes to park
 //	Table   one partition's parked lanes, each a Lane with its cursor
+//	Tenant  what is different for a parked tenant
 //	Audit   the check that inherited lanes still mean the same records
 //	Budget  the memory that all parked lanes share
 //	Pace    how fast the log is read again

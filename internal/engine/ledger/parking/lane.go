@@ -7,12 +7,13 @@ import (
 	"github.com/sluice/sluice/ordering"
 )
 
-// Lane is one parked lane.
+// Lane is one parked lane, or a parked tenant.
 //
 //	finished │ in memory │ passed over: only in the log │ not sorted yet
 //	                   cursor                          end
 type Lane struct {
 	Name   ordering.Lane
+	Tenant *Tenant // nil for a lane
 	budget *Budget
 
 	cursor, end int64
@@ -46,7 +47,15 @@ func (l *Lane) Behind() bool { return l.cursor < l.end }
 func (l *Lane) Cursor() int64 { return l.cursor }
 
 // Count is how many unfinished records the lane is known to have.
-func (l *Lane) Count() int64 { return max(l.count, l.memory.Records) }
+func (l *Lane) Count() int64 {
+	switch {
+	case l.Tenant == nil:
+		return max(l.count, l.memory.Records)
+	case l.Tenant.Covered:
+		return max(l.count-1, 0) + l.memory.Records
+	}
+	return max(l.count, 0) + l.memory.Records
+}
 
 // InMemory is how much of the lane is in memory.
 func (l *Lane) InMemory() Amount { return l.memory }
@@ -87,12 +96,16 @@ func (l *Lane) account(change Amount) {
 	l.budget.used.add(change)
 }
 
+// lists makes room in the list for n more offsets, if there is any. A tenant has no list, since
+// it may have millions of records, and they lie close together.
+func (l *Lane) lists(n int) bool { return l.Tenant == nil && l.budget.takeListed(n) }
+
 // PassOver notes the lane's next sorted record, which stays in the log.
 func (l *Lane) PassOver(offset int64) {
 	if !l.Behind() {
 		l.cursor, l.end, l.listedTo = offset, offset, offset
 	}
-	if l.listedTo == l.end && l.budget.takeListed(1) {
+	if l.listedTo == l.end && l.lists(1) {
 		l.listed, l.listedTo = append(l.listed, offset), offset+1
 	}
 	l.end, l.ending = offset+1, ending{last: offset, owed: true}
@@ -106,7 +119,7 @@ func (l *Lane) GiveBack(offsets ...int64) {
 		l.end = offsets[len(offsets)-1] + 1
 		l.listedTo = l.end
 	}
-	if l.budget.takeListed(len(offsets)) {
+	if l.lists(len(offsets)) {
 		l.cursor, l.listed = offsets[0], slices.Concat(offsets, l.listed)
 	} else {
 		l.Reopen(offsets[0])

@@ -8,14 +8,17 @@ import (
 	"github.com/sluice/sluice/ordering"
 )
 
-// Table holds one partition's parked lanes. The zero value has none, and is good
+// Table holds one partition's parked lanes and tenants. The zero value has none, and is good
 // only for reading.
 type Table struct {
-	budget  *Budget
-	keyFunc bool
-	tenancy commit.Tenancy
-	byName  map[ordering.Lane]*Lane
-	lanes   []*Lane // the same, in the order of their parking
+	budget   *Budget
+	keyFunc  bool
+	tenancy  commit.Tenancy
+	byName   map[ordering.Lane]*Lane
+	byTenant map[ordering.Tenant]*Lane
+	// In the order of their parking: the lanes, the tenants, and both.
+	lanes, tenants, all []*Lane
+	room                int // for the completed set, in bytes
 	// inheritedEnd is the top of the inherited set until sorting has passed it, and
 	// then 0. Below it a lane's entry is all that keeps its records from looking
 	// finished, so no lane may leave the table.
@@ -40,7 +43,13 @@ func NewTable(budget *Budget, from commit.Snapshot, position int64, keyFunc bool
 		t.audit = newAudit(from, keyFunc, tenancy)
 	}
 	for _, stored := range from.Parked.Lanes {
-		l := t.Park(ordering.Lane(stored.Lane), stored.First)
+		var l *Lane
+		if stored.Tenant {
+			l = t.ParkTenant(ordering.Tenant(stored.Lane), stored.First)
+			l.Tenant.Since = stored.Since
+		} else {
+			l = t.Park(ordering.Lane(stored.Lane), stored.First)
+		}
 		l.end, l.count, l.unaudited = position, stored.Count, t.audit != nil
 		l.ending = ending{last: stored.First, owed: stored.Count > 0, open: true}
 	}
@@ -49,19 +58,28 @@ func NewTable(budget *Budget, from commit.Snapshot, position int64, keyFunc bool
 
 // Park adds a lane whose first unfinished record is at first.
 func (t *Table) Park(name ordering.Lane, first int64) *Lane {
-	l := &Lane{Name: name, budget: t.budget, cursor: first, end: first, listedTo: first, fedAt: t.sweeps}
+	l := t.add(name, first)
 	if t.byName == nil {
 		t.byName = map[ordering.Lane]*Lane{}
 	}
 	t.byName[name], t.lanes = l, append(t.lanes, l)
+	return l
+}
+
+func (t *Table) add(name ordering.Lane, first int64) *Lane {
+	l := &Lane{Name: name, budget: t.budget, cursor: first, end: first, listedTo: first, fedAt: t.sweeps}
+	t.all = append(t.all, l)
 	t.budget.lanes++
 	return l
 }
 
-// Len counts the lanes.
-func (t *Table) Len() int { return len(t.lanes) }
+// Len counts the lanes and the tenants.
+func (t *Table) Len() int { return len(t.all) }
 
-// Lanes lists them. The list is good until a lane is added or removed.
+// All lists both.
+func (t *Table) All() []*Lane { return t.all }
+
+// Lanes lists the lanes. The list is good until a lane is added or removed.
 func (t *Table) Lanes() []*Lane { return t.lanes }
 
 // Lane returns a parked lane, or nil.
@@ -77,11 +95,11 @@ func (t *Table) Overrules(name ordering.Lane, offset int64) *Lane {
 }
 
 // Behind reports whether any lane has records that are only in the log.
-func (t *Table) Behind() bool { return slices.ContainsFunc(t.lanes, (*Lane).Behind) }
+func (t *Table) Behind() bool { return slices.ContainsFunc(t.all, (*Lane).Behind) }
 
 // inMemory is how much of the lanes is in memory.
 func (t *Table) inMemory() (sum Amount) {
-	for _, l := range t.lanes {
+	for _, l := range t.all {
 		sum.add(l.memory)
 	}
 	return sum
@@ -91,8 +109,13 @@ func (t *Table) inMemory() (sum Amount) {
 // says that its head fails or waits. whole is for the rest of a read: that is taken
 // whole where the bytes allow it, or it would have to be read again.
 func (t *Table) Admits(l *Lane, still, whole bool) bool {
-	if l.memory.Records == 0 {
-		return !l.unaudited && (t.budget.HasRoom() || t.inMemory().Records == 0)
+	switch {
+	case l.unaudited, l.Tenant != nil && l.Tenant.Covered:
+		return false
+	case l.memory.Records == 0:
+		return t.budget.HasRoom() || t.inMemory().Records == 0
+	case l.Tenant != nil:
+		return t.admitsTenant(l, whole)
 	}
 	moving := l.proven && !still
 	allowance := t.budget.Allowance(moving)
@@ -109,10 +132,10 @@ func (t *Table) Hungry(l *Lane, still bool) bool {
 		return false
 	case l.memory.Records == 0:
 		return t.Admits(l, still, false)
+	case l.Tenant != nil:
+		return t.hungryTenant(l)
 	}
-	half := t.budget.Allowance(true)
-	half.Records, half.Bytes = half.Records/2, half.Bytes/2
-	return l.proven && !still && l.memory.within(half)
+	return l.proven && !still && l.memory.within(t.budget.half())
 }
 
 // Sweep returns where to read next: at the lowest cursor among the hungry lanes,
@@ -124,7 +147,7 @@ func (t *Table) Sweep(still func(*Lane) bool, span int64) (from int64, wide, ok 
 		return offset, false, true
 	}
 	var first *Lane
-	for _, l := range t.lanes {
+	for _, l := range t.all {
 		if (first == nil || l.cursor < first.cursor) && t.Hungry(l, still(l)) {
 			first = l
 		}
@@ -140,7 +163,7 @@ func (t *Table) Sweep(still func(*Lane) bool, span int64) (from int64, wide, ok 
 	}
 	const manyNear = 16
 	near := 0
-	for _, l := range t.lanes {
+	for _, l := range t.all {
 		if !l.proven || !l.Behind() || l.cursor < first.cursor || still(l) {
 			continue
 		}
@@ -157,7 +180,7 @@ func (t *Table) neglected() (longest *Lane) {
 	if (t.sweeps+1)%sweepTurn != 0 {
 		return nil
 	}
-	for _, l := range t.lanes {
+	for _, l := range t.all {
 		if l.memory.Records == 0 && t.sweeps-l.fedAt >= sweepTurn-1 && (longest == nil || l.fedAt < longest.fedAt) && t.Hungry(l, false) {
 			longest = l
 		}
@@ -168,7 +191,7 @@ func (t *Table) neglected() (longest *Lane) {
 // Swept notes a read of the log from from up to next, and returns the lanes that it feeds.
 func (t *Table) Swept(from, next int64) (fed []*Lane) {
 	t.sweeps++
-	for _, l := range t.lanes {
+	for _, l := range t.all {
 		if l.feeds(from, next) {
 			l.fedAt, l.missed, fed = t.sweeps, l.memory.Records == 0, append(fed, l)
 		}
@@ -196,8 +219,13 @@ func (t *Table) CaughtUp(l *Lane) bool { return !l.Behind() && !l.unaudited && t
 // Remove takes a lane out. It returns how many of its records turn out to have
 // been deleted, beyond those that DeleteBelow counted.
 func (t *Table) Remove(l *Lane) (lost int64) {
-	delete(t.byName, l.Name)
-	t.lanes = slices.DeleteFunc(t.lanes, func(other *Lane) bool { return other == l })
+	if l.Tenant == nil {
+		delete(t.byName, l.Name)
+	} else {
+		delete(t.byTenant, ordering.Tenant(l.Name))
+	}
+	isL := func(other *Lane) bool { return other == l }
+	t.lanes, t.tenants, t.all = slices.DeleteFunc(t.lanes, isL), slices.DeleteFunc(t.tenants, isL), slices.DeleteFunc(t.all, isL)
 	l.unlist(len(l.listed))
 	t.budget.lanes--
 	if l.lostUnlisted {
@@ -208,8 +236,8 @@ func (t *Table) Remove(l *Lane) (lost int64) {
 
 // Clear takes every lane out.
 func (t *Table) Clear() {
-	for len(t.lanes) > 0 {
-		t.Remove(t.lanes[0])
+	for len(t.all) > 0 {
+		t.Remove(t.all[0])
 	}
 	t.audit = nil
 }
@@ -218,7 +246,7 @@ func (t *Table) Clear() {
 // Audit is under way, offset must not be above its From.
 func (t *Table) Truncate(offset int64) {
 	t.inheritedEnd, t.audit = min(t.inheritedEnd, offset), nil
-	for _, l := range t.lanes {
+	for _, l := range t.all {
 		l.truncate(offset)
 		l.unaudited = false
 	}
@@ -227,7 +255,7 @@ func (t *Table) Truncate(offset int64) {
 // DeleteBelow notes that the log starts at start. It returns how many parked
 // records are known to be lost, and whether more may be.
 func (t *Table) DeleteBelow(start int64) (lost int64, more bool) {
-	for _, l := range t.lanes {
+	for _, l := range t.all {
 		n, unknown := l.deleteBelow(start)
 		lost, more = lost+int64(n), more || unknown
 	}
@@ -239,8 +267,8 @@ func (t *Table) Audit() *Audit { return t.audit }
 
 // PassAudit lets the inherited lanes go on.
 func (t *Table) PassAudit() {
-	for _, l := range t.lanes {
-		l.sum, l.unaudited = l.sum+t.audit.lanes[l.Name].sum, false
+	for _, l := range t.all {
+		l.sum, l.unaudited = l.sum+t.audit.entries[entryName{uint64(l.Name), l.Tenant != nil}].sum, false
 	}
 	t.audit = nil
 }
@@ -253,7 +281,7 @@ func (t *Table) Entries(open func(*Lane) (offset int64, ok bool)) (p commit.Park
 	if t.audit != nil {
 		p.Sum = t.audit.want
 	}
-	for _, l := range t.lanes {
+	for _, l := range t.all {
 		first, ok := open(l)
 		if !ok && t.CaughtUp(l) {
 			continue
@@ -262,8 +290,14 @@ func (t *Table) Entries(open func(*Lane) (offset int64, ok bool)) (p commit.Park
 		if !ok || l.Behind() && l.cursor < first {
 			first = l.cursor
 		}
-		p.Lanes = append(p.Lanes, commit.ParkedLane{Lane: uint64(l.Name), First: first, Count: l.count})
-		p.Sum, lowest = p.Sum+l.sum, min(lowest, first)
+		entry := commit.ParkedLane{Lane: uint64(l.Name), First: first, Count: l.count}
+		if l.Tenant != nil {
+			entry.Tenant, entry.Since = true, l.Tenant.Since
+		}
+		if summed(t.tenancy, entry.Tenant) {
+			p.Sum += l.sum
+		}
+		p.Lanes, lowest = append(p.Lanes, entry), min(lowest, first)
 	}
 	p.KeyFunc = p.Summed(t.keyFunc)
 	return p, lowest

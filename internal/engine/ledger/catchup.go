@@ -1,0 +1,171 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine/ledger/parking"
+	"github.com/sluice/sluice/internal/records"
+	"github.com/sluice/sluice/ordering"
+)
+
+// This file brings a parked tenant's records back. Each is drawn: it becomes an ordinary record
+// and a hole in the completed set, and the tenant's entry moves past it, all in one version of
+// the commit.
+
+// restAfter is how long a tenant whose records in memory have all been tried waits for more.
+const restAfter = time.Second
+
+// parkedTenantOf returns the parked tenant whose entry an unsorted record is under, or nil.
+func (l *Ledger[X]) parkedTenantOf(entry *Entry) *parking.Lane {
+	if entry.Record.Tenant == nil {
+		return nil
+	}
+	if t := l.parked.Tenant(entry.Record.Tenant.ID); t != nil && entry.Offset >= t.Cursor() {
+		return t
+	}
+	return nil
+}
+
+// draw takes the next record of a parked tenant, which the tenant Admits. If the record's lane is
+// parked too, the record joins the lane's entry instead, and that lane is returned. near is a
+// sorted record shortly before it, or nil.
+func (l *Ledger[X]) draw(t *parking.Lane, entry *Entry, near *Record[X]) (_ *Record[X], joins *parking.Lane) {
+	l.learnName(t, entry.Record.Tenant)
+	t.Tenant.Written = entry.Record.Kafka.Timestamp
+	if lane := l.parked.Overrules(entry.Lane, entry.Offset); lane != nil {
+		t.Forget(entry.Offset)
+		t.Step(entry.Offset)
+		lane.Add(entry.Offset)
+		l.touch(entry)
+		return near, lane
+	}
+	r := record(l.queue.Insert(entry, near.node()))
+	l.adopt(r)
+	r.Record.Kafka, r.Record.copied, r.Record.end = records.Clone(r.Record.Kafka), true, r.Offset+1
+	l.count(&r.Entry, +1)
+	t.Enter(r.Offset, r.Record.Size())
+	l.countDrawn(t, r)
+
+	// The record at the entry may always run without a hole, or a full set could wait for it for ever.
+	r.State.covered, r.Record.inSet, t.Tenant.Covered = true, true, true
+	if !l.makeHole(r) {
+		l.tenants.covered[t] = r
+	}
+	return r, nil
+}
+
+// countDrawn makes a record whose size the tenant has been told of one of those that it has in memory.
+func (l *Ledger[X]) countDrawn(t *parking.Lane, r *Record[X]) {
+	r.State.drawn = t
+	l.park.count(&r.Entry, +1)
+	if r.State.untried = r.First() && r.State.startedAt == 0; r.State.untried {
+		t.Tenant.Untried++
+	}
+}
+
+// tried notes that a drawn record has begun its first call, or never will.
+func (r *Record[X]) tried() {
+	r.State.untried = false
+	r.State.drawn.Tenant.Untried--
+}
+
+// undraw undoes countDrawn, but for the record's tie to its tenant.
+func (l *Ledger[X]) undraw(r *Record[X]) {
+	t := r.State.drawn
+	if r.State.untried {
+		r.tried()
+	}
+	t.Leave(r.Record.Size())
+	l.park.count(&r.Entry, -1)
+	t.Tenant.HoleBytes, r.State.holeBytes = t.Tenant.HoleBytes-int(r.State.holeBytes), 0
+}
+
+// makeHole takes a covered record that is not claimed out of the completed set, and moves its
+// tenant's entry past it. It reports whether the set had room, of which it leaves a quarter.
+func (l *Ledger[X]) makeHole(r *Record[X]) bool {
+	bytes, ok := l.offsets.Reopen(offsetsOf(&r.Entry), l.room()*3/4)
+	if !ok {
+		return false
+	}
+	t := r.State.drawn
+	t.Forget(r.Offset)
+	r.State.holeBytes = uint8(min(max(bytes, 0), 255))
+	t.Tenant.HoleBytes += int(r.State.holeBytes)
+	l.uncover(r)
+	l.commits.version++
+	return true
+}
+
+// uncover lets a tenant go on beyond a record that had no hole.
+func (l *Ledger[X]) uncover(r *Record[X]) {
+	if t := r.State.drawn; r.State.covered {
+		r.State.covered, r.Record.inSet, t.Tenant.Covered = false, false, false
+		delete(l.tenants.covered, t)
+	}
+}
+
+// movedOn follows the end of a drawn record that has finished, or has joined a transaction.
+func (l *Ledger[X]) movedOn(t *parking.Lane) {
+	if l.isParked(t) {
+		t.Moved()
+		l.learnTrouble(t)
+		l.wakeReader(t)
+		l.unparkIfEmpty(t)
+	}
+}
+
+func (l *Ledger[X]) isParked(t *parking.Lane) bool {
+	return l.parked.Tenant(ordering.Tenant(t.Name)) == t
+}
+
+func (l *Ledger[X]) learnName(t *parking.Lane, tenant *Tenant) {
+	if !t.Tenant.Named {
+		t.Tenant.Name, t.Tenant.Named = tenant.Name, true
+		l.learnTrouble(t)
+	}
+}
+
+// learnTrouble takes over what the engine knows of a parked tenant. An inherited time stays
+// until the engine has one, or the tenant has moved.
+func (l *Ledger[X]) learnTrouble(t *parking.Lane) {
+	s := t.Tenant
+	trouble, down := l.rules.Troubles[s.Name]
+	s.Down = s.Named && down
+	since := s.Since
+	if s.Down && trouble.Failing {
+		since = l.notes.seconds(trouble.Since)
+	} else if t.Moving() {
+		since = 0
+	}
+	if since != s.Since {
+		s.Since = since
+		l.commits.version++
+	}
+}
+
+// reviewTenants does for the parked tenants what time brings about.
+func (l *Ledger[X]) reviewTenants(now time.Duration) {
+	l.parked.SetRoom(l.setRoom())
+	for _, t := range l.parked.Tenants() {
+		l.learnTrouble(t)
+		t.Tenant.Rested = now-t.Tenant.FedAt >= restAfter
+		if r := l.tenants.covered[t]; r != nil && r.State.booked == unclaimed {
+			l.makeHole(r)
+		}
+	}
+}
+
+// setRoom is how many bytes the completed set may take.
+func (l *Ledger[X]) setRoom() int { return commit.SetBytes(l.room()) }
+
+// cramped reports whether a parked tenant has records in the log, and no room for them beside
+// those that it has tried. A stuck lane of its own may be why.
+func (l *Ledger[X]) cramped() bool {
+	for _, t := range l.parked.Tenants() {
+		if t.Behind() && t.Tenant.Untried == 0 && !t.Tenant.Down && !l.parked.Admits(t, false, false) {
+			return true
+		}
+	}
+	return false
+}

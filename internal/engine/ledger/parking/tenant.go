@@ -1,0 +1,117 @@
+package parking
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/ordering"
+)
+
+// A parked tenant has a Lane in the table as a parked lane does, and its records are passed over
+// and read again in the same way. But they run in many lanes at once, and finish in any order.
+// So each becomes a hole in the completed set as it comes into memory, and the cursor is all
+// that the entry needs to say.
+//
+//	finished, or holes │ passed over: only in the log │ not sorted yet
+//	                cursor                           end
+
+const (
+	// A tenant that stands still has at most mostStill records in memory, of which so many
+	// have not been tried: few for probes if it is down, and otherwise enough to show whether it is.
+	mostStill   = 64
+	downUntried = 2
+	// HoleBytes is about what a hole takes in the completed set.
+	HoleBytes = 3
+)
+
+// Tenant is what a parked tenant has beside its Lane.
+type Tenant struct {
+	// Name is known once one of its records has been in memory.
+	Name  string
+	Named bool
+	// Down says that the engine has found it so. Since is what its entry stores.
+	Down  bool
+	Since int64
+	// Written is when its latest record to enter or leave memory was, which is near the cursor.
+	Written time.Time
+
+	// Of its records in memory: how many could run and have not, and what their holes take.
+	Untried, HoleBytes int
+	// Covered says that one has no hole. The entry stays at that record, so no other may follow.
+	Covered bool
+	// Rested says that no read has fed it for a while.
+	Rested bool
+	FedAt  time.Duration
+}
+
+// ParkTenant adds a tenant whose records from first up stay in the log.
+func (t *Table) ParkTenant(id ordering.Tenant, first int64) *Lane {
+	l := t.add(ordering.Lane(id), first)
+	if l.Tenant = new(Tenant); t.byTenant == nil {
+		t.byTenant = map[ordering.Tenant]*Lane{}
+	}
+	t.byTenant[id], t.tenants = l, append(t.tenants, l)
+	return l
+}
+
+// Tenant returns a parked tenant, or nil.
+func (t *Table) Tenant(id ordering.Tenant) *Lane { return t.byTenant[id] }
+
+// Tenants lists them. The list is good until one is added or removed.
+func (t *Table) Tenants() []*Lane { return t.tenants }
+
+// SetRoom says how many bytes the completed set may take.
+func (t *Table) SetRoom(bytes int) { t.room = bytes }
+
+// part is how much of that the holes of one tenant may take. Together they leave half.
+func (t *Table) part() int { return t.room / 2 / max(1, len(t.tenants)) }
+
+// Keeps is how many records a tenant that is being parked has left in memory.
+func (t *Table) Keeps(down bool) int {
+	if down {
+		return downUntried
+	}
+	return int(min(t.budget.Allowance(true).Records, int64(max(downUntried, t.part()/HoleBytes))))
+}
+
+// Moving reports whether a tenant has finished a record under this owner, and is not down.
+func (l *Lane) Moving() bool { return l.proven && !l.Tenant.Down }
+
+// admitsTenant is Admits for a tenant that has records in memory.
+func (t *Table) admitsTenant(l *Lane, whole bool) bool {
+	s, allowance := l.Tenant, t.budget.Allowance(true)
+	untried := keep
+	switch {
+	case s.HoleBytes >= max(1, t.part()):
+		return false
+	case s.Down:
+		untried = downUntried
+	case l.proven:
+		return l.memory.Bytes < allowance.Bytes && (whole || l.memory.Records < allowance.Records)
+	}
+	return s.Untried < untried && l.memory.Records < mostStill && l.memory.within(allowance)
+}
+
+// hungryTenant is Hungry for a tenant that has records in memory. Some of those may be stuck, so
+// it also gets a read now and then while it has nothing new to try.
+func (t *Table) hungryTenant(l *Lane) bool {
+	s := l.Tenant
+	low := l.Moving() && l.memory.within(t.budget.half()) && s.HoleBytes <= t.part()/2
+	return (low || s.Rested && s.Untried == 0) && t.Admits(l, false, false)
+}
+
+// done reports whether a tenant that has caught up needs its entry no longer.
+func (l *Lane) done() bool {
+	return !l.Tenant.Covered && (l.memory.Records == 0 || l.Moving() && l.Tenant.Untried == 0)
+}
+
+// Step moves a tenant's cursor past its next record, which does not enter memory as its own.
+func (l *Lane) Step(offset int64) {
+	l.advance(offset)
+	l.moveCursor(offset + 1)
+}
+
+// EndAt notes that a lane's records from offset up are under the entry of their tenant.
+func (l *Lane) EndAt(offset int64) {
+	l.ReadTo(offset)
+	l.end, l.listedTo = min(l.end, offset), min(l.listedTo, offset)
+}
