@@ -159,7 +159,7 @@ func (vs *versions[X]) forgetFrom(offset int64) {
 // record that keeps its turn goes first.
 func (r *Record[X]) Outdated() bool {
 	v := r.Record.version
-	if v == nil || v.turn.kept && v.turn.offset == r.Offset && r.History().Failure() == nil && r.Record.NeedsHandler() {
+	if v == nil || v.turn.kept && v.turn.offset == r.Offset && r.History().Round() == 1 && r.History().Failure() == nil && r.Record.NeedsHandler() {
 		return false
 	}
 	return v.latest > r.Offset || v.sentBack != nil && v.outdates(r.Record.Kafka)
