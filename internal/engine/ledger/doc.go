@@ -23,6 +23,7 @@
 //	txn      Fit, Join, Withdraw, Last                       join.go
 //	streak   Upcoming, Lend, TakeBack                        streak.go
 //	parking  Relieve, Review, NextRead, Feed, DeleteBelow    relieve.go, park.go, reread.go
+//	tenants  ParkTenants, Tenants                           tenant.go, tenantpark.go, catchup.go
 //	commit   Plan, Stored, RequireCommit                     commit.go, notes.go, marks.go
 //	views    Load, Head, Oldest, Parked, Troubled            views.go, lane.go, troubled.go, backlog.go
 //
@@ -45,6 +46,22 @@
 //   - A read feeds a lane only if it began at or below the lane's cursor, and only with
 //     records of the leader epochs that the polls saw.
 //   - Under a key function, inherited entries count only after an audit against the log.
+//
+// # Tenants
+//
+// A parked tenant has one entry for all its keys, which says that its records from some offset up
+// are unfinished. Its lanes finish out of order, so its records below that offset are ordinary
+// holes. To catch up, each record that is read becomes a hole, and the entry moves past it. These
+// further rules each have a planted bug too:
+//
+//   - The entry lies above every record of the tenant that is running, or that any owner has finished.
+//   - The entry covers a barrier too.
+//   - Catching up starts only once sorting has passed the entry, so that no record overtakes a hole.
+//   - Only holes that fit are made. The record at the entry may always run without one.
+//   - A parked lane of a parked tenant runs nothing from the tenant's entry up, and takes over the
+//     records that this entry passes.
+//
+// # Names
 //
 // Every lane is named by the stored hash, parked or not. A faster hash for the others would
 // save a few nanoseconds a record, but the key is gone by the time that a lane is parked,
