@@ -149,3 +149,53 @@ func TestATenantCatchesUpThoughTheSetHasNoRoomForAHole(t *testing.T) {
 		r.Finish(0)
 	}
 }
+
+// The new owner has not fetched the lane's records, and so does not know which are under its tenant.
+func TestAParkedLaneOfAParkedTenantRunsEachRecordOnceAndInOrder(t *testing.T) {
+	const lane, end = 1000, 60
+	read := func(from int64) []ledger.Entry {
+		list := tenantLog(strings.Repeat("x", end+1)).from(from)
+		for i := range list {
+			if list[i].Offset < 20 || list[i].Offset >= 40 && list[i].Offset < end {
+				list[i].Lane = lane
+			}
+		}
+		return list
+	}
+	for name, tenant := range map[string][]commit.ParkedLane{"inherited": {{Lane: 'x', First: 20, Tenant: true}}, "parked later": nil} {
+		t.Run(name, func(t *testing.T) {
+			tenancy := commit.TenantsByHeader("tenant")
+			from := commit.Snapshot{Finished: []commit.Range{{End: end}}, Parked: commit.Parked{Tenancy: tenancy, Lanes: append(tenant, commit.ParkedLane{Lane: lane})}}
+			want := 41
+			if tenant != nil {
+				want = end + 1
+			}
+			set := ledger.NewSet[struct{}](ledger.Config{MaxRecords: 1000, MaxBytes: 1 << 20, MaxMetadataBytes: 4096}, mail.NewBox())
+			l := set.Open(0, ledger.Opening{From: from, Start: end}, ledger.Rules{Tenancy: tenancy}, struct{}{})
+			l.SawEnd(2 * end)
+			var ran, ofLane []int64
+			for now := time.Minute; ; now += time.Minute {
+				if next, wanted := l.NextRead(1000, false); wanted {
+					l.BeginRead()
+					l.Feed(now, next.From, ledger.ReadResult{Entries: read(next.From), Next: end + 1})
+				}
+				if l.Position() == end {
+					l.Append(now, read(end), 0)
+				}
+				l.ParkTenants(now+time.Second, ledger.Pressure{Full: true})
+				r := l.Take()
+				if r == nil {
+					break
+				}
+				if ran = append(ran, r.Offset); r.Lane == lane {
+					ofLane = append(ofLane, r.Offset)
+				}
+				r.Claim()
+				r.Finish(now)
+			}
+			if slices.Sort(ran); len(ran) != want || len(slices.Compact(ran)) != want || !slices.IsSorted(ofLane) {
+				t.Errorf("%d records ran, want %d; those of the lane were %v", len(ran), want, ofLane)
+			}
+		})
+	}
+}
