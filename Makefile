@@ -21,9 +21,9 @@ integration: ## Run the tests on real Kafka and PostgreSQL
 
 compat compat-short: export KAFKA_BROKERS :=
 
-compat: ## Run those tests on older Kafka; then MirrorMaker 2, commits over 1 MiB, an upgrade and a rollback
+compat: ## Run those tests on older Kafka; then MirrorMaker 2, commits over 1 MiB, expiry, tiered storage, an upgrade and a rollback
 	for v in 3.9.1 $(OLDEST_KAFKA); do SLUICE_KAFKA_VERSION=$$v $(MAKE) integration || exit 1; done
-	go test -count 1 -timeout 15m -tags integration ./integration/realkafka -long -run 'MirrorMaker|LeaderChange|OutgrowOneBatch|ProduceQuota' -parallel 1
+	go test -count 1 -timeout 15m -tags integration ./integration/realkafka -long -run 'MirrorMaker|LeaderChange|OutgrowOneBatch|ProduceQuota|WhatExpires|TieredStorage' -parallel 1
 	go run ./integration/cmd/withkafka $(SHORT_TIMERS:%=-set %) -- go test -count 1 -tags integration ./cmd/sluice -long -run BrokersTimers
 	go test -count 1 -timeout 15m -tags integration ./integration/chaos -releases -run UpgradeAndRollback
 
