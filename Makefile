@@ -46,9 +46,10 @@ bench: ## Measure speed and memory against the targets, on kfake (6 minutes)
 compare: ## Compare with other consumers on real Kafka, and rewrite docs/comparison.md (19 minutes)
 	go run ./integration/compare
 
-chaos: ## Run every fault on three real brokers (10 minutes); ONLY=kill/eager/txn picks some
+chaos: ## Run every fault on three real brokers (13 minutes); ONLY=kill/eager/txn picks some
 	mkdir -p chaos-logs
 	go test -v -timeout 90m -tags integration -artifacts -outputdir $(CURDIR)/chaos-logs -run 'TestFaults/$(ONLY)' ./integration/chaos -full
+	$(if $(ONLY),,go test -v -count 1 -tags integration -run TestScheduler ./integration/chaos -scheduler)
 
 postgres: ## Start a throwaway PostgreSQL and print its DATABASE_URL
 	go run ./integration/cmd/withpostgres
