@@ -115,6 +115,8 @@ type route struct {
 	of string
 	// stuck and hung are its lanes that keep failing or are in a long call, longest first.
 	stuck, hung []*parallel.Lane
+	// failing are all those whose latest call has failed, however recently.
+	failing []*parallel.Lane
 	// refused are those that only wait their turn at a downstream that works, and has too much to do.
 	refused []*parallel.Lane
 	// down: as far as can be told, none of its calls can succeed.
@@ -140,7 +142,11 @@ func examine(f facts) *examination {
 		if !owned {
 			continue
 		}
-		switch r := &x.routes[index]; {
+		r := &x.routes[index]
+		if l.LastError != "" {
+			r.failing = append(r.failing, l)
+		}
+		switch {
 		case l.Overloaded && f.now.Sub(r.LastSuccess) < stuckAfter:
 			r.refused = append(r.refused, l)
 		case isStuck(l, f.now):

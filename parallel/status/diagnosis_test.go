@@ -183,7 +183,7 @@ func TestDiagnosis(t *testing.T) {
 		"an open breaker":           {[]change{breaker, stuck, stopped, growing, busy}, verdictOutage, levelAct, "“answered 403”. Mend what the error names, and skip nothing", none},
 		"eight keys fail":           {[]change{noSuccess, failing(8, time.Minute, 5, "refused")}, verdictOutage, levelAct, "No call has succeeded for 60 s", none},
 		"all are asked to wait":     {[]change{noSuccess, failing(80, time.Minute, 0, "answered 429")}, verdictOutage, levelAct, "answered 429", none},
-		"records are being spared":  {[]change{problem("spared", "12 are spared"), stuck}, verdictOutage, levelAct, "12 are spared", none},
+		"records are being spared":  {[]change{problem("spared", "12 are spared"), stuck}, verdictOutage, levelAct, "not given up. The error is “answered 403”", none},
 		"an overload":               {[]change{narrowed, refusal, refusal, refusal}, verdictOverload, levelWatch, "only 4 of 50 may run at once. The error is “answered 503”", none},
 		"one key is always refused": {[]change{refusal}, verdictOverload, levelWatch, "latest call of 1 lane", none},
 		"all are refused":           {[]change{narrowed, noSuccess, refusal, refusal, refusal}, verdictOutage, levelAct, "answered 503", none},

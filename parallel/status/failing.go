@@ -33,12 +33,13 @@ func (x *examination) outages() (found []finding) {
 			f.Detail, f.Error = fmt.Sprintf("Every call%s has failed %s, so only a few go out to test for its end.", r.of, x.since(breaker.Since)), breaker.Error
 		case r.spared != nil:
 			f.Detail, f.Error = fmt.Sprintf("Most calls%s have failed %s, so their records are not given up.", r.of, x.since(r.spared.Since)), r.spared.Error
+			f.Cure += " If so many records are really bad, deploy a handler that rejects them for good."
 		case len(r.stuck) > 0:
 			began := slices.IndexFunc(r.stuck, func(l *parallel.Lane) bool { return !l.Since.Before(r.LastSuccess) })
 			f.Detail = fmt.Sprintf("No call%s has succeeded %s, and %s failing.", r.of, x.since(r.stuck[max(0, began)].Since), are(len(r.stuck), "lane"))
 		}
-		if len(r.stuck) > 0 && r.spared == nil {
-			f.Error, _ = x.survey.commonest(r.stuck)
+		if len(r.failing) > 0 { // a problem's own words are for a programmer
+			f.Error, _ = x.survey.commonest(r.failing)
 		}
 		found = append(found, f)
 	}

@@ -35,6 +35,13 @@ func TestTheFirstViewHasTheVerdict(t *testing.T) {
 		"many keys, all failing":   {key: "key-#", perSecond: 40, result: func(*kgo.Record) error { return refused }, verdict: "outage", says: []string{"says no", "skip nothing"}},
 		"all are asked to wait":    {key: "key-#", perSecond: 8, result: func(*kgo.Record) error { return parallel.RetryAfter(time.Minute, refused) }, verdict: "outage", says: []string{"says no"}},
 		"all are refused as extra": {key: "key-#", perSecond: 8, result: func(*kgo.Record) error { return parallel.Overloaded(refused) }, verdict: "outage", says: []string{"says no"}},
+		"nine in ten fail": {cfg: parallel.Config{MaxAttempts: 3, DeadLetterTopic: "dead"}, key: "key-#", perSecond: 200, verdict: "outage", says: []string{"says no", "skip nothing"},
+			result: func(r *kgo.Record) error {
+				if r.Offset%10 == 0 {
+					return nil
+				}
+				return refused
+			}},
 		"too few workers": {cfg: parallel.Config{Concurrency: 5, MaxBufferedRecords: 50}, key: "key-#", perSecond: 20, takes: time.Second,
 			verdict: "falling_behind", says: []string{"grows by 15 a second", "Every worker is busy"}},
 		"no keys": {perSecond: 20, takes: 200 * time.Millisecond, verdict: "falling_behind", says: []string{"records without a key"}},

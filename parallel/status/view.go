@@ -104,7 +104,7 @@ func condition(p *parallel.PartitionStats) string {
 		words = append(words, plural(k.Lanes, "lane")+" parked")
 	}
 	if k := p.Parked; k != nil && k.Obstacle != "" {
-		words = append(words, k.Obstacle)
+		words = append(words, strings.ReplaceAll(k.Obstacle, "KeyFunc", "key function"))
 	}
 	return strings.Join(words, ", ")
 }
