@@ -35,6 +35,10 @@ type GroupReport struct {
 	// BacklogAge is the time since the oldest record of the backlog was written, to
 	// within a tenth. It is 0 below two seconds, and while any partition has an Error.
 	BacklogAge time.Duration `json:"backlog_age"`
+	// ParkedTenants counts the tenants that are parked in any partition, each once for each
+	// topic, and FailingTenants those of them that are down with a plain error.
+	ParkedTenants  int `json:"parked_tenants"`
+	FailingTenants int `json:"failing_tenants"`
 	// Partitions are all those of each topic that a member reads or that the group
 	// has a commit in, by topic and number.
 	Partitions []PartitionReport `json:"partitions"`
@@ -68,6 +72,9 @@ type PartitionReport struct {
 	// Parked are the lanes whose records were left in the log, the furthest behind
 	// first. Remaining includes their records.
 	Parked []ParkedLane `json:"parked,omitempty"`
+	// Tenants are those whose records were left in the log, in the same order. Remaining
+	// includes their records too.
+	Tenants []ParkedTenant `json:"tenants,omitempty"`
 	// Failing are records that have been failing for some seconds, the longest first.
 	// The commit lists as many as it has room for.
 	Failing []FailingRecord `json:"failing,omitempty"`
@@ -84,6 +91,17 @@ type ParkedLane struct {
 	// Offset is that of its first unfinished record.
 	Offset  int64 `json:"offset"`
 	Records int64 `json:"records"`
+}
+
+// ParkedTenant is a parked tenant, as of a commit, which does not have its name.
+type ParkedTenant struct {
+	// Its records from Offset up are unfinished, and so many are known. Earlier ones may be holes.
+	Offset  int64 `json:"offset"`
+	Records int64 `json:"records"`
+	// FailingSince is the zero time unless it is down with a plain error.
+	FailingSince time.Time `json:"failing_since,omitzero"`
+
+	id uint64
 }
 
 // FailingRecord is a record that keeps failing, as of a commit.
@@ -197,12 +215,29 @@ func (in *inspection) run(ctx context.Context) error {
 			in.report.Partitions = append(in.report.Partitions, p)
 		}
 	}
+	in.report.countTenants()
 	if complete { // or each request would wait for the leader that is down
 		if in.report.BacklogAge, err = extent.Age(ctx, in.admin, oldest); err != nil {
 			return fmt.Errorf("looking up the age of its backlog: %w", err)
 		}
 	}
 	return nil
+}
+
+func (r *GroupReport) countTenants() {
+	type name struct {
+		topic string
+		id    uint64
+	}
+	parked, failing := map[name]bool{}, map[name]bool{}
+	for _, p := range r.Partitions {
+		for _, t := range p.Tenants {
+			if parked[name{p.Topic, t.id}] = true; !t.FailingSince.IsZero() {
+				failing[name{p.Topic, t.id}] = true
+			}
+		}
+	}
+	r.ParkedTenants, r.FailingTenants = len(parked), len(failing)
 }
 
 // describe finds the group's state and members. Each protocol has its own request.
@@ -322,6 +357,9 @@ func (p *PartitionReport) measure(log extent.Log, committed kadm.Offset, topicID
 	for _, l := range p.Parked {
 		p.Remaining += l.Records
 	}
+	for _, t := range p.Tenants {
+		p.Remaining += t.Records
+	}
 	// Only a read of the log could tell how many parked records retention has taken.
 	p.Remaining = min(p.Remaining, end-start)
 	return left
@@ -345,7 +383,7 @@ func (p *PartitionReport) countBacklog(left unfinished, hasMembers bool) (first 
 	return left.top
 }
 
-// listStuck takes the parked lanes and the notes from a commit, as far as a log that
+// listStuck takes the parked lanes and tenants and the notes from a commit, as far as a log that
 // begins at start can still hold their records. Retention goes on while a group is stopped.
 func (p *PartitionReport) listStuck(stored commit.Metadata, start int64) {
 	for _, l := range stored.Parked.Lanes {
@@ -355,8 +393,16 @@ func (p *PartitionReport) listStuck(stored commit.Metadata, start int64) {
 				continue
 			}
 		}
-		p.Parked = append(p.Parked, ParkedLane{l.First, l.Count})
+		switch {
+		case !l.Tenant:
+			p.Parked = append(p.Parked, ParkedLane{l.First, l.Count})
+		case l.Since == 0:
+			p.Tenants = append(p.Tenants, ParkedTenant{l.First, l.Count, time.Time{}, l.Lane})
+		default:
+			p.Tenants = append(p.Tenants, ParkedTenant{l.First, l.Count, time.Unix(l.Since, 0), l.Lane})
+		}
 	}
+	slices.SortFunc(p.Tenants, func(a, b ParkedTenant) int { return cmp.Compare(a.Offset, b.Offset) })
 	slices.SortFunc(p.Parked, func(a, b ParkedLane) int { return cmp.Compare(a.Offset, b.Offset) })
 	for _, n := range stored.Notes {
 		if n.Offset < start {

@@ -250,9 +250,29 @@ func TestNothingIsParkedWhereAKeyFuncCouldNotBeChecked(t *testing.T) {
 				m.awaitLine("the buffer is full", "not parked", obstacle)
 				wantIs(t, "parked lanes", m.Stats().ParkedLanes, 0)
 				wantMentions(t, m.partition(0).Parked.Obstacle, obstacle)
+				wantMentions(t, m.awaitStopped().Error, obstacle)
 			})
 		})
 	}
+}
+
+func TestAPartitionThatCannotParkItsStuckRecordsIsAProblemWithACure(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		var d tenants
+		cfg := d.config()
+		cfg.MaxMetadataBytes, cfg.DisableBreaker = 80, true
+		m := k.start(cfg, k.backlog(50, withBrokenKeys(parkingRecords, parkingBroken)))
+		wantMentions(t, m.awaitStopped().Error, "share no key or tenant", "TenantHeader", "RetryFor", errDeclined.Error())
+		d.mended.Store(true)
+		m.awaitStats("the end of the problem", func(s parallel.Stats) bool { return s.Finished == parkingRecords && len(s.Problems) == 0 })
+	})
+}
+
+func (m *member) awaitStopped() parallel.Problem {
+	m.t.Helper()
+	isIt := func(p parallel.Problem) bool { return p.Subject == "stopped partitions" }
+	s := m.awaitStats("a stopped partition", func(s parallel.Stats) bool { return slices.ContainsFunc(s.Problems, isIt) })
+	return s.Problems[slices.IndexFunc(s.Problems, isIt)]
 }
 
 func (k *cluster) setTopicConfig(name, value string) {

@@ -1,7 +1,9 @@
 package parallel
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -45,7 +47,7 @@ func (p *problems) report(subject string, err error) time.Duration {
 	return p.Set(subject, err)
 }
 
-// outageProblems lists the open breakers, and the routes that spare records. Those are
+// outageProblems lists the open breakers, the routes that spare records and the partitions that have stopped. Those are
 // no faults of the member, so they are not among the problems that Health goes by.
 func outageProblems(s *engine.Stats) (list []Problem) {
 	add := func(subject, route string, lasted time.Duration, text string) {
@@ -64,5 +66,19 @@ func outageProblems(s *engine.Stats) (list []Problem) {
 				r.Spared.Records, r.Spared.LastError))
 		}
 	}
+	if stopped := slices.DeleteFunc(slices.Clone(s.Partitions), func(p engine.PartitionStats) bool { return !hasStopped(&p) }); len(stopped) > 0 {
+		longest := slices.MaxFunc(stopped, func(a, b engine.PartitionStats) int { return cmp.Compare(a.PausedFor, b.PausedFor) })
+		add("stopped partitions", "", longest.PausedFor, fmt.Sprintf("stuck records hold up %s (%d partitions in all), since %s; mend or skip them, "+
+			"and against the next time set a TenantHeader or TenantFunc that names their cause, a shorter RetryFor, or retry topics: %s",
+			longest.TopicPartition, len(stopped),
+			cmp.Or(longest.Parked.Obstacle.String(), "they fill the completed set and share no key or tenant that could be parked"), longest.Oldest.LastError))
+	}
 	return list
+}
+
+// hasStopped reports whether stuck records hold a partition up because they cannot be parked.
+func hasStopped(p *engine.PartitionStats) bool {
+	const lasting = 5 * time.Second
+	unparkable := p.Pause == engine.PausedByMetadata || p.Pause == engine.PausedByBackpressure && p.Parked.Obstacle != engine.NoObstacle
+	return unparkable && p.PausedFor >= lasting && p.Oldest != nil && p.Oldest.LastError != ""
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/commit"
-	"github.com/sluice/sluice/ordering"
 )
 
 // amendment adds one record to what a commit calls finished.
@@ -19,8 +18,8 @@ type amendment struct {
 	limit   int // of the metadata, in bytes
 	// epochEnd returns where the log's records of a leader epoch end.
 	epochEnd func(epoch int32) (int64, error)
-	// firstWithKey returns the lowest offset from start up that has the record's key.
-	firstWithKey func(start int64, readCommitted bool) (int64, error)
+	// first returns the lowest offset from start up to the record's whose record is alike.
+	first func(start int64, readCommitted bool, alike func(*kgo.Record) bool) (int64, error)
 }
 
 // apply returns the new commit, which is c if the record is finished already.
@@ -44,16 +43,18 @@ func (a amendment) apply(c kadm.Offset) (kadm.Offset, error) {
 		return c, err
 	}
 	inSet := slices.ContainsFunc(m.Finished, func(r commit.Range) bool { return r.Start <= offset && offset < r.End })
-	lane, err := a.parkedLane(m, inSet)
-	switch {
-	case err != nil:
+	entries, err := a.overruling(m, inSet)
+	if err != nil || len(entries) == 0 && inSet {
 		return c, err
-	case lane == nil && inSet:
-		return c, nil
-	case lane != nil:
-		if lane.First = offset + 1; inSet {
-			lane.Count, m.Parked.Sum = lane.Count-1, m.Parked.Sum-commit.OffsetHash(offset)
-		}
+	}
+	for _, entry := range entries {
+		entry.First = offset + 1
+	}
+	if inSet { // the record is counted once, under its tenant if that is parked
+		entries[0].Count--
+	}
+	if inSet && !entries[0].Tenant {
+		m.Parked.Sum -= commit.OffsetHash(offset)
 	}
 
 	switch {
@@ -71,52 +72,6 @@ func (a amendment) apply(c kadm.Offset) (kadm.Offset, error) {
 		return c, fmt.Errorf("the completed set would not fit in %d bytes with this record: raise --max-metadata-bytes if the broker allows more", a.limit)
 	}
 	return c, nil
-}
-
-// parkedLane returns the entry of m that says the record is unfinished, whatever
-// the set says, or nil. An entry can only move past its lane's first record.
-func (a amendment) parkedLane(m commit.Metadata, inSet bool) (*commit.ParkedLane, error) {
-	offset := a.record.Offset
-	if m.Parked.KeyFunc {
-		return a.parkedLaneByOffset(m, inSet)
-	}
-	name := uint64(ordering.Key.Lane(m.TopicID, a.record.Key, offset))
-	i := slices.IndexFunc(m.Parked.Lanes, func(l commit.ParkedLane) bool { return l.Lane == name && l.First <= offset })
-	if i < 0 {
-		return nil, nil
-	}
-	lane := &m.Parked.Lanes[i]
-	if lane.First == offset {
-		return lane, nil
-	}
-	first, err := a.firstWithKey(lane.First, m.ReadCommitted)
-	if err == nil && first != offset {
-		err = fmt.Errorf("the record waits in a parked lane, of which only the first, at offset %d, can be skipped", first)
-	}
-	return lane, err
-}
-
-// parkedLaneByOffset is parkedLane where only the service's KeyFunc can name a
-// record's lane. Should it be wrong, the entries fail the next owner's check, and
-// records repeat instead of being lost.
-func (a amendment) parkedLaneByOffset(m commit.Metadata, inSet bool) (lane *commit.ParkedLane, _ error) {
-	offset, startHere, startBelow := a.record.Offset, 0, 0
-	for i, l := range m.Parked.Lanes {
-		if l.First == offset {
-			lane, startHere = &m.Parked.Lanes[i], startHere+1
-		} else if l.First < offset {
-			startBelow++
-		}
-	}
-	isHole := !inSet && len(m.Finished) > 0 && offset < m.Finished[len(m.Finished)-1].End
-	switch {
-	case isHole, startHere+startBelow == 0:
-		return nil, nil
-	case startHere == 1 && inSet:
-		return lane, nil
-	}
-	return nil, errors.New("the service has a KeyFunc, so it cannot be told whether the record waits in a parked lane: " +
-		`only a hole or the first record of a parked lane, as "sluice lag" lists them, can be skipped`)
 }
 
 // from returns m for a commit that has moved up to next.

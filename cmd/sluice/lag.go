@@ -15,6 +15,9 @@ import (
 	"github.com/sluice/sluice/parallel"
 )
 
+// mostRows is how many stuck lanes are listed, and how many tenants.
+const mostRows = 50
+
 // lag reports on a group. It works on any group, and changes nothing.
 type lag struct {
 	group string
@@ -85,8 +88,8 @@ func incomplete(r parallel.GroupReport) error {
 
 func writeLag(w io.Writer, r parallel.GroupReport, now time.Time) error {
 	table := newTable(w)
-	fmt.Fprintf(table, "%s group %s: %s, %s protocol, members %d, lag %d, remaining %d, backlog %s\n",
-		now.Format(time.TimeOnly), printable.Text(r.Group), printable.Text(r.State), r.Protocol, r.Members, r.Lag, r.Remaining, backlog(r))
+	fmt.Fprintf(table, "%s group %s: %s, %s protocol, members %d, lag %d, remaining %d, backlog %s%s\n",
+		now.Format(time.TimeOnly), printable.Text(r.Group), printable.Text(r.State), r.Protocol, r.Members, r.Lag, r.Remaining, backlog(r), tenants(r))
 	fmt.Fprintln(table, "TOPIC\tPARTITION\tOWNER\tCOMMITTED\tEND\tLAG\tREMAINING\tBACKLOG\tFIRST HOLES")
 	for _, p := range r.Partitions {
 		if p.Error != "" {
@@ -97,6 +100,7 @@ func writeLag(w io.Writer, r parallel.GroupReport, now time.Time) error {
 	}
 	fmt.Fprintln(table)
 	writeStuck(table, r, now)
+	writeTenants(table, r, now)
 	return table.Flush()
 }
 
@@ -135,26 +139,60 @@ func stuckLanes(r parallel.GroupReport, now time.Time) (lanes []stuckLane) {
 }
 
 func writeStuck(table io.Writer, r parallel.GroupReport, now time.Time) {
-	const most = 50
 	lanes := stuckLanes(r, now)
 	if len(lanes) == 0 {
 		return
 	}
 	fmt.Fprintln(table, "STUCK IN\tPARTITION\tOFFSET\tFAILING FOR\tATTEMPTS\tRETRY IN\tPARKED RECORDS")
-	for _, l := range lanes[:min(len(lanes), most)] {
-		failingFor, attempts, retryIn := none, none, none
+	for _, l := range lanes[:min(len(lanes), mostRows)] {
+		attempts, retryIn := none, none
 		if !l.Since.IsZero() {
-			failingFor, attempts = max(0, now.Sub(l.Since)).Round(time.Second).String(), figure(int64(l.Attempts))
+			attempts = figure(int64(l.Attempts))
 		}
 		if l.RetryAt.After(now) {
 			retryIn = l.RetryAt.Sub(now).Round(time.Second).String()
 		}
-		fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%s\t%s\t%s\n", printable.Text(l.topic), l.partition, l.Offset, failingFor, attempts, retryIn, figure(l.parked))
+		fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%s\t%s\t%s\n", printable.Text(l.topic), l.partition, l.Offset, lasted(l.Since, now), attempts, retryIn, figure(l.parked))
 	}
-	if len(lanes) > most {
-		fmt.Fprintf(table, "and %d more, which --json lists\n", len(lanes)-most)
+	endRows(table, len(lanes))
+}
+
+// endRows ends a table that has so many rows to list.
+func endRows(table io.Writer, rows int) {
+	if rows > mostRows {
+		fmt.Fprintf(table, "and %d more, which --json lists\n", rows-mostRows)
 	}
 	fmt.Fprintln(table)
+}
+
+func tenants(r parallel.GroupReport) string {
+	if r.ParkedTenants == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", parked tenants %d, of which %d failing", r.ParkedTenants, r.FailingTenants)
+}
+
+func writeTenants(table io.Writer, r parallel.GroupReport, now time.Time) {
+	if r.ParkedTenants == 0 {
+		return
+	}
+	fmt.Fprintln(table, "PARKED TENANT IN\tPARTITION\tFROM OFFSET\tFAILING FOR\tPARKED RECORDS")
+	rows := 0
+	for _, p := range r.Partitions {
+		for _, t := range p.Tenants {
+			if rows++; rows <= mostRows {
+				fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%d\n", printable.Text(p.Topic), p.Partition, t.Offset, lasted(t.FailingSince, now), t.Records)
+			}
+		}
+	}
+	endRows(table, rows)
+}
+
+func lasted(since, now time.Time) string {
+	if since.IsZero() {
+		return none
+	}
+	return max(0, now.Sub(since)).Round(time.Second).String()
 }
 
 func owner(o *parallel.Owner) string {

@@ -34,6 +34,8 @@ var (
 		ofGroup("backlog", "Records that more workers would help.", func(r *parallel.GroupReport) float64 { return float64(r.Backlog) }),
 		ofGroup("backlog_age_seconds", "Time since the oldest record of the backlog was written.", func(r *parallel.GroupReport) float64 { return r.BacklogAge.Seconds() }),
 		ofGroup("remaining", "Records that are left to do: the true lag.", func(r *parallel.GroupReport) float64 { return float64(r.Remaining) }),
+		ofGroup("parked_tenants", "Tenants that are parked.", func(r *parallel.GroupReport) float64 { return float64(r.ParkedTenants) }),
+		ofGroup("failing_tenants", "Parked tenants that are down with a plain error.", func(r *parallel.GroupReport) float64 { return float64(r.FailingTenants) }),
 		ofGroup("lag", "Offsets from the commits to the ends of the logs.", func(r *parallel.GroupReport) float64 { return float64(r.Lag) }),
 	}
 	partitionGauges = []gauge[parallel.PartitionReport]{

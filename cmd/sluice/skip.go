@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -104,8 +103,8 @@ func (k *skip) run(ctx context.Context, s *session) error {
 	after, err := amendment{
 		topicID: l.id, record: record, limit: max(k.maxMetadataBytes, len(before.Metadata)),
 		epochEnd: func(epoch int32) (int64, error) { return epochEnd(ctx, s.admin, record, epoch) },
-		firstWithKey: func(start int64, readCommitted bool) (int64, error) {
-			return firstWithKey(ctx, s, record, start, readCommitted)
+		first: func(start int64, readCommitted bool, alike func(*kgo.Record) bool) (int64, error) {
+			return firstAlike(ctx, s, record, start, readCommitted, alike)
 		},
 	}.apply(before.Offset)
 	if err != nil {
@@ -140,8 +139,8 @@ func (k *skip) fetch(ctx context.Context, s *session, l log) (record *kgo.Record
 	return record, err
 }
 
-// firstWithKey returns the lowest offset from start up that has r's key.
-func firstWithKey(ctx context.Context, s *session, r *kgo.Record, start int64, readCommitted bool) (int64, error) {
+// firstAlike returns the lowest offset from start up to r's whose record is alike.
+func firstAlike(ctx context.Context, s *session, r *kgo.Record, start int64, readCommitted bool, alike func(*kgo.Record) bool) (int64, error) {
 	isolation := kgo.ReadUncommitted()
 	if readCommitted {
 		isolation = kgo.ReadCommitted()
@@ -149,7 +148,7 @@ func firstWithKey(ctx context.Context, s *session, r *kgo.Record, start int64, r
 	first, before := r.Offset, log{topic: r.Topic, spans: map[int32]commit.Range{r.Partition: {Start: start, End: r.Offset}}}
 	err := s.read(ctx, before, isolation, func(_ int32, records []*kgo.Record, _ int64) error {
 		for _, earlier := range records {
-			if bytes.Equal(earlier.Key, r.Key) {
+			if alike(earlier) {
 				first = earlier.Offset
 				return errEnough
 			}

@@ -15,6 +15,7 @@ import (
 const (
 	subjectBreaker = "breaker"
 	subjectSpared  = "spared"
+	subjectStopped = "stopped"
 	subjectCrash   = "crash"
 	subjectWorkers = "workers"
 )
@@ -66,7 +67,7 @@ func (x *examination) crashHunt() (found []finding) {
 func (x *examination) problems() (found []finding) {
 	for _, p := range x.stats.Problems {
 		switch {
-		case isAbout(p, subjectBreaker, subjectSpared, subjectCrash), x.now.Sub(p.Since) < lastingProblem:
+		case isAbout(p, subjectBreaker, subjectSpared, subjectStopped, subjectCrash), x.now.Sub(p.Since) < lastingProblem:
 		case isAbout(p, subjectWorkers):
 			found = append(found, finding{
 				Verdict: verdictHung, Level: levelAct, Title: "Calls hang.", Error: p.Error,
