@@ -61,6 +61,7 @@ type Metadata struct {
 	FinishedEpoch int32
 	Parked        Parked
 	Notes         []Note
+	Hunt          Hunt
 }
 
 // SetBytes is the room for the set itself in limit bytes of metadata.
@@ -69,7 +70,7 @@ func SetBytes(limit int) int {
 }
 
 // Encode returns m as ASCII text of at most limit bytes. When room is short the
-// notes go first, from the last. Then the set is cut from the top, and whole is
+// notes go first, from the last, and then the hunt's. Then the set is cut from the top, and whole is
 // false. If the parked lanes do not fit, none of the set is written; and if not
 // even the header fits, the text is empty.
 func (m Metadata) Encode(limit int) (encoded string, whole bool) {
@@ -77,7 +78,8 @@ func (m Metadata) Encode(limit int) (encoded string, whole bool) {
 	if len(m.Finished) == 0 || len(m.Parked.Lanes) == 0 {
 		m.Parked = Parked{}
 	}
-	if len(m.Parked.Lanes) > 0 || len(m.Notes) > 0 {
+	// A reader that knows no hunt goes by the last note that it finds for a record.
+	if m.Notes = append(m.Hunt.notes(m.Next), m.Notes...); len(m.Parked.Lanes) > 0 || len(m.Notes) > 0 {
 		if raw, whole := m.encodeParked(room); raw != nil {
 			return seal(raw), whole
 		}
@@ -135,7 +137,12 @@ func (m Metadata) header(version byte) []byte {
 	}
 	raw = append(raw, m.TopicID[:]...)
 	raw = binary.AppendUvarint(raw, uint64(m.Next))
-	return binary.AppendVarint(raw, int64(m.FinishedEpoch))
+	epoch := binary.AppendVarint(nil, int64(m.FinishedEpoch))
+	if m.Hunt.Owned && len(raw)+len(epoch) < maxHeaderBytes {
+		raw[len(raw)-1] |= 0x80
+		raw = append(raw, 0)
+	}
+	return append(raw, epoch...)
 }
 
 func appendBody(raw, body []byte, bitset bool) []byte {
@@ -187,6 +194,7 @@ func Decode(encoded string) (Metadata, error) {
 	}}
 	f := fields{raw[fixedBytes:], flags < flagKeyFunc || version != plainVersion && flags < flagKeyFunc<<1}
 	m.Next = f.number(maxOffset)
+	owned := len(raw)-len(f.rest) > fixedBytes+varintLen(m.Next)
 	epoch, n := binary.Varint(f.rest)
 	if n <= 0 || epoch < -1 || epoch > math.MaxInt32 {
 		return Metadata{}, errDamaged
@@ -197,8 +205,9 @@ func Decode(encoded string) (Metadata, error) {
 	if version != plainVersion {
 		base += f.number(maxOffset - m.Next)
 		m.Parked = f.parked(m.Next, flags&flagKeyFunc != 0, version == tenantVersion)
-		m.Notes = f.notes(m.Next)
+		m.Hunt, m.Notes = splitHunt(f.notes(m.Next))
 	}
+	m.Hunt.Owned = owned
 	ok := true
 	if flags&flagBitset != 0 {
 		m.Finished = decodeBitset(base, f.rest)

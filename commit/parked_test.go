@@ -28,7 +28,7 @@ func drawParked(t *rapid.T) commit.Metadata {
 		m.Parked.KeyFunc, m.Parked.Sum = true, rapid.Uint64().Draw(t, "sum")
 	}
 	for range rapid.IntRange(0, 5).Draw(t, "notes") {
-		seconds := rapid.Int64Range(commit.MaxSpan+1, 1<<33)
+		seconds := rapid.Int64Range(1<<29, 1<<33) // earlier times stand for marks and hunts
 		n := commit.Note{
 			Offset: offset.Draw(t, "offset"), Attempts: rapid.IntRange(0, 1000).Draw(t, "attempts"),
 			Since: seconds.Draw(t, "since"), Until: seconds.Draw(t, "until"),

@@ -29,10 +29,11 @@ type Snapshot struct {
 	Finished []Range
 	// FinishedEpoch is the leader epoch of the highest record in Finished.
 	FinishedEpoch int32
-	// Parked overrules Finished for some lanes. A Tracker leaves it, and Notes, to
+	// Parked overrules Finished for some lanes. A Tracker leaves it, and the rest, to
 	// its caller.
 	Parked Parked
 	Notes  []Note
+	Hunt   Hunt
 }
 
 // FirstHole returns the lowest offset from Next up that is not in the set.

@@ -10,11 +10,11 @@ import (
 // are in the set from the start, and need no room of their own. For them it is the lane's
 // entry that says which results are in.
 
-// room is the metadata that the completed set may take, beside the parked lanes and some marks.
+// room is the metadata that the completed set may take, beside the parked lanes, the hunt and some marks.
 func (l *Ledger[X]) room() int { return l.roomBeside(l.parked.Len()) }
 
 func (l *Ledger[X]) roomBeside(lanes int) int {
-	room := l.set.room.forWork() - l.rules.Tenancy.ParkedBytes(lanes)
+	room := l.set.room.forWork() - l.rules.Tenancy.ParkedBytes(lanes) - l.forAccused()
 	if l.rules.RetryFor > 0 {
 		room -= l.set.room.limit / markShare
 	}

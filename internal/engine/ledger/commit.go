@@ -19,6 +19,7 @@ type commits struct {
 	// Records start only once the stored version has reached the needed one.
 	version, needed Version
 	stored          Receipt
+	hunt            commit.Hunt
 }
 
 // Commit is what to store for a partition.
@@ -86,7 +87,7 @@ func (l *Ledger[X]) Plan(now time.Duration) (Commit, error) {
 		return 0, false
 	})
 	s := l.offsets.SnapshotAt(lowest)
-	m := commit.Metadata{Scope: l.commits.scope, Next: s.Next, Finished: s.Finished, FinishedEpoch: s.FinishedEpoch, Parked: parked}
+	m := commit.Metadata{Scope: l.commits.scope, Next: s.Next, Finished: s.Finished, FinishedEpoch: s.FinishedEpoch, Parked: parked, Hunt: l.commits.hunt}
 	if len(m.Finished) == 0 {
 		m.FinishedEpoch = s.Epoch // a mirror keeps this one, and leaves the commit's own out
 	} else if m.FinishedEpoch == commit.NoEpoch {

@@ -17,6 +17,8 @@ type Config struct {
 	ReadCommitted        bool
 	// Transactional says that a completed set may never be cut short.
 	Transactional bool
+	// Hunts says that commits need room for a commit.Hunt.
+	Hunts bool
 }
 
 // Set is the ledgers of one member, and what they share. X is what the engine keeps
@@ -40,7 +42,7 @@ type Set[X any] struct {
 // NewSet returns a set with no ledger.
 func NewSet[X any](cfg Config, box *mail.Box) *Set[X] {
 	return &Set[X]{
-		cfg: cfg, mail: box, room: metadataRoom{limit: cfg.MaxMetadataBytes, neverCut: cfg.Transactional},
+		cfg: cfg, mail: box, room: metadataRoom{limit: cfg.MaxMetadataBytes, neverCut: cfg.Transactional, hunts: cfg.Hunts},
 		budget: parking.NewBudget(parking.Amount{Records: cfg.MaxRecords, Bytes: cfg.MaxBytes}), retention: map[string]Retention{},
 	}
 }
@@ -73,13 +75,14 @@ type metadataRoom struct {
 	limit int
 	// neverCut: a transaction's completed set must be written whole.
 	neverCut bool
+	hunts    bool
 }
 
 // forWork is the size that work is admitted against. A set that is never cut
 // keeps some room for the holes that an abort reopens.
 func (r *metadataRoom) forWork() int {
 	if r.neverCut {
-		return r.limit - r.limit/16
+		return r.limit - r.limit/16 - r.forHunt()
 	}
-	return r.limit
+	return r.limit - r.forHunt()
 }

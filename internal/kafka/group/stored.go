@@ -30,7 +30,7 @@ func (r *Resumed) read(scope commit.Scope, rules Rules) {
 	case otherTopic(stored.TopicID, scope.TopicID):
 		r.otherTopic = &stored
 	case len(stored.Finished) == 0:
-		if stored.Mode == scope.Mode { // a mark speaks of lanes, which another mode draws differently
+		if r.From.Hunt = stored.Hunt; stored.Mode == scope.Mode { // a mark speaks of lanes, which another mode draws differently
 			r.From.Notes = stored.Notes
 		}
 	case !SameTopic(stored.TopicID, scope.TopicID, at.LeaderEpoch):
@@ -120,6 +120,7 @@ func (r *Resumed) hasSet() bool { return len(r.From.Finished) > 0 }
 func (r *Resumed) inherit(stored commit.Metadata) {
 	r.From.Finished, r.From.FinishedEpoch = stored.Finished, stored.FinishedEpoch
 	r.From.Parked, r.From.Notes = stored.Parked, stored.Notes
+	r.From.Hunt = stored.Hunt
 	if len(stored.Parked.Lanes) > 0 {
 		r.TopicID = stored.TopicID // it names them, though the broker may since have given the topic its first
 	}
