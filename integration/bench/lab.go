@@ -27,6 +27,7 @@ type lab struct {
 	profiles     profiles
 
 	name    string // of the benchmark under way
+	broker  *broker
 	cluster *workload.Cluster
 
 	targets int
@@ -34,13 +35,12 @@ type lab struct {
 }
 
 // perform runs b on a fresh broker.
-func (l *lab) perform(ctx context.Context, b benchmark) error {
-	addr, stop, err := startBroker()
-	if err != nil {
+func (l *lab) perform(ctx context.Context, b benchmark) (err error) {
+	if l.broker, err = startBroker(); err != nil {
 		return err
 	}
-	defer stop()
-	if l.cluster, err = workload.Connect(ctx, addr); err != nil {
+	defer l.broker.stop()
+	if l.cluster, err = workload.Connect(ctx, l.broker.addr); err != nil {
 		return err
 	}
 	l.name = b.name

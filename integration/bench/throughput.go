@@ -16,6 +16,18 @@ import (
 	"github.com/sluice/sluice/parallel"
 )
 
+// Workloads that are wide in one way.
+var (
+	manyPartitions = workload.Spec{
+		Name: "wide-partitions", Partitions: 500, Records: 50_000, Keys: 50_000, KeyEach: true,
+		Work: workload.Fixed(20 * time.Millisecond), Concurrency: 256, Efficiency: 0.97,
+	}
+	twoPartitions = workload.Spec{
+		Name: "wide-calls", Partitions: 2, Records: 400_000, Keys: 400_000, KeyEach: true,
+		Work: workload.Fixed(400 * time.Millisecond), Concurrency: 20_000, Efficiency: 0.92,
+	}
+)
+
 // efficiency measures how close sluice comes to a perfect scheduler.
 func efficiency(spec workload.Spec, runs int) benchmark {
 	return benchmark{spec.Name, func(ctx context.Context, l *lab) error {
@@ -32,6 +44,7 @@ func efficiency(spec workload.Spec, runs int) benchmark {
 		l.check("bytes fetched / bytes handled", sluice.fetched(), 2, workload.AtMost(1.1))
 		l.check("times that lanes were parked", sluice.parkings(), 0, workload.AtMost(0))
 		l.note("records/s", sluice.rate(), 0)
+		l.note("CPU ns/record", sluice.cpu(), 0)
 		return nil
 	}}
 }
@@ -161,19 +174,7 @@ func transactions(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	emitting := func(prefix string) trial {
-		return b.sluice(func(cfg *parallel.Config) {
-			work := cfg.Handler
-			cfg.TransactionalIDPrefix = prefix
-			cfg.Handler = func(ctx context.Context, r *kgo.Record) error {
-				if err := work(ctx, r); err != nil {
-					return err
-				}
-				return parallel.Emit(ctx, &kgo.Record{Topic: output.Name, Key: r.Key, Value: r.Value})
-			}
-		})
-	}
-	all, err := inTurns(ctx, l.repeats(1), emitting("bench"), emitting(""))
+	all, err := inTurns(ctx, l.repeats(1), b.sluice(emitTo(output.Name, "bench")), b.sluice(emitTo(output.Name, "")))
 	if err != nil {
 		return err
 	}

@@ -77,6 +77,10 @@ func (s Spec) allKeys() int {
 func (p *Plan) isTroubled(t task) bool { return int(t.key) >= p.Keys }
 
 func (s Spec) keyDrawer(r *rand.Rand) func() int {
+	if s.KeyEach {
+		key := -1
+		return func() int { key++; return key }
+	}
 	if s.Zipf == 0 {
 		return func() int { return r.IntN(s.Keys) }
 	}

@@ -24,6 +24,8 @@ type Spec struct {
 	// Zipf, its exponent, is above zero.
 	Keys int
 	Zipf float64
+	// KeyEach gives each record a key of its own instead. Keys is then Records.
+	KeyEach bool
 	// Work draws a record's handler time. With nil the handler is empty.
 	Work func(*rand.Rand) time.Duration
 	// Concurrency is the limit on handlers, over all members of the group.
@@ -76,6 +78,10 @@ var (
 		s.Name, s.About, s.Work, s.Concurrency = "W12", "empty handler, 0.1% slow", rarelySlow, 256
 		return s
 	}()
+	W16 = Spec{
+		Name: "W16", About: "100,000 handlers", Partitions: 100, Records: 1_000_000, Keys: 1_000_000, KeyEach: true,
+		Work: Fixed(time.Second), Concurrency: 100_000, Efficiency: 0.9,
+	}
 )
 
 // All lists the standard workloads in order.
@@ -116,6 +122,9 @@ func rarelySlow(r *rand.Rand) time.Duration {
 func (s Spec) Shrunk(factor int) Spec {
 	s.Records = max(s.Records/factor, 2*clockEvery)
 	s.Keys = max(s.Keys/factor, min(s.Keys, 100))
+	if s.KeyEach {
+		s.Keys = s.Records
+	}
 	s.Trouble = s.Trouble.hastened(min(factor, 10))
 	return s
 }

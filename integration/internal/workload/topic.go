@@ -22,15 +22,18 @@ type Topic struct {
 func (t *Topic) Bytes() int64 { return t.written.Load() }
 
 // Write produces the plan's records as fast as it can.
-func (t *Topic) Write(ctx context.Context, p *Plan) error {
-	return t.Produce(ctx, func(yield func(*kgo.Record) bool) {
+func (t *Topic) Write(ctx context.Context, p *Plan) error { return t.Produce(ctx, p.All()) }
+
+// All yields the plan's records.
+func (p *Plan) All() iter.Seq[*kgo.Record] {
+	return func(yield func(*kgo.Record) bool) {
 		filler := rand.NewChaCha8([32]byte{seed})
 		for _, task := range p.tasks {
 			if !yield(p.record(task, filler)) {
 				return
 			}
 		}
-	})
+	}
 }
 
 // Feed produces the plan's records steadily, at rate per second. It returns
