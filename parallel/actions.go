@@ -3,6 +3,7 @@ package parallel
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -73,25 +74,23 @@ func (c *Consumer) skip(ctx context.Context, action string, at Position, give fu
 	if err := c.noteAction(action, at, err); err != nil {
 		return 0, err
 	}
-	c.core.await(ctx, func() bool { return order.Over })
-	c.core.locked(func() {
-		if count, err = order.Count, order.Err; !order.Over {
-			err = fmt.Errorf("it is not committed yet, and goes on: %w", ctx.Err())
-		}
-	})
+	count, err = c.awaitSkips(ctx, order)
 	return count, actionError(action, at, err)
 }
 
 // noteAction logs and counts a request. The reporter logs how a skip ends.
 func (c *Consumer) noteAction(action string, at Position, refusal error) error {
-	c.telemetry.Acted(action, refusal)
-	log := c.log.With("action", action, "topic", at.Topic, "partition", at.Partition, "offset", at.Offset)
-	if refusal != nil {
-		log.Info("an operator's action did nothing", "reason", refusal)
-	} else {
-		log.Info("an operator acted on a record")
-	}
+	c.logAction(c.log.With("topic", at.Topic, "partition", at.Partition, "offset", at.Offset), action, "a record", refusal)
 	return actionError(action, at, refusal)
+}
+
+func (c *Consumer) logAction(log *slog.Logger, action, subject string, refusal error) {
+	c.telemetry.Acted(action, refusal)
+	if refusal != nil {
+		log.Info("an operator's action did nothing", "action", action, "reason", refusal)
+	} else {
+		log.Info("an operator acted on "+subject, "action", action)
+	}
 }
 
 func actionError(action string, at Position, err error) error {

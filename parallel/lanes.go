@@ -8,7 +8,7 @@ import (
 )
 
 // Lane is a lane that someone on call may want to look at. It marshals to JSON
-// without its key.
+// without its key and tenant.
 type Lane struct {
 	// Position is that of its head: its first unfinished record.
 	Position
@@ -17,6 +17,8 @@ type Lane struct {
 	// Key is a copy of that record's own key, also under Config.KeyFunc. It is nil
 	// while a parked lane's head has yet to be read from the log.
 	Key []byte `json:"-"`
+	// Tenant names that record's tenant, if the route has them and the record is in memory.
+	Tenant string `json:"-"`
 	// State is as in OldestRecord.
 	State string `json:"state"`
 	// Attempts counts the head's failed attempts, and LastError is its latest failure.
@@ -49,7 +51,7 @@ func (c *Consumer) Lanes(n int) []Lane {
 	lanes := make([]Lane, len(from))
 	for i, l := range from {
 		lanes[i] = Lane{
-			Position: Position{l.Topic, l.Partition, l.Offset}, ID: l.Lane, End: l.End, Overloaded: l.Overloaded, Key: l.Key, State: l.Status.String(),
+			Position: Position{l.Topic, l.Partition, l.Offset}, ID: l.Lane, End: l.End, Overloaded: l.Overloaded, Key: l.Key, Tenant: l.Tenant, State: l.Status.String(),
 			Attempts: l.Attempts, LastError: l.LastError, Since: c.core.origin.Add(l.Since), Behind: l.Behind, Parked: l.Parked,
 		}
 		if l.CallStarted != engine.Never {

@@ -54,6 +54,10 @@ func (r *reporter) logNotice(n engine.Notice) {
 		log.Info("tenants are parked, so that others can go on: their later records stay in the log until they can run", "tenants", n.Count)
 	case engine.Parked:
 		log.Info("lanes are parked: their records stay in the log until they can move, and other keys go on", "lanes", n.Count, "offset", n.Offset)
+	case engine.TenantDown:
+		log.Warn("a tenant is down: its records wait while probes look for its return; Consumer.Tenants names it", "down_tenants", n.Count, "error", n.Failure.Text)
+	case engine.TenantBack:
+		r.log.Info("a tenant is down no longer", "down_tenants", n.Count)
 	case engine.ParkedLost:
 		message := "parked records were deleted from the log before they ran"
 		if n.More {

@@ -51,6 +51,8 @@ func newReporter(s *shared, limiter *rate.Limiter) *reporter {
 		engine.FirstFailure:  rate.NewLimiter(1, 10),
 		engine.Held:          rate.NewLimiter(10, 100),
 		engine.TenantsParked: rate.NewLimiter(1, 10),
+		engine.TenantDown:    rate.NewLimiter(1, 10),
+		engine.TenantBack:    rate.NewLimiter(1, 10),
 		engine.Parked:        rate.NewLimiter(1, 10),
 		engine.DeadLettered:  rate.NewLimiter(10, 100),
 	}}

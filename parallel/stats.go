@@ -48,9 +48,12 @@ type Stats struct {
 	Throttled int64 `json:"throttled"`
 
 	// ParkedLanes have their later records in the log instead of in memory.
-	// ParkedRecords is all their unfinished records, of which only a few are buffered.
+	// ParkedRecords is all the unfinished records of those and of parked tenants, of which only a few are buffered.
 	ParkedLanes   int   `json:"parked_lanes"`
 	ParkedRecords int64 `json:"parked_records"`
+	// DownTenants and ParkedTenants count those that Consumer.Tenants names. One can be both.
+	DownTenants   int `json:"down_tenants"`
+	ParkedTenants int `json:"parked_tenants"`
 
 	// Totals since Run began. Finished includes DeadLetters, Skipped and Replaced.
 	Finished       int64 `json:"finished"`
@@ -82,6 +85,7 @@ type Waiting struct {
 	Token   int `json:"token"`   // Config.Limiter, or a Limit without a Key
 	Limit   int `json:"limit"`   // their key's allowance under a Limit
 	Window  int `json:"window"`  // the breaker, or room in a window that trouble has narrowed
+	Tenant  int `json:"tenant"`  // their tenant, which is down
 	Worker  int `json:"worker"`  // a free worker, or the end of a pause
 	Output  int `json:"output"`  // the acknowledgement of output or a dead letter
 	Failed  int `json:"failed"`  // an operator: they failed for good and have no dead letter
@@ -145,9 +149,10 @@ type PartitionStats struct {
 	Oldest *OldestRecord `json:"oldest"`
 }
 
-// ParkedStats describes a partition's parked lanes.
+// ParkedStats describes a partition's parked lanes and tenants.
 type ParkedStats struct {
 	Lanes   int   `json:"lanes"`
+	Tenants int   `json:"tenants"`
 	Records int64 `json:"records"`
 	// OldestAge is the time since the oldest of those records was written.
 	OldestAge time.Duration `json:"oldest_age"`
@@ -192,6 +197,7 @@ func (c *Consumer) Stats() Stats {
 		Backlog: from.Backlog.Records, BacklogAge: from.Backlog.Age, Throttled: from.Backlog.Throttled,
 		Finished: from.Finished, FailedAttempts: from.FailedAttempts, DeadLetters: from.DeadLetters, Replaced: from.Replaced, Skipped: from.Skipped,
 		ParkedLanes: from.ParkedLanes, ParkedRecords: from.ParkedRecords, RereadBytes: from.RereadBytes, ParkedLost: from.ParkedLost,
+		DownTenants: from.DownTenants, ParkedTenants: from.ParkedTenants,
 		Routes: c.routes.statsOf(from.Routes, c.core.origin), Problems: []Problem{}, Partitions: make([]PartitionStats, len(from.Partitions)),
 	}
 	for _, p := range c.problems.List() {
@@ -207,7 +213,7 @@ func (c *Consumer) Stats() Stats {
 			DeadLetterTopic: c.routes.of(p.Topic).deadLetterTopic, Draining: p.Draining, PauseReason: p.Pause.String(), PausedFor: p.PausedFor,
 		}
 		if k := p.Parked; k.Lanes+k.Tenants > 0 || k.Obstacle != engine.NoObstacle {
-			s.Partitions[i].Parked = &ParkedStats{k.Lanes, k.Records, k.Age, k.RetentionUsed, k.Obstacle.String()}
+			s.Partitions[i].Parked = &ParkedStats{k.Lanes, k.Tenants, k.Records, k.Age, k.RetentionUsed, k.Obstacle.String()}
 		}
 		if o := p.Oldest; o != nil {
 			keyless := o.Lane == ordering.Keyless && c.routes.of(p.Topic).ordering == ordering.Key
@@ -224,6 +230,6 @@ func waitingOf(counts [engine.Statuses]int) Waiting {
 	return Waiting{
 		Lane: counts[engine.WaitLane], Backoff: counts[engine.WaitBackoff], Delay: counts[engine.WaitDelay],
 		Token: counts[engine.WaitToken], Worker: counts[engine.WaitWorker], Output: counts[engine.WaitOutput],
-		Failed: counts[engine.Failed], Limit: counts[engine.WaitLimit], Window: counts[engine.WaitWindow],
+		Failed: counts[engine.Failed], Limit: counts[engine.WaitLimit], Window: counts[engine.WaitWindow], Tenant: counts[engine.WaitTenant],
 	}
 }

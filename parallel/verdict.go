@@ -103,6 +103,7 @@ func (v verdict) failure(err error, attempt int) *engine.Failure {
 	if v.route.handler != nil { // a batch's span is in no record's trace
 		f.Trace = v.trace
 	}
+	attempt = max(attempt, v.call.Probes+1) // probes take different records, and their gaps must grow
 	if IsOverloaded(err) && !f.Permanent && !v.timedOut {
 		f.Overloaded, f.Free = true, true
 		attempt += v.call.Refusals // so that the backoff grows

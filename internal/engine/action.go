@@ -41,16 +41,27 @@ func (e *Engine) RetryNow(now time.Duration, tp TopicPartition, offset int64) er
 	if n == nil || n.History().Failure() == nil {
 		return err
 	}
+	if ofDownTenant(n) && n.Status() != Running && n.Status() != WaitOutput {
+		n.Own().p.route.tenants.Offer(now, n.Record.Tenant.Name, n)
+	}
+	e.retry(n)
+	return nil
+}
+
+// retry ends the wait of a head, if that has failed.
+func (e *Engine) retry(n *node) {
+	if n.History().Failure() == nil {
+		return
+	}
 	switch n.Status() {
-	case WaitBackoff, WaitDelay, Failed:
+	case WaitBackoff, WaitDelay, WaitTenant, Failed:
 		if n.History().Attempts() > 0 { // otherwise it was invalid when it was read, and has no lane or time to run in
 			n.Record.Invalid = nil
 		}
-		if n.Record.Due = min(n.Record.Due, now); n.Record.NeedsHandler() {
+		if n.Record.Due = min(n.Record.Due, e.now); n.Record.NeedsHandler() {
 			e.spoilBehind(n) // its lane may have gone on while its result seemed safe
 			e.undoSpoiled()
 		}
 		e.putBack(n)
 	}
-	return nil
 }

@@ -13,7 +13,7 @@ import (
 //
 //	gate.open  the whole member: no free worker, a pause, the lease, a token
 //	mayRun     one partition
-//	rules      one lane, while the others go on
+//	rules      one lane, while the others go on; in a line of its tenant, or until an event
 //	claim      one partition, until its completed set has room
 //	pass       one lane, in a line of its route's window or limits
 //	gate.pay   the cost of a call, spent last, since it cannot be given back
@@ -36,6 +36,9 @@ const (
 	ruleClosedLane
 	ruleDue
 	ruleOutputRoom
+	ruleTenant
+	ruleShare
+	ruleOvertaking
 	ruleCount
 )
 
@@ -49,7 +52,19 @@ type rule struct {
 	instead func(e *Engine, n *node)
 	// notBehind, if set, says why the rule lets a record follow another of its lane into a batch.
 	notBehind string
+	// inTurn says that the rule only orders the heads that could start, so it is not asked again
+	// at the end of a line, nor behind another record.
+	inTurn bool
 }
+
+// path is how a record comes to a call.
+type path uint8
+
+const (
+	inTurn path = iota
+	fromLine
+	behindAnother
+)
 
 var rules = [ruleCount]rule{
 	ruleSkipped: {holds: func(_ *Engine, n *node) (wait, bool) {
@@ -81,6 +96,28 @@ var rules = [ruleCount]rule{
 		instead:   (*Engine).stallForOutput,
 		notBehind: "the room goes by calls, and the batch is one already",
 	},
+	ruleTenant: {
+		holds:     func(e *Engine, n *node) (wait, bool) { return wait{}, e.tenantHolds(n) },
+		instead:   (*Engine).holdForTenant,
+		notBehind: "shares go by calls, and a tenant that is down has no company",
+	},
+	ruleShare: {
+		holds:   func(e *Engine, n *node) (wait, bool) { return wait{}, e.tenantYields(n) },
+		instead: (*Engine).holdForTenant,
+		inTurn:  true,
+	},
+	// Each record that overtakes a tenant's line leaves a hole, and the line needs room too.
+	ruleOvertaking: {
+		holds: func(_ *Engine, n *node) (wait, bool) {
+			p := n.Own().p
+			return wait{}, n == p.ledger.Newest() && p.ledger.Count(WaitShare) > 0 && p.route.sharing() && p.ledger.NearlyFull()
+		},
+		instead: func(e *Engine, n *node) {
+			n.Own().p.route.stalled = true
+			e.stall(n)
+		},
+		inTurn: true,
+	},
 }
 
 // ruleSet is some rules.
@@ -107,12 +144,18 @@ func (e *Engine) awake(p *partition) ruleSet {
 // awakeFor returns the rules that wake for one record's own sake.
 func (e *Engine) awakeFor(r *Record) ruleSet { return ruleDue.when(r.Due > e.now) }
 
-// objection returns the first rule that holds n back, or nil. behind says that n would follow
-// another record of its lane into a batch.
-func (e *Engine) objection(n *node, behind bool) (*rule, wait) {
-	for set := e.awake(n.Own().p) | e.awakeFor(&n.Record); set != 0; set &= set - 1 {
+// tenantRules are awake for every record that has a tenant, but let a streak be while all is quiet.
+const tenantRules ruleSet = 1<<ruleTenant | 1<<ruleShare | 1<<ruleOvertaking
+
+// objection returns the first rule that holds n back on that path, or nil.
+func (e *Engine) objection(n *node, by path) (*rule, wait) {
+	set := e.awake(n.Own().p) | e.awakeFor(&n.Record)
+	if n.Record.Tenant != nil {
+		set |= tenantRules
+	}
+	for ; set != 0; set &= set - 1 {
 		r := &rules[bits.TrailingZeros32(uint32(set))]
-		if behind && r.notBehind != "" {
+		if by == behindAnother && r.notBehind != "" || by != inTurn && r.inTurn {
 			continue
 		}
 		if w, holds := r.holds(e, n); holds {
@@ -123,7 +166,12 @@ func (e *Engine) objection(n *node, behind bool) (*rule, wait) {
 }
 
 // company is the most records that a batch with n may have, or 0 for any number.
-func company(n *node) int { return n.History().BatchLimit() }
+func company(n *node) int {
+	if ofDownTenant(n) {
+		return 1 // it would fail the others
+	}
+	return n.History().BatchLimit()
+}
 
 // mayRun reports whether p may start a record, if it has a runnable one.
 func (p *partition) mayRun() bool {
@@ -133,7 +181,7 @@ func (p *partition) mayRun() bool {
 // admitTurn asks the rules and the completed set about a head that was taken in its partition's
 // turn. It reports whether n is claimed, and otherwise has dealt with it.
 func (e *Engine) admitTurn(n *node) bool {
-	switch r, w := e.objection(n, false); {
+	switch r, w := e.objection(n, inTurn); {
 	case r == nil:
 		return e.claimOrStall(n)
 	case r.instead != nil:
@@ -150,14 +198,14 @@ func (e *Engine) admitWaited(n *node) bool {
 	if !n.Own().p.mayRun() || !n.First() {
 		return false
 	}
-	r, _ := e.objection(n, false)
+	r, _ := e.objection(n, fromLine)
 	return r == nil && e.claim(n)
 }
 
 // admitBehind reports whether a queued record may follow the one ahead of it into a batch. It is
 // then claimed, and its limits allow it. The window has let its lane through already.
 func (e *Engine) admitBehind(n *node) bool {
-	if r, _ := e.objection(n, true); r != nil {
+	if r, _ := e.objection(n, behindAnother); r != nil {
 		return false
 	}
 	route := n.Own().p.route
@@ -171,7 +219,8 @@ func (e *Engine) admitBehind(n *node) bool {
 // asleep reports whether nothing would be asked or noted about the start of p's next records.
 func (e *Engine) asleep(p *partition) bool {
 	r := p.route
-	return e.awake(p) == 0 && !e.cfg.Transactional && e.gate.takeToken == nil && !r.limits.Any() && !r.window.Open() && !r.window.Cut()
+	return e.awake(p) == 0 && !e.cfg.Transactional && e.gate.takeToken == nil && !r.limits.Any() && !r.window.Open() && !r.window.Cut() &&
+		(r.tenants == nil || r.tenants.Quiet())
 }
 
 // maySkip reports whether a skip may finish a record of p. It needs no call, so no rule holds it.

@@ -15,8 +15,11 @@ func TestEveryRuleHoldsOnEveryPath(t *testing.T) {
 	tp := TopicPartition{Topic: "t"}
 	type scene struct {
 		latestOnly bool
+		finished   []commit.Range
 		notes      []commit.Note
-		wake       func(e *Engine, p *partition, n *node)
+		// tenant is the record's. Tenant a has a call running, and a record in its line.
+		tenant string
+		wake   func(e *Engine, p *partition, n *node)
 	}
 	scenes := [ruleCount]*scene{
 		ruleSkipped:       {wake: func(_ *Engine, p *partition, n *node) { p.skips.orders = []*Skip{{lane: n.Lane, end: 2}} }},
@@ -29,20 +32,40 @@ func TestEveryRuleHoldsOnEveryPath(t *testing.T) {
 			e.output.add(&partition{}, 9*e.output.half, false)
 			e.output.capped *= 3
 		}},
+		ruleTenant:     {tenant: "a", wake: func(e *Engine, _ *partition, _ *node) { e.SetConcurrency(2) }},
+		ruleShare:      {tenant: "a"},
+		ruleOvertaking: {tenant: "b", finished: []commit.Range{{Start: 5, End: 6}, {Start: 8, End: 9}}},
 	}
 	for id, s := range scenes {
 		if s == nil {
 			t.Fatalf("nothing wakes rule %d", id)
 		}
+		route, metadata := RouteConfig{LatestOnly: s.latestOnly}, 1000
+		if s.tenant != "" {
+			route.Tenancy = commit.TenantsByFunc
+		}
+		if id == int(ruleOvertaking) {
+			metadata = 16
+		}
 		e := New(Config{
-			Routes: []RouteConfig{{LatestOnly: s.latestOnly}}, RouteOf: func(string) int { return 0 }, Origin: time.Unix(0, 0),
-			Concurrency: 1, MaxBufferedRecords: 10, MaxBufferedBytes: 1000, MaxMetadataBytes: 1000,
+			Routes: []RouteConfig{route}, RouteOf: func(string) int { return 0 }, Origin: time.Unix(0, 0),
+			Concurrency: 8, MaxBufferedRecords: 10, MaxBufferedBytes: 1000, MaxMetadataBytes: metadata,
 		})
-		e.Activate(0, Assignment{TopicPartition: tp, From: commit.Snapshot{Notes: s.notes}})
+		e.Activate(0, Assignment{TopicPartition: tp, From: commit.Snapshot{Notes: s.notes, Finished: s.finished}})
 		record := Record{Kafka: &kgo.Record{Key: []byte("k")}}
-		e.Fetched(0, Fetch{TopicPartition: tp, Entries: []Entry{{Offset: 0, Record: record}, {Offset: 1, Record: record}}, End: 2})
+		entries := []Entry{{Offset: 0, Record: record}, {Offset: 1, Record: record}}
+		if s.tenant != "" {
+			entries[0].Record.Tenant, entries[1].Record.Tenant, entries[1].Lane = &Tenant{Name: "a", ID: 1}, &Tenant{Name: s.tenant, ID: 1}, 1
+		}
+		e.Fetched(0, Fetch{TopicPartition: tp, Entries: entries, End: 2})
 		p := e.owned.active(tp)
 		n := p.ledger.Take()
+		if s.tenant != "" {
+			e.now = time.Second
+			e.beginTenants(p.route, new(Call), []*node{n})
+			e.holdForTenant(n)
+			n = p.ledger.Take()
+		}
 		if s.wake != nil {
 			s.wake(e, p, n)
 		}
@@ -50,11 +73,16 @@ func TestEveryRuleHoldsOnEveryPath(t *testing.T) {
 		if e.asleep(p) && e.awakeFor(&n.Record) == 0 {
 			t.Errorf("a streak forms while rule %d is awake", id)
 		}
-		if admitted, exempt := e.admitBehind(n), rules[id].notBehind != ""; admitted != exempt {
+		if admitted, exempt := e.admitBehind(n), rules[id].notBehind != "" || rules[id].inTurn; admitted != exempt && id != int(ruleOvertaking) {
 			t.Errorf("rule %d lets a record into a batch: %t, and has a reason to: %t", id, admitted, exempt)
 		}
-		if n.Unclaim(); id != int(ruleInheritedWait) && e.admitWaited(n) { // a record in a line has had its note
+		if n.Unclaim(); id != int(ruleInheritedWait) && !rules[id].inTurn && e.admitWaited(n) { // a record in a line has had its note
 			t.Errorf("rule %d lets a record start from a line", id)
+		}
+		if s.tenant != "" {
+			if r, _ := e.objection(n, inTurn); r != &rules[id] {
+				t.Errorf("rule %d is not the one that objects", id)
+			}
 		}
 		if e.admitTurn(n) {
 			t.Errorf("rule %d lets a record start in its turn", id)

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/engine/mail"
+	"github.com/sluice/sluice/internal/engine/tenant"
 	"github.com/sluice/sluice/internal/engine/window"
 )
 
@@ -28,12 +29,15 @@ type Call struct {
 	Refusals int
 	// AtOnce is the highest Failure.AtOnce of its records' latest failures.
 	AtOnce int
+	// Probes counts those of its tenant, this one included, if it probes a tenant that is down.
+	Probes int
 	// Queued is how long its oldest record was runnable before it started.
 	Queued time.Duration
 
 	nodes     []*node
 	index     int // in calls.running
 	ticket    window.Ticket
+	tenants   tenant.Call[*node]
 	cancelled bool
 	streak    streak
 	brief     bool // its last call took under briefCall
@@ -96,11 +100,15 @@ func (c *calls) end(now time.Duration, call *Call) {
 func (c *calls) cancel(cause error, chosen func(*node) bool) {
 	for _, call := range c.running {
 		if !call.cancelled && slices.ContainsFunc(call.nodes, chosen) {
-			call.cancelled = true
-			c.cancels = append(c.cancels, Cancel{call, cause})
-			c.mail.Raise(SignalCancels)
+			c.cancelOne(call, cause)
 		}
 	}
+}
+
+func (c *calls) cancelOne(call *Call, cause error) {
+	call.cancelled = true
+	c.cancels = append(c.cancels, Cancel{call, cause})
+	c.mail.Raise(SignalCancels)
 }
 
 // abandonLane takes the records of head's lane out of their call, and returns them.
@@ -189,5 +197,6 @@ func (e *Engine) SetConcurrency(n int) {
 	e.takeBackStreaks()
 	e.calls.limit = n
 	e.routes.resize(n)
+	e.resizeTenants()
 	e.mail.Raise(SignalFlow)
 }

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"time"
 
+	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/ordering"
@@ -27,13 +28,14 @@ type Config struct {
 	BatchSize, MaxAttempts              int
 	BatchWait, RetryFor                 time.Duration
 	DeadLetterTopic                     string
+	Tenancy                             commit.Tenancy
 }
 
 func newEngine(c Config) *engine.Engine {
 	if c.Routes == nil {
 		c.RouteOf = func(string) int { return 0 }
 		c.Routes = []engine.RouteConfig{{
-			Ordering: c.Ordering, KeyFunc: c.KeyFunc, LatestOnly: c.LatestOnly, DisableBreaker: c.DisableBreaker,
+			Ordering: c.Ordering, Tenancy: c.Tenancy, KeyFunc: c.KeyFunc, LatestOnly: c.LatestOnly, DisableBreaker: c.DisableBreaker,
 			BatchSize: c.BatchSize, MaxAttempts: c.MaxAttempts, BatchWait: c.BatchWait, RetryFor: c.RetryFor, DeadLetterTopic: c.DeadLetterTopic,
 		}}
 	}

@@ -29,6 +29,7 @@
 //	retry   a record's failures, and what each costs
 //	window  how many calls a route may have while its downstream is in trouble
 //	limit   rates and caps, with package line for those that wait
+//	tenant  each tenant's share of a route, and its breaker
 //	share   which route gets a free worker
 //	mail    signals, notices and the few types that all share
 //
@@ -41,6 +42,7 @@
 //	which route and partition go next    dispatch.go, routes.go, turns.go, batch.go
 //	what is running                      calls.go, streak.go
 //	what a call's result leads to        result.go, evidence.go, spared.go, finish.go
+//	what that means for a tenant         tenants.go, census.go
 //	which results count                  send.go, join.go, spoil.go, outputroom.go
 //	what is fetched, and read again      fetch.go, poll.go, reread.go, reader.go
 //	when a commit goes                   commit.go, schedule.go

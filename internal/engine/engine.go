@@ -30,6 +30,7 @@ type Engine struct {
 	timers   timers             // lanes that wait for a time
 	reviewAt time.Duration      // when parking is next reviewed
 	reader   reader             // what is read a second time
+	census   census             // when the tenants in trouble are next counted
 	schedule commitSchedule     // when to commit
 	goals    goals              // where the run ends; nil if it does not
 	outbox   outbox             // output on its way
@@ -54,6 +55,7 @@ func New(cfg Config) *Engine {
 	}
 	e.outbox = outbox{mail: e.mail}
 	e.calls = calls{limit: cfg.Concurrency, mail: e.mail}
+	e.resizeTenants()
 	e.gate = gate{calls: &e.calls, mail: e.mail, takeToken: cfg.TakeToken}
 	e.reader = reader{mail: e.mail, pace: parking.NewPace(most.Bytes), readAt: Never}
 	e.schedule = commitSchedule{interval: cfg.CommitInterval, mail: e.mail}
@@ -69,8 +71,9 @@ func (e *Engine) Advance(now time.Duration) time.Duration {
 	}
 	sweepAt := e.ledgers.Sweep(now)
 	e.reviewParking()
-	next := e.reader.advance(now)
+	next := min(e.takeCensus(), e.reader.advance(now))
 	for _, p := range e.owned.drainingNow() {
+		next = min(next, e.abandonDownCalls(p))
 		e.stepDrain(p)
 		next = min(next, p.ownership.Deadline())
 	}

@@ -2,11 +2,14 @@ package engine
 
 import "github.com/sluice/sluice/internal/engine/window"
 
-// This file tells a route's window, limits and share of each call that begins or
+// This file tells a route's window, limits, share and tenants of each call that begins or
 // ends, and acts on what the window makes of the result.
 
 // begin starts a call for records that have been charged.
 func (e *Engine) begin(r *route, call *Call, probe bool, nodes ...*node) {
+	if r.tenants != nil {
+		e.beginTenants(r, call, nodes)
+	}
 	e.calls.begin(e.now, call, nodes...)
 	c := window.Call{Records: len(nodes), Probe: probe}
 	call.Refusals = 0
@@ -16,10 +19,14 @@ func (e *Engine) begin(r *route, call *Call, probe bool, nodes ...*node) {
 		c.Slow, c.Spared = c.Slow || n.History().Lane().Slow(), c.Spared || n.History().Spared()
 		call.Refusals = max(call.Refusals, n.History().Lane().Refusals())
 	}
+	if call.Probes = call.tenants.Probes; r.tenants != nil {
+		c.First = c.First && call.tenants.Witness // the route's breaker counts one failure for each tenant
+	}
 	call.ticket = r.window.Begin(e.now, c)
 	r.limits.BeginCall(e.now)
 	r.share.Begin(e.now)
 	call.Route = r.index
+	e.resizeTenants()
 }
 
 // end tells the window and the limits that a call has returned.
@@ -43,9 +50,15 @@ func (e *Engine) end(call *Call, result *Result) {
 		countWhole(call, &evidence, window.Tally{Good: 1})
 	}
 	evidence.Joined = first.Own().p.joined()
+	if r.tenants != nil {
+		e.endTenants(r, call, result, &evidence)
+	}
 	wasOpen := r.window.Open()
 	if r.window.End(e.now, call.ticket, &evidence); r.window.Open() != wasOpen {
 		e.breakerMoved(r, first.Own().p)
+	}
+	if e.resizeTenants(); r.tenants != nil {
+		e.followTenants(r, first.Own().p, evidence.Succeeded)
 	}
 }
 
@@ -100,13 +113,16 @@ func countWhole(call *Call, evidence *window.Result, t window.Tally) {
 // breakerMoved follows the call of p that opened or closed r's breaker.
 func (e *Engine) breakerMoved(r *route, p *partition) {
 	if r.window.Open() {
-		r.openedAt = e.now
+		r.openedAt, r.outageFrom = e.now, r.lastSuccess
 		e.mail.Notify(Notice{Kind: BreakerOpened, TopicPartition: p.TopicPartition, Failure: r.lastFailure})
 		return
 	}
 	e.mail.Notify(Notice{Kind: BreakerClosed, TopicPartition: p.TopicPartition})
 	for _, n := range r.window.Released() {
 		e.putBack(n)
+	}
+	if r.tenants != nil {
+		r.tenants.Pardon(e.now, r.outageFrom)
 	}
 	if !r.batched() || !r.window.Outage() {
 		return

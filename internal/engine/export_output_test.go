@@ -43,7 +43,10 @@ func (e *Engine) Standings(tp TopicPartition) func(entry *Entry) Standing {
 }
 
 // StoppedByOutput reports whether an owned partition's output keeps it from starting calls.
-func (e *Engine) StoppedByOutput(tp TopicPartition) bool { return e.owned.byName[tp].stall.holds }
+func (e *Engine) StoppedByOutput(tp TopicPartition) bool {
+	p := e.owned.byName[tp]
+	return p.stall.holds && !p.route.stalled
+}
 
 // OutputBytes is what the sends count for in the buffer.
 func (e *Engine) OutputBytes() int64 { return e.output.bytes }

@@ -3,7 +3,6 @@ package engine
 import (
 	"time"
 
-	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/internal/engine/window"
 	"github.com/sluice/sluice/ordering"
 )
@@ -21,15 +20,7 @@ func (e *Engine) IsUnderTenant(tp TopicPartition, entry *Entry) bool {
 	return e.owned.byName[tp].ledger.IsUnderTenant(entry)
 }
 
-// SetDown tells the ledgers of a partition's route whether a tenant is down.
-func (e *Engine) SetDown(tp TopicPartition, name string, down bool) {
-	troubles := e.routes.of(tp.Topic).rules.Troubles
-	if delete(troubles, name); down {
-		troubles[name] = ledger.Trouble{}
-	}
-}
-
-// IsDown reports whether they know it to be.
+// IsDown reports whether the ledgers of a partition's route know a tenant to be.
 func (e *Engine) IsDown(tp TopicPartition, name string) bool {
 	_, down := e.routes.of(tp.Topic).rules.Troubles[name]
 	return down

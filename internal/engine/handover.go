@@ -44,7 +44,9 @@ type drain struct {
 	cause error // nil until the revoke
 	// retryUntil is how long a last commit is tried again if it has nothing new, or is refused alone.
 	retryUntil time.Duration
-	stirred    bool // it is in Engine.stirred
+	// abandonAt is when to stop waiting for the cancelled calls of tenants that are down, or 0.
+	abandonAt time.Duration
+	stirred   bool // it is in Engine.stirred
 }
 
 // Activate starts a partition that is not owned.
@@ -85,6 +87,7 @@ func (e *Engine) Revoke(now time.Duration, tps []TopicPartition, cause error) {
 		if p := e.owned.revoke(now, tp, e.cfg.DrainTimeout); p != nil {
 			p.drain.cause = cause
 			e.withdraw(p, func(n *node) bool { return n.Status() != Running && n.Status() != WaitOutput })
+			e.cancelDownCalls(p)
 			e.stepDrain(p)
 		}
 	}

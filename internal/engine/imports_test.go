@@ -20,6 +20,7 @@ func TestImportsGoOneWay(t *testing.T) {
 		"flow":           {"mail"},
 		"retry":          {"mail", "window"},
 		"window":         {"line"},
+		"tenant":         {"line", "window"},
 		"limit":          {"line"},
 		"line":           {},
 		"mail":           {},

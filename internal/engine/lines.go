@@ -6,18 +6,20 @@ import (
 	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/internal/engine/line"
+	"github.com/sluice/sluice/internal/engine/tenant"
 )
 
-// A lane that its route's window or limits have refused waits in a line of theirs. It starts
+// A lane that its route's window, limits or tenants have refused waits in a line of theirs. It starts
 // straight from there, ahead of the partitions' turns, so that nothing can take what it has
 // waited for.
 
-// admission is a record's dealings with the window and the limits, from when it
+// admission is a record's dealings with the window, the limits and its tenant, from when it
 // asks until its call returns. Most records need none.
 type admission struct {
 	// These spell node out, because the compiler crashes on a cycle through the alias.
-	place line.Place[*ledger.Record[state]]   // with the window
-	claim *limit.Claim[*ledger.Record[state]] // on the limits
+	place  line.Place[*ledger.Record[state]]   // with the window
+	claim  *limit.Claim[*ledger.Record[state]] // on the limits
+	tenant tenant.Place[*ledger.Record[state]]
 }
 
 func admissionOf(n *node) *admission {
@@ -31,7 +33,9 @@ func admissionOf(n *node) *admission {
 // record that has run has spent its tokens.
 func (r *route) leave(n *node, ran bool) {
 	if a := n.Own().admission; a != nil {
-		a.place.Leave()
+		if a.place.Leave(); a.tenant.Waiting() {
+			r.tenants.Leave(&a.tenant)
+		}
 		if a.claim != nil {
 			r.limits.Release(a.claim, !ran)
 		}
@@ -41,7 +45,7 @@ func (r *route) leave(n *node, ran bool) {
 
 // hasWaited reports whether a lane has come to the end of a line.
 func (r *route) hasWaited(now time.Duration) bool {
-	return r.window.HasNext(now) || r.leavesLimits(now) != nil
+	return r.window.HasNext(now) || r.leavesLimits(now) != nil || r.tenantsHaveNext(now, false)
 }
 
 // leavesLimits returns r's record that is next to leave the limits' lines, or nil.
@@ -75,24 +79,33 @@ func (r *route) charge(now time.Duration, n *node) {
 // handler now, claimed; or nil. The caller charges it or postpones it.
 func (e *Engine) nextWaited(r *route) (n *node, probe bool) {
 	for r.hasWaited(e.now) {
-		if n = r.leavesLimits(e.now); n != nil {
+		switch n = r.leavesLimits(e.now); {
+		case n != nil && !r.givesWayToTenants(e.now, n):
 			probe = r.window.MayProbe(e.now, n.History().Round()) // a probe may have had to wait there
-		} else {
+		case r.window.HasNext(e.now):
 			n, probe, _ = r.window.Next(e.now)
+		case r.tenantsHaveNext(e.now, r.hasTurns()):
+			n, probe = r.tenants.Next(e.now, r.hasTurns()), false
+		default:
+			return nil, false
 		}
-		e.changed(n.Own().p) // the completed set may have room for n, though not for a later record
-		if !e.admitWaited(n) {
-			e.putBack(n)
-		} else if e.pass(n, probe) {
-			return n, probe
+		p := n.Own().p
+		e.changed(p) // the completed set may have room for n, though not for a later record
+		if e.admitWaited(n) {
+			if e.pass(n, probe) {
+				return n, probe
+			}
+			continue
 		}
+		e.waitedInVain(n)
+		e.putBack(n)
 	}
 	return nil, false
 }
 
 // postpone undoes nextWaited. A record keeps its place with the limits.
 func (e *Engine) postpone(n *node) {
-	if n.Status() == WaitWindow {
+	if s := n.Status(); s == WaitWindow || s == WaitShare || s == WaitTenant {
 		e.putBack(n)
 		return
 	}
@@ -116,6 +129,9 @@ func (r *route) admitsAt(now time.Duration) time.Duration {
 	if r.limits.Any() && r.hasWork(now) {
 		r.limits.Want(now)
 	}
+	if r.tenants != nil {
+		return min(r.window.WakeAt(now), r.tenants.WakeAt(now))
+	}
 	return r.window.WakeAt(now)
 }
 
@@ -124,6 +140,10 @@ func (r *route) admitsAt(now time.Duration) time.Duration {
 func (e *Engine) nextAdmission() time.Duration {
 	at := Never
 	for _, r := range e.routes.all {
+		if r.stalled && !r.sharing() {
+			r.stalled = false
+			e.unstall()
+		}
 		at = min(at, r.admitsAt(e.now))
 	}
 	if len(e.limits.Limits()) > 0 {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/internal/engine/line"
+	"github.com/sluice/sluice/ordering"
 )
 
 // load runs one engine on a backlog in fake time, with brokers that answer at once,
@@ -23,9 +24,10 @@ type load struct {
 	records, keys, partitions int
 	gap                       time.Duration // between the arrivals of records; 0 for a backlog
 	// handle says how a call ends, and when.
-	handle  func(l *load, call *engine.Call) (engine.Result, time.Duration)
-	keyOf   func(id int) int // in place of i % keys
-	charges func(id int) []limit.Charge
+	handle   func(l *load, call *engine.Call) (engine.Result, time.Duration)
+	keyOf    func(id int) int // in place of i % keys
+	charges  func(id int) []limit.Charge
+	tenantOf func(id int) int
 
 	*engine.Engine
 	t                      *testing.T
@@ -64,7 +66,7 @@ func (l *load) about(d time.Duration) time.Duration {
 
 // failure is a plain error with the default backoff.
 func (l *load) failure(call *engine.Call) *engine.Failure {
-	wait := min(100*ms<<min(call.Round+call.Refusals-1, 10), 30*time.Second)
+	wait := min(100*ms<<min(max(call.Round, call.Probes+1)+call.Refusals-1, 10), 30*time.Second)
 	return &engine.Failure{Text: "down", Wait: wait - time.Duration(l.rand.Int64N(int64(wait/5)))}
 }
 
@@ -196,6 +198,10 @@ func (l *load) entries(p, offset, n int) (entries []engine.Entry) {
 		}
 		r := &kgo.Record{Topic: "t", Partition: int32(p), Offset: int64(offset), Key: strconv.AppendInt(nil, int64(key), 10), ProducerID: int64(id)}
 		entry := engine.Entry{Offset: r.Offset, Lane: l.Ordering.Lane([16]byte{}, r.Key, r.Offset), Record: engine.Record{Kafka: r}}
+		if l.tenantOf != nil {
+			name := strconv.Itoa(l.tenantOf(id))
+			entry.Record.Tenant = &engine.Tenant{Name: name, ID: ordering.TenantOf([16]byte{}, []byte(name))}
+		}
 		if l.charges != nil {
 			entry.Record.Charges = new(l.charges(id))
 		}

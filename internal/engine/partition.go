@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/sluice/sluice/internal/engine/flow"
 	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/rebalance"
@@ -27,6 +29,8 @@ type partition struct {
 	ahead   readAhead
 	blocked blocked
 	drain   drain
+	// unsharedUntil is when its records may wait for their tenants' shares again.
+	unsharedUntil time.Duration
 }
 
 func (p *partition) active() bool { return p.ownership.Phase() == rebalance.Active }

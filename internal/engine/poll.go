@@ -34,9 +34,13 @@ func (e *Engine) usage() flow.Usage {
 func (p *partition) load() flow.Load {
 	l := p.ledger
 	records, bytes := l.Own()
+	candidates := l.Candidates()
+	if p.route.sharing() {
+		candidates += l.Count(WaitShare)
+	}
 	return flow.Load{
 		Active: p.active(), MayRun: p.mayRun() && p.pause.reason != PausedByUser && !l.Crowded(),
-		Held: l.Len(), OwnRecords: records, OwnBytes: bytes, Candidates: l.Candidates(), Running: l.Count(Running),
+		Held: l.Len(), OwnRecords: records, OwnBytes: bytes, Candidates: candidates, Running: l.Count(Running),
 		Position: l.Position(), End: l.End(),
 	}
 }
@@ -50,7 +54,7 @@ func (e *Engine) report() {
 // recheck wakes the poller if p's load has outdated its last decision.
 func (e *Engine) recheck(p *partition) {
 	if e.flow.Use(e.usage()); e.flow.Watches(p.fetch) {
-		e.flow.Recheck(p.fetch, p.load(), p.route.turns.any())
+		e.flow.Recheck(p.fetch, p.load(), p.route.turns.any() || p.route.sharing())
 	}
 }
 

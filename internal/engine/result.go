@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/internal/engine/retry"
+	"github.com/sluice/sluice/internal/engine/tenant"
 	"github.com/sluice/sluice/internal/engine/window"
 )
 
@@ -153,13 +154,19 @@ func (r *route) blame(now time.Duration, n *node, f *Failure) {
 // the record up, and if not, how long it waits.
 func (r *route) spend(now time.Duration, n *node, f *Failure) (last bool, wait time.Duration) {
 	verdict, wait := r.rules.Spend(now, n.History(), f)
-	switch verdict {
-	case retry.UsedUp:
-		last, wait = r.window.GiveUp(now, r.turns.any()), min(wait, window.LongestGap)
-		n.Spare(now, !last)
-	case retry.ForGood:
+	standing := tenant.Usual
+	if n.Record.Tenant != nil && f.Plain() {
+		standing = r.tenants.Judge(now, n.Record.Tenant.Name)
+	}
+	switch {
+	case verdict == retry.ForGood, standing == tenant.Abandoned:
 		last = true
 		n.Spare(now, false)
+	case verdict == retry.UsedUp, standing == tenant.Expired:
+		unseen := r.turns.any() || r.sharing()
+		last = (n.Record.Tenant == nil || r.tenants.GiveUp(now, n.Record.Tenant.Name, unseen)) && r.window.GiveUp(now, unseen)
+		wait = min(wait, window.LongestGap)
+		n.Spare(now, !last)
 	}
 	return last, wait
 }
@@ -212,6 +219,7 @@ func (e *Engine) giveUp(n *node, f *Failure) {
 // hold leaves a record unfinished for the rest of the assignment.
 func (e *Engine) hold(n *node, f *Failure) {
 	n.History().Note(e.now, f)
+	n.Own().skipped = n.Own().skipped && n.Own().p.skips.bars(n) // its skip may have ended while its letter was on its way
 	e.notifyRecord(Held, n, f)
 	if e.cfg.Transactional && n.Own().p.route.batched() {
 		e.spoilBehind(n) // a batch's output that waited behind it would hold the batch's other lanes

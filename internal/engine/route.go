@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/limit"
 	"github.com/sluice/sluice/internal/engine/retry"
 	"github.com/sluice/sluice/internal/engine/share"
+	"github.com/sluice/sluice/internal/engine/tenant"
 	"github.com/sluice/sluice/internal/engine/window"
 	"github.com/sluice/sluice/ordering"
 )
@@ -32,6 +33,13 @@ type route struct {
 	ownLimits []*limit.Limit[*ledger.Record[state]] // those that no other route shares
 	limits    *limit.Scope[*ledger.Record[state]]
 	window    *window.Window[*ledger.Record[state]]
+	// tenants is nil if the route has none. trends has those that are parked.
+	tenants *tenant.Set[*ledger.Record[state]]
+	trends  map[string]trend
+	// stalled says that a partition may wait for the lines of tenants to move.
+	stalled bool
+	// outageFrom is lastSuccess as it was when the breaker last opened.
+	outageFrom time.Duration
 	// The latest plain error, and when the breaker last opened.
 	lastFailure *Failure
 	openedAt    time.Duration

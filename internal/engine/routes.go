@@ -11,9 +11,10 @@ import (
 
 // routes is all the routes of a member, and says whose call a free worker makes.
 type routes struct {
-	all     []*route
-	workers share.Pool
-	indexOf func(topic string) int
+	all         []*route
+	withTenants []*route
+	workers     share.Pool
+	indexOf     func(topic string) int
 	// A shared limit on calls leaves only so many workers to divide.
 	mostCalls int
 	ownCalls  []int // the same for each route's own limits
@@ -27,6 +28,9 @@ func newRoutes(cfg Config, limits *limit.Set[*node], fetch *flow.Control) routes
 		r.fetch = fetch.AddRoute()
 		r.index, r.share, r.ownLimits = i, rs.workers.Add(own.Weight, own.Concurrency), limits.Add(own.Limits)
 		r.limits = limits.Scope(slices.Concat(shared, r.ownLimits))
+		if r.tenants = newTenants(&cfg, &own); r.tenants != nil {
+			rs.withTenants = append(rs.withTenants, r)
+		}
 		rs.all, rs.ownCalls = append(rs.all, r), append(rs.ownCalls, limit.MostCalls(own.Limits))
 	}
 	return rs

@@ -23,5 +23,5 @@ type feature struct {
 }
 
 func features() []feature {
-	return []feature{routesFeature(), limitsFeature(), retriesFeature(), latestFeature(), jobFeature(), operatorFeature(), skipFeature(), backlogFeature(), tenantsFeature()}
+	return []feature{routesFeature(), limitsFeature(), retriesFeature(), latestFeature(), jobFeature(), operatorFeature(), skipFeature(), backlogFeature(), tenantsFeature(), sharesFeature()}
 }

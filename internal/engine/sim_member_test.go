@@ -37,6 +37,7 @@ type member struct {
 	operator
 	job
 	workers
+	tenantBook
 	sender
 	committer
 	rereader

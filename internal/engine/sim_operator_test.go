@@ -131,18 +131,25 @@ func (m *member) retryNow(it *item, shown engine.LaneStats) {
 		m.logf("retries %s, which is shown as %q: %v", it, shown.Status, err)
 		m.followStreaks(m.calls...)
 		m.checkAnswer(it, err)
-		waits := shown.Status == engine.WaitBackoff || shown.Status == engine.WaitDelay || shown.Status == engine.Failed
-		if err != nil || !waits || shown.LastError == "" {
-			return
-		}
-		it.notBefore, it.due = 0, 0
-		switch invalid := e.Standings(it.log.tp)(it.entry()).Invalid; {
-		case invalid && it.attempts > 0, !invalid && it.invalidWhenRead:
-			m.failf("%s is retried after %d attempts, and may run: %t", it, it.attempts, !invalid)
-		case invalid:
-			it.state = doomed
-		default:
-			it.state, it.dead = waiting, false
+		if m.retried = true; err == nil {
+			m.followRetry(it, shown)
 		}
 	})
+}
+
+// followRetry ends the wait of a head that has failed.
+func (m *member) followRetry(it *item, shown engine.LaneStats) {
+	waits := slices.Contains([]engine.Status{engine.WaitBackoff, engine.WaitDelay, engine.WaitTenant, engine.Failed}, shown.Status)
+	if !waits || shown.LastError == "" {
+		return
+	}
+	it.notBefore, it.due = 0, 0
+	switch invalid := m.engine.Standings(it.log.tp)(it.entry()).Invalid; {
+	case invalid && it.attempts > 0, !invalid && it.invalidWhenRead:
+		m.failf("%s is retried after %d attempts, and may run: %t", it, it.attempts, !invalid)
+	case invalid:
+		it.state = doomed
+	default:
+		it.state, it.dead = waiting, false
+	}
 }

@@ -90,6 +90,9 @@ func (m *member) backOff(it *item, f *engine.Failure) {
 	if plain {
 		it.ownership.blame(it, m.w.now)
 	}
+	if plain && m.w.tenants > 0 {
+		m.w.blameTenant(m.w.tenantNumber(it.record))
+	}
 }
 
 // followGivingUp checks what the engine has made of items that have just spent an attempt.
@@ -103,7 +106,7 @@ func (m *member) followGivingUp(spent []*item) {
 		failedFor := m.w.now - t.failingSince[it.lane]
 		noAttempts, noTime := route.MaxAttempts > 0 && it.attempts >= route.MaxAttempts, route.RetryFor > 0 && failedFor >= route.RetryFor
 		switch givenUp := s.Dead || s.Invalid || s.Status == engine.Failed; {
-		case givenUp && !noAttempts && !noTime:
+		case givenUp && !noAttempts && !noTime && !m.tenantOutOfTime(it):
 			m.failf("%s is given up after %d attempts, when its lane has failed for %v", it, it.attempts, failedFor)
 		case givenUp:
 			it.state = doomed

@@ -27,8 +27,10 @@ func skipFeature() feature {
 // below end, which the engine knows of only through an inherited parked lane.
 type skipOrder struct {
 	*engine.Skip
-	items []*item
-	end   int64
+	ownership *ownership
+	items     []*item
+	end       int64
+	tenant    string // if set, it is for all lanes of that tenant
 }
 
 // skipping is an item's part.
@@ -38,6 +40,9 @@ type skipping struct {
 }
 
 func (o *skipOrder) mayTake(it *item) bool {
+	if o.tenant != "" {
+		return it.tenant != nil && it.tenant.Name == o.tenant && it.offset < o.end
+	}
 	head := o.items[0]
 	return it == head || it.lane == head.lane && !it.barrier && head.offset < it.offset && it.offset < o.end
 }
@@ -57,7 +62,7 @@ func (m *member) skip(head *item, _ engine.LaneStats) {
 			return
 		}
 		m.w.skipped = true
-		o := &skipOrder{Skip: s, items: []*item{head}}
+		o := &skipOrder{Skip: s, ownership: t, items: []*item{head}}
 		if whole && !head.barrier {
 			o.end = max(t.fetchedTo, t.inheritedTo)
 		}
@@ -127,19 +132,20 @@ func (m *member) abandon(it *item) {
 	if !skipped && it.ownership.timedOut(m.w.now) {
 		return
 	}
-	if !skipped || m.w.now < c.cancelledAt+rebalance.Grace && !it.ownership.timedOut(m.w.now) {
+	down := m.isDownInDrain(c)
+	if !skipped && !down || m.w.now < c.cancelledAt+rebalance.Grace && !it.ownership.timedOut(m.w.now) {
 		m.failf("%s is taken out of its call, which has not ignored a skip", it)
 	}
 	m.logf("abandons %s", it)
 	standIn := *it
 	standIn.standIn, standIn.dropped = true, true
 	c.items[slices.Index(c.items, it)] = &standIn
-	it.state = waiting
+	it.state, it.dropped = waiting, it.dropped || down && !it.mayBeSkipped()
 }
 
 // checkOrder checks a skip if it is over, and reports whether it is.
 func (m *member) checkOrder(o *skipOrder) bool {
-	t := o.items[0].ownership
+	t := o.ownership
 	released := m.ownerships[t.log.id] != t
 	if !o.Over {
 		if released {

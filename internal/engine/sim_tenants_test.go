@@ -22,6 +22,9 @@ func TestSimulatedTenantsKeepThePromises(t *testing.T) {
 			s.partitions, s.Routes[0].MaxAttempts, s.invalid, s.brisk = min(s.partitions, 2), 0, 3*s.invalid, true
 			s.keyFuncs = !v.transactional && pick(t, "keyFuncs", false, true)
 			s.tenantFunc = s.keyFuncs && pick(t, "tenantFunc", false, true)
+			if pick(t, "breakers", true, true, false) {
+				s.withBreakers()
+			}
 			if v.tight { // room for one, two or three entries
 				s.huge, s.MaxMetadataBytes = pick(t, "huge", true, false), pick(t, "MaxMetadataBytes", 160, 126, 196)
 			}
@@ -33,17 +36,7 @@ func TestSimulatedTenantsKeepThePromises(t *testing.T) {
 // tenantsFeature divides the keys among tenants, some of which fail until faults stop.
 func tenantsFeature() feature {
 	return feature{
-		draw: func(t *rapid.T, s *settings) { s.tenants = pick(t, "tenants", 0, 0, 2, 3) },
-		events: func(w *world) []event {
-			if w.tenants == 0 {
-				return nil
-			}
-			return []event{{6, awake(func(m *member, l *partitionLog) {
-				name, down := fmt.Sprint(w.rand.IntN(w.tenants)), !w.oneIn(3)
-				m.logf("finds tenant %s down: %t", name, down)
-				m.engine.SetDown(l.tp, name, down)
-			})}}
-		},
+		draw:   func(t *rapid.T, s *settings) { s.tenants = pick(t, "tenants", 0, 0, 2, 3) },
 		always: (*member).followShedding,
 	}
 }
@@ -78,11 +71,11 @@ func (w *world) tenantOf(r *record, naming int) *engine.Tenant {
 		return nil
 	}
 	number := w.tenantNumber(r)
-	t := &engine.Tenant{Name: fmt.Sprint(number), ID: ordering.Tenant(1 + number)}
 	if w.tenantFunc {
-		t.ID += ordering.Tenant(100 * naming)
+		number += 100 * naming
 	}
-	return t
+	name := fmt.Sprint(number)
+	return &engine.Tenant{Name: name, ID: ordering.TenantOf([16]byte{}, []byte(name))}
 }
 
 // isUnder reports whether an entry is that of r's tenant or lane, under that naming.

@@ -134,19 +134,20 @@ type world struct {
 	// Whether these have happened at all.
 	parked, parkedTenants, streaked, skipped bool
 
-	logs       []*partitionLog
-	records    []*record // by id, deleted ones included
-	generation int
-	group      []*member
-	missing    map[string]bool // output topics
-	started    int             // members so far
-	events     []event
-	features   []feature
-	transcript hash.Hash64 // nil unless it is asked for
+	logs        []*partitionLog
+	records     []*record // by id, deleted ones included
+	generation  int
+	group       []*member
+	missing     map[string]bool       // output topics
+	firstErrors map[int]time.Duration // by tenant
+	started     int                   // members so far
+	events      []event
+	features    []feature
+	transcript  hash.Hash64 // nil unless it is asked for
 }
 
 func newWorld(t *rapid.T, s settings) *world {
-	w := &world{settings: s, t: t, missing: map[string]bool{}, features: features()}
+	w := &world{settings: s, t: t, missing: map[string]bool{}, firstErrors: map[int]time.Duration{}, features: features()}
 	if *transcripts != "" {
 		w.transcript = fnv.New64a()
 	}

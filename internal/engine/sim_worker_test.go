@@ -76,7 +76,7 @@ func (m *member) cancel(order engine.Cancel) {
 	c := m.calls[slices.IndexFunc(m.calls, func(c *call) bool { return &c.Call == order.Call })]
 	m.logf("cancels %v", c.items)
 	c.cancelled, c.cancelledAt = true, m.w.now
-	if m.losing && errors.Is(order.Cause, errLost) || c.isSkippedWith(order.Cause) {
+	if m.losing && errors.Is(order.Cause, errLost) || c.isSkippedWith(order.Cause) || errors.Is(order.Cause, errRevoked) && m.isDownInDrain(c) {
 		return
 	}
 	if !errors.Is(order.Cause, errRevoked) || !slices.ContainsFunc(c.items, m.overdue) {
@@ -106,6 +106,11 @@ func (m *member) endCall(c *call) {
 		return
 	}
 	m.logf("returns %v: %v", c.items, verdict(result))
+	for i, it := range c.items {
+		if result.Failure == nil && result.Each[i] == nil {
+			m.succeeded(it)
+		}
+	}
 	good, spent := m.judge(c, result)
 	m.noteOutcomes(good, len(result.Output) > 0 && result.Owners == nil)
 	for _, it := range good {

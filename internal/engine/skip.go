@@ -24,12 +24,13 @@ var (
 	errLetterRefused = errors.New("the record stays, since its dead letter was refused")
 )
 
-// Skip is an order to finish a lane's first records without a handler call.
+// Skip is an order to finish the first records of a lane, or of all a tenant's lanes, without a handler call.
 //
 // It needs no worker and takes no notice of pauses, which is when it is wanted
 // most. Otherwise its records go the way of any others: one at a time and in order,
 // through a claim, a dead letter if the route has them, and a commit.
 type Skip struct {
+	TopicPartition
 	// Over is set, with SignalSkips, once the skip is committed or Err says why not.
 	Over bool
 	Err  error
@@ -44,9 +45,40 @@ type Skip struct {
 	// complete: none of its records is left, as of that version of the ledger.
 	complete bool
 	version  ledger.Version
+
+	// tenant, if set, stands in place of lane. Such a skip does not go on before lookAt, and
+	// looksAgain says that it was stirred before then.
+	tenant     *string
+	lookAt     time.Duration
+	looksAgain bool
+}
+
+// wakeAt is when time alone lets the skip go on, or Never.
+func (s *Skip) wakeAt() time.Duration {
+	switch {
+	case s.looksAgain:
+		return s.lookAt
+	case s.abandonAt > 0:
+		return s.abandonAt
+	}
+	return Never
+}
+
+// records lists those of its records that are in their lanes.
+func (s *Skip) records(p *partition) (list []*node) {
+	if s.tenant != nil {
+		return slices.DeleteFunc(slices.Collect(p.ledger.Backward()), func(n *node) bool { return !s.covers(&n.Entry) })
+	}
+	for n := p.ledger.Head(s.lane); n != nil && n.Offset < s.end; n = n.Behind() {
+		list = append(list, n)
+	}
+	return list
 }
 
 func (s *Skip) covers(n *Entry) bool {
+	if s.tenant != nil {
+		return n.Offset < s.end && isOf(n, *s.tenant)
+	}
 	return n.Lane == s.lane && s.first <= n.Offset && n.Offset < s.end && (!n.Barrier || n.Offset == s.first)
 }
 
@@ -73,7 +105,7 @@ func (k *skips) stir(now time.Duration, box *mail.Box) {
 // left notes a record that has left its lane, and is in that version of the ledger.
 func (k *skips) left(n *node, version ledger.Version) {
 	for _, s := range k.orders {
-		if s.covers(&n.Entry) {
+		if s.tenant == nil && s.covers(&n.Entry) {
 			s.abandonAt, s.complete, s.version = 0, n.Offset+1 == s.end, version
 		}
 	}
@@ -121,12 +153,16 @@ func (e *Engine) order(p *partition, s *Skip, head *Entry) (*Skip, error) {
 	if slices.ContainsFunc(p.skips.orders, func(other *Skip) bool { return other.covers(head) && (other.whole || !s.whole) }) {
 		return nil, errBeingSkipped
 	}
-	p.route.batches.withdraw(p) // one that is filling may have the lane's records
-	p.skips.orders = append(p.skips.orders, s)
+	return e.place(p, s), nil
+}
+
+func (e *Engine) place(p *partition, s *Skip) *Skip {
+	p.route.batches.withdraw(p) // one that is filling may have its records
+	s.TopicPartition, p.skips.orders = p.TopicPartition, append(p.skips.orders, s)
 	e.skipping.add(p)
 	e.changed(p)
 	e.pursue(p)
-	return s, nil
+	return s
 }
 
 // skipping lists the partitions that have skips.
@@ -142,13 +178,13 @@ func (list *skipping) add(p *partition) {
 func (e *Engine) advanceSkips() time.Duration {
 	next := Never
 	for _, p := range e.skipping {
-		overdue := func(s *Skip) bool { return s.abandonAt > 0 && s.abandonAt <= e.now }
+		overdue := func(s *Skip) bool { return s.wakeAt() <= e.now }
 		if p.skips.stirred || slices.ContainsFunc(p.skips.orders, overdue) {
 			e.pursue(p)
 		}
 		for _, s := range p.skips.orders {
-			if s.abandonAt > e.now {
-				next = min(next, s.abandonAt)
+			if s.wakeAt() > e.now {
+				next = min(next, s.wakeAt())
 			}
 		}
 	}
@@ -161,8 +197,12 @@ func (e *Engine) advanceSkips() time.Duration {
 
 // pursue takes p's skips as far as they can go now.
 func (e *Engine) pursue(p *partition) {
+	stirred := p.skips.stirred
 	for _, s := range slices.Clone(p.skips.orders) {
-		for goOn := true; goOn && p.active() && !s.complete && !s.Over; {
+		if s.tenant != nil {
+			e.stepTenantSkip(p, s, stirred)
+		}
+		for goOn := s.tenant == nil; goOn && p.active() && !s.complete && !s.Over; {
 			goOn = e.stepSkip(p, s)
 		}
 		if s.complete && !p.ledger.Has(s.version) {
@@ -180,10 +220,16 @@ func (e *Engine) stepSkip(p *partition, s *Skip) bool {
 		e.changed(p)
 	}
 	n := p.ledger.Head(s.lane)
-	switch {
-	case n == nil || !s.covers(&n.Entry):
+	if n == nil || !s.covers(&n.Entry) {
 		s.complete, s.version = n == nil && !p.ledger.Expects(s.lane, s.end) || n != nil && n.Offset >= s.end, p.ledger.Version()
 		return false
+	}
+	return e.skipHead(p, s, n)
+}
+
+// skipHead takes a head that s covers, and reports whether it did.
+func (e *Engine) skipHead(p *partition, s *Skip, n *node) bool {
+	switch {
 	case n.Own().skipped && n.Status() == Failed:
 		refusal := fmt.Errorf("%w: %w", errLetterRefused, n.History().Failure().Err)
 		e.endSkips(p, refusal, func(other *Skip) bool { return other.covers(&n.Entry) })
@@ -241,9 +287,11 @@ func skipFailure(n *node) *Failure {
 // A handler that ignores that is abandoned, as after a drain: its result for the
 // lane will not count, and the lane starts nothing until it returns.
 func (e *Engine) interrupt(s *Skip, n *node) bool {
-	if s.abandonAt == 0 {
+	if p := n.Own().p; s.abandonAt == 0 {
 		s.abandonAt = e.now + rebalance.Grace
-		e.calls.cancel(errSkipped, func(other *node) bool { return other == n })
+		e.calls.cancel(errSkipped, func(other *node) bool {
+			return other == n || s.tenant != nil && other.Own().p == p && s.covers(&other.Entry)
+		})
 		e.mail.AdvanceBy(s.abandonAt)
 	}
 	if e.now < s.abandonAt {
@@ -269,7 +317,10 @@ func (e *Engine) endSkips(p *partition, err error, chosen func(*Skip) bool) {
 			continue
 		}
 		p.skips.orders = slices.DeleteFunc(p.skips.orders, func(other *Skip) bool { return other == s })
-		for n := p.ledger.Head(s.lane); n != nil && n.Offset < s.end; n = n.Behind() {
+		if s.tenant != nil {
+			p.ledger.Hasten(*s.tenant, -1)
+		}
+		for _, n := range s.records(p) {
 			if n.Own().skipped && n.Status() != WaitOutput {
 				n.Own().skipped, s.Count = false, max(0, s.Count-1)
 			}
@@ -277,7 +328,7 @@ func (e *Engine) endSkips(p *partition, err error, chosen func(*Skip) bool) {
 				e.putBack(n)
 			}
 		}
-		if s.Over, s.Err = true, err; err == nil && s.Count == 0 {
+		if s.Over, s.Err = true, err; err == nil && s.Count == 0 && s.tenant == nil {
 			s.Err = errSucceeded
 		}
 		e.mail.Notify(Notice{Kind: Skipped, TopicPartition: p.TopicPartition, Offset: s.first, Count: s.Count, Err: s.Err})

@@ -34,6 +34,8 @@ type Stats struct {
 	Backlog              Backlog
 	ParkedLanes          int
 	ParkedRecords        int64
+	DownTenants          int
+	ParkedTenants        int
 	ParkedLost           int64 // parked records that were deleted before they ran
 	LeaseExpired         bool
 	Window               int
@@ -92,11 +94,12 @@ func (e *Engine) Stats(now time.Duration) Stats {
 		if stop := stops[p.route.index]; stop != nil {
 			// Records that are in a batch have their room, even if no others may run.
 			if stopped[stop] += p.ledger.Count(WaitWorker); p.mayRun() {
-				stopped[stop] += p.ledger.Candidates()
+				stopped[stop] += p.ledger.Candidates() + p.ledger.Count(WaitShare)
 			}
 		}
 		s.Partitions = append(s.Partitions, ps)
 	}
+	s.DownTenants, s.ParkedTenants = e.countTenants()
 	s.Limits = e.limitStats(stopped)
 	return s
 }

@@ -100,13 +100,13 @@ func (e *Engine) quick(r *route, calls int, took time.Duration) bool {
 // offerStreak gives a call that has just begun the records that follow it in p.
 func (e *Engine) offerStreak(p *partition, call *Call) {
 	first, s := call.nodes[0], &call.streak
-	if p.route.credit <= 0 || !e.asleep(p) || !first.History().Blank() {
+	if p.route.credit <= 0 || !e.asleep(p) || !first.History().Blank() || p.route.watches(&first.Record) {
 		return
 	}
 	entries := first.Upcoming(longestStreak)
 	for i := range entries {
 		r := &entries[i].Record
-		if !r.NeedsHandler() || e.awakeFor(r) != 0 {
+		if !r.NeedsHandler() || e.awakeFor(r) != 0 || p.route.watches(r) {
 			break
 		}
 		s.records = append(s.records, r.Kafka)
@@ -139,10 +139,16 @@ func (e *Engine) takeBack(call *Call) (begun int) {
 		r.window.End(e.now, call.ticket, &window.Result{Succeeded: true, First: window.Tally{Good: begun}, Took: (e.now - startedAt) / time.Duration(begun)})
 		call.ticket = r.window.Begin(e.now, window.Call{Records: 1, First: true})
 		r.totals.Finished += int64(begun - 1)
+		if r.tenants != nil {
+			r.tenants.Succeeded(e.now, &call.tenants, 0)
+			r.tenants.End(e.now, &call.tenants)
+		}
 		e.finish(first)
 	}
 	if n := p.ledger.TakeBack(begun, startedAt); n != nil {
-		call.nodes[0] = n
+		if call.nodes[0] = n; r.tenants != nil {
+			e.beginTenants(r, call, call.nodes)
+		}
 	}
 	e.changed(p)
 	return begun

@@ -70,6 +70,8 @@ const (
 	Uncommitted     = mail.Uncommitted
 	Parked          = mail.Parked
 	TenantsParked   = mail.TenantsParked
+	TenantDown      = mail.TenantDown
+	TenantBack      = mail.TenantBack
 	ParkedLost      = mail.ParkedLost
 	ParkedVanished  = mail.ParkedVanished
 	Replayed        = mail.Replayed
@@ -88,6 +90,8 @@ const (
 	WaitWorker           = ledger.WaitWorker
 	WaitOutput           = ledger.WaitOutput
 	Failed               = ledger.Failed
+	WaitTenant           = ledger.WaitTenant
+	WaitShare            = ledger.WaitShare
 	Statuses             = ledger.Statuses
 	NoObstacle           = ledger.NoObstacle
 	ObstacleMetadata     = ledger.ObstacleMetadata

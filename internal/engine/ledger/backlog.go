@@ -1,6 +1,10 @@
 package ledger
 
-import "time"
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/engine/ledger/parking"
+)
 
 // hungAfter is how long a call may run before the records behind it count as stuck.
 const hungAfter = time.Minute
@@ -68,7 +72,9 @@ func (l *Ledger[X]) Backlog(now time.Duration, pace Pace, s *Stats) (b Backlog) 
 	}
 
 	count(&own, usual, int64(l.queue.Candidates()), l.queue.Next())
-	own[lacksOther] = int64(l.counts[WaitBackoff] + l.counts[WaitDelay] + l.counts[Failed])
+	oldestShared, limited := l.tenantWaits()
+	count(&own, usual, int64(l.counts[WaitShare]), oldestShared)
+	own[lacksOther] = int64(l.counts[WaitBackoff] + l.counts[WaitDelay] + l.counts[Failed] + l.counts[WaitTenant])
 	own[lacksAllowance] += int64(l.counts[WaitLimit] + l.counts[WaitToken])
 	if pace.Narrowed {
 		own[lacksAllowance] += int64(l.counts[WaitWindow])
@@ -89,7 +95,11 @@ func (l *Ledger[X]) Backlog(now time.Duration, pace Pace, s *Stats) (b Backlog) 
 	}
 
 	for _, t := range l.parked.Tenants() {
-		if t.Moving() {
+		switch _, down := l.rules.Troubles[t.Tenant.Name]; {
+		case down && t.Tenant.Named || !t.Moving():
+		case limited[t]:
+			parked[lacksAllowance] += t.Count() - t.InMemory().Records
+		default:
 			parked[usual] += t.Count() - t.InMemory().Records
 		}
 	}
@@ -113,6 +123,21 @@ func (l *Ledger[X]) Backlog(now time.Duration, pace Pace, s *Stats) (b Backlog) 
 	return b
 }
 
+// tenantWaits finds the oldest record that waits in its tenant's line for a worker, or nil, and
+// the parked tenants that have a record waiting for a limit.
+func (l *Ledger[X]) tenantWaits() (oldest *Entry, limited map[*parking.Lane]bool) {
+	limited = map[*parking.Lane]bool{}
+	all := l.counts[WaitLimit] > 0 && len(l.parked.Tenants()) > 0
+	for r := l.Oldest(); r != nil && (all || oldest == nil && l.counts[WaitShare] > 0); r = r.Newer() {
+		if r.Status() == WaitShare && oldest == nil {
+			oldest = &r.Entry
+		} else if r.Status() == WaitLimit {
+			limited[r.State.drawn] = true
+		}
+	}
+	return oldest, limited
+}
+
 // Throttled notes that the record has to wait for a limit.
 func (r *Record[X]) Throttled() { r.State.throttled = true }
 
@@ -121,7 +146,7 @@ func (r *Record[X]) lack(now time.Duration, usual lack) lack {
 	switch s, failure := &r.State, r.History().Failure(); {
 	case failure != nil && failure.Overloaded:
 		return lacksAllowance
-	case failure != nil, s.status == WaitDelay, s.status == WaitLane, r.busyFor(now) >= hungAfter:
+	case failure != nil, s.status == WaitDelay, s.status == WaitLane, s.status == WaitTenant, r.busyFor(now) >= hungAfter:
 		return lacksOther
 	case s.throttled:
 		return lacksAllowance

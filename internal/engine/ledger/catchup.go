@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"cmp"
+	"math"
 	"time"
 
 	"github.com/sluice/sluice/commit"
@@ -127,14 +129,15 @@ func (l *Ledger[X]) learnName(t *parking.Lane, tenant *Tenant) {
 }
 
 // learnTrouble takes over what the engine knows of a parked tenant. An inherited time stays
-// until the engine has one, or the tenant has moved.
+// until the engine has an earlier one, or the tenant has moved.
 func (l *Ledger[X]) learnTrouble(t *parking.Lane) {
 	s := t.Tenant
 	trouble, down := l.rules.Troubles[s.Name]
-	s.Down = s.Named && down
+	down = down && s.Named
+	s.Down = down && l.isHeld(s.Name)
 	since := s.Since
-	if s.Down && trouble.Failing {
-		since = l.notes.seconds(trouble.Since)
+	if down && trouble.Failing {
+		since = min(cmp.Or(since, math.MaxInt64), l.notes.seconds(trouble.Since))
 	} else if t.Moving() {
 		since = 0
 	}

@@ -11,7 +11,7 @@ import (
 
 // statusOr says what the lane is doing or waits for. runnable is the answer for one that could start.
 func (r *Record[X]) statusOr(runnable Status) Status {
-	if r.State.status != Queued {
+	if r.State.status != Queued && r.State.status != WaitShare {
 		return r.State.status
 	}
 	return runnable
@@ -45,7 +45,7 @@ func (r *Record[X]) trouble(now time.Duration) (parking.Trouble, time.Duration) 
 		return parking.Stuck, min(s.history.FirstStart(), now)
 	case r.busyFor(now) >= parking.Patience:
 		return parking.Stuck, s.startedAt
-	case s.status == WaitLane:
+	case s.status == WaitLane, s.status == WaitTenant:
 		return parking.Stuck, r.Record.fetchedAt
 	case s.status == WaitDelay:
 		return parking.Delayed, r.Record.fetchedAt

@@ -67,7 +67,7 @@ type Pressure struct {
 // Relieve parks lanes if the partition stands still and that would help. It reports
 // whether it did.
 func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
-	bufferFull := p.Full && l.queue.Ready() == 0 && l.queue.Len() == l.queue.Sorted()
+	bufferFull := p.Full && l.queue.Ready()+l.counts[WaitShare] == 0 && l.queue.Len() == l.queue.Sorted()
 	if !bufferFull && !l.stalled && !l.cramped() || now < l.park.lookAt || l.rules.Ordering != ordering.Key || l.draining {
 		return false
 	}

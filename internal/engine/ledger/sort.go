@@ -60,6 +60,15 @@ func (l *Ledger[X]) SortUpTo(name ordering.Lane, end int64) (some bool) {
 	return some
 }
 
+// SortBelow sorts the records below end, as far as it can. It reports whether it sorted any.
+func (l *Ledger[X]) SortBelow(end int64) (some bool) {
+	for entry := l.queue.Front(); entry != nil && entry.Offset < end && l.sortNext(); entry = l.queue.Front() {
+		some = true
+	}
+	l.sorted()
+	return some
+}
+
 // sorted follows any step of the sorting. Once that has passed the inherited set,
 // lanes that have nothing left are no longer parked.
 func (l *Ledger[X]) sorted() {

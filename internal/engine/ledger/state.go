@@ -108,10 +108,12 @@ const (
 	WaitWorker
 	WaitOutput
 	Failed
+	WaitTenant // for its tenant, which is down
+	WaitShare  // for a worker, in its tenant's line; shown as WaitWorker
 	// Statuses is the length of an array indexed by Status.
 	Statuses
 )
 
 func (s Status) String() string {
-	return [Statuses]string{"", "running", "lane", "backoff", "delay", "token", "limit", "window", "worker", "output", "failed"}[s]
+	return [Statuses]string{"", "running", "lane", "backoff", "delay", "token", "limit", "window", "worker", "output", "failed", "tenant", "worker"}[s]
 }

@@ -73,7 +73,8 @@ func (l *Ledger[X]) Stats(now time.Duration, runnable Status, scan int) Stats {
 	s.Remaining = own + s.Parked.Records + s.Unfetched
 	s.Counts[Queued] = 0
 	s.Counts[WaitLane] += l.queue.Blocked()
-	s.Counts[runnable] += l.queue.Candidates()
+	s.Counts[runnable] += l.queue.Candidates() + l.counts[WaitShare]
+	s.Counts[WaitShare] = 0
 	return s
 }
 

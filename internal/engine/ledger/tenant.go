@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/ledger/parking"
@@ -20,6 +21,8 @@ type Trouble struct {
 	// Failing says that a plain error has come, the first of them at Since.
 	Failing bool
 	Since   time.Duration
+	// Lifted says that its records run all the same, each to be given up if it fails.
+	Lifted bool
 }
 
 // Troubles has the tenants of a route that are down, by name. The engine writes it, and the
@@ -32,6 +35,8 @@ type tenants[X any] struct {
 	last     *account // the one that was used last, or nil
 	// covered has the record of each parked tenant that is in memory without a hole.
 	covered map[*parking.Lane]*Record[X]
+	// hastened counts the reasons for each tenant to be read at full pace, although it may be down.
+	hastened map[string]int
 	// inheritedTo is the top of the inherited set.
 	inheritedTo int64
 	// pressed: at the last look the buffer was full, or the set half so.
@@ -123,6 +128,54 @@ func (l *Ledger[X]) Tenants() iter.Seq[TenantStats] {
 	}
 }
 
+// Tenant describes one tenant, which may have no records.
+func (l *Ledger[X]) Tenant(name string) TenantStats {
+	id := ordering.TenantOf(l.TopicID(), []byte(name))
+	if t := l.parked.Tenant(id); t != nil {
+		return l.parkedTenant(t)
+	}
+	s := TenantStats{Name: name, Named: true, End: l.offsets.Position()}
+	if a := l.tenants.accounts[id]; a != nil {
+		s.InMemory = int64(a.records)
+	}
+	return s
+}
+
+// ExpectsOf reports whether a tenant may have a record below end that is unfinished and has not joined
+// a transaction. A parked lane with no record in memory may be any tenant's.
+func (l *Ledger[X]) ExpectsOf(name string, end int64) bool {
+	is := func(entry *Entry) bool {
+		return entry.Offset < end && entry.Record.Tenant != nil && entry.Record.Tenant.Name == name
+	}
+	if t := l.parked.Tenant(ordering.TenantOf(l.TopicID(), []byte(name))); l.frontier() < end || t != nil && t.Behind() && t.Cursor() < end {
+		return true
+	}
+	for r := range l.Backward() {
+		if is(&r.Entry) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(l.parked.Lanes(), func(lane *parking.Lane) bool {
+		return lane.Behind() && lane.Cursor() < end && l.Head(lane.Name) == nil
+	})
+}
+
+// Hasten adds a reason for a tenant's parked records to be read at full pace, or with -1 takes one away.
+func (l *Ledger[X]) Hasten(name string, reasons int) {
+	if l.tenants.hastened == nil {
+		l.tenants.hastened = map[string]int{}
+	}
+	if l.tenants.hastened[name] += reasons; l.tenants.hastened[name] == 0 {
+		delete(l.tenants.hastened, name)
+	}
+}
+
+// isHeld reports whether a tenant's records wait because it is down.
+func (l *Ledger[X]) isHeld(name string) bool {
+	trouble, down := l.rules.Troubles[name]
+	return down && !trouble.Lifted && l.tenants.hastened[name] == 0
+}
+
 // ParkedTenants yields only those that are parked.
 func (l *Ledger[X]) ParkedTenants() iter.Seq[TenantStats] {
 	return func(yield func(TenantStats) bool) {
@@ -132,14 +185,6 @@ func (l *Ledger[X]) ParkedTenants() iter.Seq[TenantStats] {
 			}
 		}
 	}
-}
-
-// Inherited returns since when a record's tenant has been failing, if its entry says so.
-func (r *Record[X]) Inherited() Trouble {
-	if t := r.State.drawn; t != nil && t.Tenant.Since != 0 {
-		return Trouble{Failing: true, Since: r.State.ledger.notes.time(t.Tenant.Since)}
-	}
-	return Trouble{}
 }
 
 func (l *Ledger[X]) parkedTenant(t *parking.Lane) TenantStats {

@@ -129,8 +129,7 @@ func (l *Ledger[X]) holdings(now time.Duration) map[ordering.Tenant]*holding {
 	}
 	all, room := make(map[ordering.Tenant]*holding, len(l.tenants.accounts)), make([]holding, 0, len(l.tenants.accounts))
 	for id, a := range l.tenants.accounts {
-		_, down := l.rules.Troubles[a.tenant.Name]
-		room = append(room, holding{account: a, down: down, waitingSince: unsortedSince})
+		room = append(room, holding{account: a, down: l.isHeld(a.tenant.Name), waitingSince: unsortedSince})
 		all[id] = &room[len(room)-1]
 	}
 	for r := l.Oldest(); r != nil; r = r.Newer() {

@@ -23,6 +23,7 @@ type LaneStats struct {
 	Lane       ordering.Lane
 	Offset     int64
 	Key        []byte
+	Tenant     string
 	Status     Status
 	Attempts   int
 	LastError  string
@@ -81,6 +82,9 @@ func (l *Ledger[X]) Describe(t Troubled, runnable Status) LaneStats {
 	s.Key, s.Status, s.Parked = bytes.Clone(head.Record.Kafka.Key), head.statusOr(runnable), head.Parked()
 	s.Attempts, s.LastError, s.Behind = head.History().AllAttempts(), head.History().LastError(), head.followers()
 	s.Overloaded = head.History().Failure() != nil && head.History().Failure().Overloaded
+	if head.Record.Tenant != nil {
+		s.Tenant = head.Record.Tenant.Name
+	}
 	if head.underWay() || s.Status == WaitLane {
 		s.CallStarted = max(head.State.startedAt, head.ReadyAt())
 	}

@@ -59,6 +59,9 @@ func (l *Ledger[X]) Stalled() bool { return l.stalled }
 // Crowded is like Stalled, but lasts until the set has taken that record or a later one.
 func (l *Ledger[X]) Crowded() bool { return l.crowded }
 
+// NearlyFull reports whether the completed set has under a quarter of its room left.
+func (l *Ledger[X]) NearlyFull() bool { return !l.offsets.Fits(l.room() * 3 / 4) }
+
 // HasUnreadNotes reports whether an earlier owner left notes whose records have not been recalled.
 func (l *Ledger[X]) HasUnreadNotes() bool { return l.notes.unread > 0 }
 

@@ -17,6 +17,8 @@ const (
 	Uncommitted                       // a drain ended without its last commit; Err may be nil
 	Parked                            // Count lanes were parked, the largest of them at Offset
 	TenantsParked                     // Count tenants were parked
+	TenantDown                        // a tenant has gone down with Failure, and Count are
+	TenantBack                        // one is down no longer, and Count still are
 	ParkedLost                        // Count parked records below Offset were deleted, and perhaps More
 	ParkedVanished                    // a parked lane's last record, at Offset or later, left the log before it ran
 	Replayed                          // inherited parked lanes failed their audit, so all from Offset up runs again

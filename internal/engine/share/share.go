@@ -70,6 +70,15 @@ func (p *Pool) Most(r *Route, workers int) int {
 	return r.Within(max(1, workers-kept(len(p.routes)-1, workers)))
 }
 
+// Part is how many of so many workers r's weight gives it, while every route has work.
+func (p *Pool) Part(r *Route, workers int) int {
+	weights := 0.0
+	for _, other := range p.routes {
+		weights += other.weight
+	}
+	return int(float64(workers) * r.weight / weights)
+}
+
 // kept is how many of so many workers are kept for some routes that have no call.
 func kept(routes, workers int) int { return min(routes, max(1, workers/4)) }
 

@@ -36,7 +36,7 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 		backlogAge = handled(t.meter.Float64ObservableGauge("sluice.partition.backlog.age", metric.WithUnit("s"),
 			metric.WithDescription("Time since the oldest record of the backlog was written.")))
 		parkedLanes   = gauge("sluice.partition.parked.lanes", "{lane}", "Lanes whose later records stay in the log.")
-		parkedRecords = gauge("sluice.partition.parked.records", "{record}", "Unfinished records of parked lanes.")
+		parkedRecords = gauge("sluice.partition.parked.records", "{record}", "Unfinished records of parked lanes and tenants.")
 		parkedAge     = handled(t.meter.Float64ObservableGauge("sluice.partition.parked.age", metric.WithUnit("s"),
 			metric.WithDescription("Time since the oldest parked record was written.")))
 		retention = handled(t.meter.Float64ObservableGauge("sluice.partition.parked.retention.used", metric.WithUnit("1"),
@@ -45,11 +45,13 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 			metric.WithDescription("Bytes read from the log a second time, for parked lanes.")))
 		lost = handled(t.meter.Int64ObservableCounter("sluice.parked.lost", metric.WithUnit("{record}"),
 			metric.WithDescription("Parked records that were deleted from the log before they ran.")))
-		window   = sum("sluice.window.size", "{call}", "Handler calls that may run at once, after trouble has lowered that.")
-		breakers = sum("sluice.breaker.open", "{breaker}", "Breakers that are open.")
-		limited  = sum("sluice.limit.waiting.records", "{record}", "Records that a limit holds back.")
-		keys     = sum("sluice.limit.keys", "{key}", "Keys whose allowance under a limit is in use.")
-		age      = handled(t.meter.Float64ObservableGauge("sluice.partition.oldest.age", metric.WithUnit("s"),
+		window        = sum("sluice.window.size", "{call}", "Handler calls that may run at once, after trouble has lowered that.")
+		breakers      = sum("sluice.breaker.open", "{breaker}", "Breakers that are open.")
+		tenantsDown   = sum("sluice.tenants.down", "{tenant}", "Tenants whose calls fail, so that their records wait.")
+		parkedTenants = gauge("sluice.partition.parked.tenants", "{tenant}", "Tenants whose later records stay in the log.")
+		limited       = sum("sluice.limit.waiting.records", "{record}", "Records that a limit holds back.")
+		keys          = sum("sluice.limit.keys", "{key}", "Keys whose allowance under a limit is in use.")
+		age           = handled(t.meter.Float64ObservableGauge("sluice.partition.oldest.age", metric.WithUnit("s"),
 			metric.WithDescription("Time since the oldest unfinished record was fetched and due.")))
 		paused = handled(t.meter.Float64ObservableCounter("sluice.partition.paused.time", metric.WithUnit("s"),
 			metric.WithDescription("Time that a partition has been paused in this assignment, by reason.")))
@@ -76,11 +78,12 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 			o.ObserveInt64(limited, int64(l.Waiting), name)
 			o.ObserveInt64(keys, int64(l.Keys), name)
 		}
+		o.ObserveInt64(tenantsDown, int64(s.DownTenants), with())
 		o.ObserveInt64(buffered, int64(s.Records), with())
 		o.ObserveInt64(size, s.Bytes, with())
 		o.ObserveInt64(reread, s.RereadBytes, with())
 		o.ObserveInt64(lost, s.ParkedLost, with())
-		for status := engine.WaitLane; status < engine.Statuses; status++ {
+		for status := engine.WaitLane; status <= engine.WaitTenant; status++ {
 			o.ObserveInt64(waiting, int64(s.Counts[status]), with(reasonKey.String(status.String())))
 		}
 		if s.Replaced > 0 { // most consumers never have this series
@@ -102,6 +105,7 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 			o.ObserveInt64(backlog, p.Backlog.Records, attrs)
 			o.ObserveFloat64(backlogAge, p.Backlog.Age.Seconds(), attrs)
 			o.ObserveInt64(parkedLanes, int64(p.Parked.Lanes), attrs)
+			o.ObserveInt64(parkedTenants, int64(p.Parked.Tenants), attrs)
 			o.ObserveInt64(parkedRecords, p.Parked.Records, attrs)
 			o.ObserveFloat64(parkedAge, p.Parked.Age.Seconds(), attrs)
 			o.ObserveFloat64(retention, p.Parked.RetentionUsed, attrs)
@@ -116,7 +120,7 @@ func (t *Telemetry) Observe(stats func() engine.Stats) (stop func()) {
 		}
 		return nil
 	}, append(routes.all(), replaced, running, limit, window, breakers, limited, keys, buffered, size, waiting, lag, metadata, age, paused,
-		remaining, backlog, backlogAge, parkedLanes, parkedRecords, parkedAge, retention, reread, lost)...)
+		remaining, backlog, backlogAge, tenantsDown, parkedTenants, parkedLanes, parkedRecords, parkedAge, retention, reread, lost)...)
 	if err != nil {
 		otel.Handle(err)
 	}

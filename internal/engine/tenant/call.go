@@ -1,0 +1,155 @@
+package tenant
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine/window"
+)
+
+// Call is the tenants of one running call. It can be reused after End.
+type Call[T comparable] struct {
+	parts   []part[T]
+	records []record
+	mark    window.Mark // with its tenant's breaker, if marked
+	marked  bool
+	// counted says that the mark is one of a first attempt.
+	counted bool
+	// Probes counts those that its tenant has had, this one included. It is 0 unless it is a probe.
+	Probes int
+	// Witness says that its failure would be the first to speak for one of its tenants.
+	Witness bool
+}
+
+// part is one tenant's records in a call.
+type part[T comparable] struct {
+	tenant             *tenant[T]
+	records            int
+	witness, succeeded bool
+}
+
+type record struct {
+	part  int
+	lane  laneID
+	first bool
+}
+
+type laneID struct{ source, lane uint64 }
+
+// Mixed reports whether the call has records of several tenants.
+func (c *Call[T]) Mixed() bool { return len(c.parts) > 1 }
+
+// Down reports whether the call is that of one tenant, which is down.
+func (c *Call[T]) Down() bool { return len(c.parts) == 1 && c.parts[0].tenant.isDown() }
+
+// Telling returns the record whose failure would say most about its tenant.
+func (c *Call[T]) Telling() int {
+	return max(0, slices.IndexFunc(c.records, func(r record) bool { return r.first }))
+}
+
+// Add puts a record in a call that is about to start. Begin must follow the last.
+func (s *Set[T]) Add(c *Call[T], h *Head[T]) {
+	t := s.find(h.Tenant)
+	if t == nil {
+		t = s.add(h.Tenant)
+	}
+	if t.part == 0 {
+		c.parts = append(c.parts, part[T]{tenant: t})
+		t.part = len(c.parts)
+	}
+	p, lane := &c.parts[t.part-1], laneID{h.Source, h.Lane}
+	p.records++
+	first := h.First && s.cfg.Breakers && !t.trouble.hasFailed(lane)
+	c.records = append(c.records, record{t.part - 1, lane, first})
+	if first && t.trouble == nil && !t.witnessing {
+		t.witnessing, p.witness, c.Witness = true, true, true
+	}
+	if t.isProbe(h) {
+		t.trouble.offered, t.trouble.probing = *new(T), true
+		c.Probes = t.breaker.Probes() + 1
+	}
+}
+
+// Begin counts a call that starts.
+func (s *Set[T]) Begin(c *Call[T]) {
+	for _, p := range c.parts {
+		t := p.tenant
+		// The order of starts matters only among calls that run together. A batch, or a call that
+		// is its tenant's only one, counts as a first attempt from when it fails.
+		if c.marked = len(c.records) == 1 && s.cfg.Breakers; c.marked {
+			c.counted = c.records[0].first && t.calls > 0
+			c.mark = t.breaker.Begin(c.counted)
+		}
+		t.part, t.calls, t.load, s.load = 0, t.calls+1, t.load+p.records, s.load+p.records
+		s.changed(t)
+	}
+}
+
+// judge tells t's breaker how one of c's records ended.
+func (c *Call[T]) judge(now time.Duration, t *tenant[T], first bool, r window.Result) {
+	if !c.marked || first && !c.counted {
+		c.mark = t.breaker.Begin(first)
+	}
+	t.breaker.End(now, c.mark, &r)
+	c.marked = false
+}
+
+// Succeeded notes the success of the call's record i. All successes come before the failures.
+func (s *Set[T]) Succeeded(now time.Duration, c *Call[T], i int) {
+	p := &c.parts[c.records[i].part]
+	if p.succeeded {
+		return
+	}
+	p.succeeded = true
+	s.earn(p.tenant)
+	c.judge(now, p.tenant, false, window.Result{Succeeded: true})
+	s.mend(p.tenant, c.Probes > 0)
+}
+
+// Failure is a failed attempt that a retry may mend.
+type Failure struct {
+	Text string
+	// Asked says that the downstream asked for the wait, so it is no plain error.
+	Asked bool
+	Wait  time.Duration
+	// Slow says that it took far longer than a success, or timed out.
+	Slow bool
+	// LaneSince is since when its lane has been failing, and TenantSince what a commit says of
+	// its tenant. Each is window.Never if there is no such time.
+	LaneSince, TenantSince time.Duration
+}
+
+// Failed notes the failure of the call's record i. It does not count beside a success of its tenant.
+func (s *Set[T]) Failed(now time.Duration, c *Call[T], i int, f Failure) {
+	r := c.records[i]
+	t := c.parts[r.part].tenant
+	if f.Slow {
+		t.earned = min(t.earned, t.calls) - 1
+	}
+	if !s.cfg.Breakers || c.parts[r.part].succeeded {
+		return
+	}
+	r.first = r.first && !t.trouble.hasFailed(r.lane)
+	c.judge(now, t, r.first, window.Result{Failed: true})
+	s.blame(now, t, r, c.Probes > 0, &f)
+}
+
+// End notes that the call has returned.
+func (s *Set[T]) End(now time.Duration, c *Call[T]) {
+	for _, p := range c.parts {
+		t := p.tenant
+		if c.marked {
+			c.judge(now, t, false, window.Result{})
+		}
+		if t.calls--; p.witness {
+			t.witnessing = false
+		}
+		if c.Probes > 0 && t.trouble != nil {
+			t.trouble.probing = false
+		}
+		s.changed(t)
+		s.unload(p)
+	}
+	clear(c.parts)
+	*c = Call[T]{parts: c.parts[:0], records: c.records[:0]}
+}

@@ -1,0 +1,25 @@
+// Package tenant keeps one tenant of a route from slowing the others. It gives each a fair
+// share of the calls, and a breaker of its own.
+//
+//   - A tenant that has more than its share waits in a line while the records behind it are
+//     looked at. The lines are served fewest calls first.
+//   - A tenant gets above half the workers only by succeeding, so calls that hang cannot take them all.
+//   - A tenant is down when first attempts on five of its lanes fail in a row. Its lanes then
+//     wait for probes, until one succeeds or its time for retries is up.
+//
+// A [Set] knows only the tenants that have calls running, lanes in its lines, or a recent failure.
+// It has no goroutine, lock, clock or I/O, and is not safe for concurrent use. Its caller starts
+// a call like this:
+//
+//	if s.HasNext(now, others) {
+//		head = s.Next(now, others)
+//	} else if head = the next runnable lane; s.Holds(now, head) || s.Yields(now, head) {
+//		s.Hold(now, place, head)
+//		continue
+//	}
+//	s.Add(call, head)
+//	s.Begin(call)
+//
+// When the call returns it tells of each record with Succeeded or Failed, and then calls End and
+// TakeChanges. It tries again at WakeAt, and calls Sweep now and then.
+package tenant

@@ -1,0 +1,151 @@
+package tenant
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/engine/line"
+)
+
+const (
+	// Records start in the order of the log until they have waited for patience. Overtaking
+	// leaves holes in the completed set, and would gain the overtaker less than that.
+	patience = 200 * time.Millisecond
+	// A tenant with under one part in smallShare of all that runs is in nobody's way.
+	smallShare = 32
+	// The tenant that has waited longest goes first, unless it has more calls than another by
+	// over one part in evenWithin. Equal tenants would otherwise drift apart in the log.
+	evenWithin = 4
+	// pacedCalls is how many calls that have returned still count under Config.Paced.
+	pacedCalls = 64
+)
+
+// shares is how a route's calls are divided.
+type shares[T comparable] struct {
+	workers int
+	load    int // of all tenants
+	actives int
+	// Those with lanes that wait are in the first two lines, or else in the third.
+	byLoad, byAge, atCeiling line.Line[*tenant[T]]
+	returned                 []part[T] // the latest, under Config.Paced
+	oldest                   int       // in returned
+}
+
+// share is one tenant's part of that.
+type share[T comparable] struct {
+	calls int
+	// load counts its records in calls, so that a batch of many tenants weighs little on each.
+	load int
+	// earned is how many calls its successes allow it. It may always have half the workers.
+	earned        int
+	active        bool // it has a load, or lanes that wait
+	waiting       line.Line[T]
+	byLoad, byAge line.Place[*tenant[T]]
+}
+
+func (s *shares[T]) half() int { return max(1, s.workers/2) }
+
+func (s *shares[T]) full(t *tenant[T]) bool { return t.calls >= max(s.half(), t.earned) }
+
+// within reports whether one more call leaves t within an equal share, if one more tenant came.
+func (s *shares[T]) within(t *tenant[T]) bool {
+	return t.load < max(1, (s.load+1)/smallShare) || (t.load+1)*(s.actives+1) <= s.load+1
+}
+
+// Resize says how many calls the route can have now.
+func (s *Set[T]) Resize(workers int) {
+	before := s.half()
+	if s.workers = workers; s.half() == before {
+		return
+	}
+	var lined []*tenant[T]
+	for _, l := range [...]*line.Line[*tenant[T]]{&s.byLoad, &s.atCeiling} {
+		for p := l.Front(); p != nil; p = l.Front() {
+			p.Leave()
+			lined = append(lined, p.Value)
+		}
+	}
+	for _, t := range lined {
+		s.rank(t)
+	}
+}
+
+// Yields reports whether a head should let the records behind it be looked at first.
+func (s *Set[T]) Yields(now time.Duration, h *Head[T]) bool {
+	t := s.find(h.Tenant)
+	return t != nil && !t.isProbe(h) && now-h.Since >= patience && (t.waiting.Len() > 0 || !s.within(t))
+}
+
+// Exceeds reports whether a tenant has more than its share.
+func (s *Set[T]) Exceeds(name string) bool {
+	t := s.find(name)
+	return t != nil && !s.within(t)
+}
+
+// Waiting reports whether a lane waits for nothing but its share.
+func (s *Set[T]) Waiting() bool { return s.byAge.Len() > 0 }
+
+// rank puts t in the lines that it belongs in.
+func (s *shares[T]) rank(t *tenant[T]) {
+	front := t.waiting.Front()
+	if active := t.load > 0 || front != nil; active != t.active {
+		if t.active = active; active {
+			s.actives++
+		} else {
+			s.actives--
+		}
+	}
+	switch {
+	case front == nil:
+		t.byLoad.Leave()
+		t.byAge.Leave()
+	case s.full(t):
+		s.atCeiling.Join(&t.byLoad, 0)
+		t.byAge.Leave()
+	case !t.byAge.Waiting() || !t.byLoad.Waiting() || t.byLoad.Rank() != int64(t.load) || t.byAge.Rank() != front.Rank():
+		s.byLoad.Join(&t.byLoad, int64(t.load))
+		s.byAge.Join(&t.byAge, front.Rank())
+	}
+}
+
+// nextShare returns the tenant whose line is served next, or nil if others should be looked at first.
+func (s *shares[T]) nextShare(now time.Duration, others bool) *tenant[T] {
+	if s.byAge.Len() == 0 {
+		return nil
+	}
+	eldest, fewest := s.byAge.Front().Value, s.byLoad.Front().Value
+	switch {
+	case now-time.Duration(eldest.byAge.Rank()) < patience:
+		return eldest
+	case others && !s.within(fewest):
+		return nil
+	case eldest.load <= fewest.load+fewest.load/evenWithin:
+		return eldest
+	}
+	return fewest
+}
+
+// earn follows a success of t, whose call still counts. What it has earned and does not use lapses.
+func (s *shares[T]) earn(t *tenant[T]) {
+	if t.earned = min(max(t.earned, s.half())+1, s.workers); t.waiting.Len() == 0 {
+		t.earned = min(t.earned, 2*t.calls)
+	}
+}
+
+// unload ends what a call weighs on one of its tenants.
+func (s *Set[T]) unload(p part[T]) {
+	if s.cfg.Paced {
+		if len(s.returned) < pacedCalls {
+			s.returned = append(s.returned, p)
+			return
+		}
+		p, s.returned[s.oldest] = s.returned[s.oldest], p
+		s.oldest = (s.oldest + 1) % pacedCalls
+	}
+	s.shed(p)
+}
+
+func (s *Set[T]) shed(p part[T]) {
+	p.tenant.load -= p.records
+	s.load -= p.records
+	s.changed(p.tenant)
+}

@@ -1,0 +1,259 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/internal/engine/limit"
+	"github.com/sluice/sluice/internal/engine/tenant"
+	"github.com/sluice/sluice/internal/engine/window"
+	"github.com/sluice/sluice/rebalance"
+)
+
+// This file tells a route's tenants of each call, and acts on what they make of the result.
+// Under a route without tenants no record has one, and route.tenants is nil.
+
+// unsharedFor is how long a partition runs in the order of its log, once a lane has come to the end
+// of its tenant's line in vain. The whole line would otherwise go to and fro for each call.
+const unsharedFor = time.Second
+
+// newTenants returns nil for a route without tenants.
+func newTenants(cfg *Config, own *RouteConfig) *tenant.Set[*node] {
+	if own.Tenancy == commit.NoTenants {
+		return nil
+	}
+	sharedRate := func(s limit.Spec) bool { return s.Rate > 0 && !s.Keyed }
+	return tenant.New[*node](tenant.Config{
+		Breakers: !own.DisableBreaker, RetryFor: own.RetryFor,
+		Paced: cfg.TakeToken != nil || slices.ContainsFunc(slices.Concat(cfg.Limits, own.Limits), sharedRate),
+	})
+}
+
+// tenantHead describes a record that has a tenant.
+func tenantHead(n *node) tenant.Head[*node] {
+	h := n.History()
+	return tenant.Head[*node]{
+		Value: n, Tenant: n.Record.Tenant.Name, Source: n.Own().p.serial, Lane: uint64(n.Lane), Offset: n.Offset,
+		Since: max(n.Record.FetchedAt(), n.Record.Due), Round: h.Round(), Clean: h.Failure() == nil && !h.Failing(),
+	}
+}
+
+// callsTenant reports whether n needs a call that counts for a tenant.
+func callsTenant(n *node) bool { return n.Record.Tenant != nil && n.Record.NeedsHandler() }
+
+// ofDownTenant reports whether n's tenant is down.
+func ofDownTenant(n *node) bool {
+	return n.Record.Tenant != nil && n.Own().p.route.tenants.IsDown(n.Record.Tenant.Name)
+}
+
+// watches reports whether a record's tenant must hear of its call, which keeps it out of streaks.
+func (r *route) watches(record *Record) bool {
+	return record.Tenant != nil && r.tenants.Watches(record.Tenant.Name)
+}
+
+func (e *Engine) tenantHolds(n *node) bool {
+	if !callsTenant(n) {
+		return false
+	}
+	h := tenantHead(n)
+	return n.Own().p.route.tenants.Holds(e.now, &h)
+}
+
+func (e *Engine) tenantYields(n *node) bool {
+	p := n.Own().p
+	if !callsTenant(n) || e.now < p.unsharedUntil || p.ledger.Crowded() {
+		return false
+	}
+	h := tenantHead(n)
+	return p.route.tenants.Yields(e.now, &h)
+}
+
+// holdForTenant has a head wait in a line of its tenant.
+func (e *Engine) holdForTenant(n *node) {
+	h, why := tenantHead(n), WaitShare
+	if n.Own().p.route.tenants.Hold(e.now, &admissionOf(n).tenant, &h) {
+		why = WaitTenant
+	}
+	e.wait(n, wait{why, Never})
+}
+
+// waitedInVain comes before a record is put back that could not start at the end of a line.
+func (e *Engine) waitedInVain(n *node) {
+	switch p := n.Own().p; {
+	case n.Status() == WaitShare:
+		p.unsharedUntil = e.now + unsharedFor
+	case n.Status() == WaitTenant && p.ledger.Crowded():
+		// The completed set has no room for this probe. The tenant's oldest record may be why.
+		for older := p.ledger.Oldest(); older != nil && older.Offset < n.Offset; older = older.Newer() {
+			if older.Status() == WaitTenant && isOf(&older.Entry, n.Record.Tenant.Name) {
+				p.route.tenants.Offer(e.now, n.Record.Tenant.Name, older)
+				e.putBack(older)
+				return
+			}
+		}
+	}
+}
+
+// tenantsHaveNext reports whether a lane has come to the end of a tenant's line. With others, it
+// must also be due ahead of the partitions' turns.
+func (r *route) tenantsHaveNext(now time.Duration, others bool) bool {
+	return r.tenants != nil && r.tenants.HasNext(now, others) && r.limits.Blocked() == nil
+}
+
+// sharing reports whether lanes wait in their tenants' lines for nothing but a worker.
+func (r *route) sharing() bool { return r.tenants != nil && r.tenants.Waiting() }
+
+// givesWayToTenants reports whether a record at the end of a limit's line should stay there for
+// now, since its tenant has more than its share and others may want the worker.
+func (r *route) givesWayToTenants(now time.Duration, n *node) bool {
+	return n.Record.Tenant != nil && r.tenants.Exceeds(n.Record.Tenant.Name) && (r.hasTurns() || r.tenantsHaveNext(now, false))
+}
+
+// resizeTenants tells each route's tenants how many calls the route can have: its part of the
+// workers, or what the other routes leave it.
+func (e *Engine) resizeTenants() {
+	for _, r := range e.routes.withTenants {
+		left := r.share.Running() + e.calls.limit - len(e.calls.running)
+		r.tenants.Resize(min(r.window.Size(), max(left, e.routes.workers.Part(r.share, e.calls.limit))))
+	}
+}
+
+// beginTenants counts a call for the tenants of its records, before those have begun it.
+func (e *Engine) beginTenants(r *route, call *Call, nodes []*node) {
+	for _, n := range nodes {
+		h, history := tenantHead(n), n.History()
+		// A failed batch spends no attempt, and neither does a failure under an earlier owner.
+		untried := history.Failure() == nil || n.StartedAt() == 0 || history.Attempts() == 0 && h.Round > 1
+		h.First = untried && r.rules.TimeLeft(e.now, history) > 0
+		r.tenants.Add(&call.tenants, &h)
+	}
+	r.tenants.Begin(&call.tenants)
+}
+
+// endTenants tells the tenants of a call how it has ended. What a tenant that is down says of its
+// own downstream is no evidence about the route's.
+func (e *Engine) endTenants(r *route, call *Call, result *Result, evidence *window.Result) {
+	if result.Failure == nil && len(result.Each) == 0 {
+		for i := range call.nodes {
+			r.tenants.Succeeded(e.now, &call.tenants, i)
+		}
+	} else {
+		e.weighTenants(r, call, result)
+	}
+	if call.tenants.Down() && !evidence.Succeeded {
+		*evidence = window.Result{Failed: evidence.Failed, Took: evidence.Took, Joined: evidence.Joined}
+	}
+	r.tenants.End(e.now, &call.tenants)
+}
+
+// weighTenants is for a call that has failed, whole or in part. An error that names no record
+// counts once if the call has one tenant, and otherwise not at all.
+func (e *Engine) weighTenants(r *route, call *Call, result *Result) {
+	c := &call.tenants
+	fail := func(i int, f *Failure) {
+		if call.cancelled || f.Permanent {
+			return
+		}
+		n := call.nodes[i]
+		told := tenant.Failure{
+			Text: f.Text, Asked: f.Free, Wait: f.Wait, Slow: f.TimedOut || r.window.IsSlow(e.now-n.StartedAt()), LaneSince: Never, TenantSince: Never,
+		}
+		if n.History().Failing() {
+			told.LaneSince = n.History().Standing().Since()
+		}
+		if inherited := n.Own().p.ledger.Tenant(n.Record.Tenant.Name); inherited.Failing {
+			told.TenantSince = inherited.Since
+		}
+		r.tenants.Failed(e.now, c, i, told)
+	}
+	if result.Failure != nil {
+		if !c.Mixed() {
+			fail(c.Telling(), result.Failure)
+		}
+		return
+	}
+	var failed []int
+	stopped := map[laneID]bool{}
+	for i, n := range call.nodes {
+		switch {
+		case stopped[laneOf(n)]:
+		case result.Each[i] == nil:
+			r.tenants.Succeeded(e.now, c, i)
+		default:
+			stopped[laneOf(n)], failed = true, append(failed, i)
+		}
+	}
+	for _, i := range failed {
+		fail(i, result.Each[i])
+	}
+}
+
+// followTenants comes after the route's window has heard of a call of p.
+func (e *Engine) followTenants(r *route, p *partition, succeeded bool) {
+	if r.window.Sparing() {
+		r.tenants.Doubt(e.now)
+	} else if succeeded {
+		r.tenants.Vouch(e.now)
+	}
+	e.applyTenantChanges(r, p.TopicPartition)
+	if !succeeded {
+		e.mail.AdvanceBy(e.census.at)
+	}
+}
+
+// applyTenantChanges tells the ledgers which tenants are down, and ends the waits that are over.
+func (e *Engine) applyTenantChanges(r *route, at TopicPartition) {
+	for _, c := range r.tenants.TakeChanges() {
+		_, wasDown := r.rules.Troubles[c.Name]
+		if delete(r.rules.Troubles, c.Name); c.Down {
+			r.rules.Troubles[c.Name] = ledger.Trouble{Failing: c.PlainSince != Never, Since: c.PlainSince, Lifted: c.Lifted}
+		}
+		for _, n := range c.Released {
+			e.putBack(n)
+		}
+		if c.Down && !wasDown {
+			e.mail.Notify(Notice{Kind: TenantDown, TopicPartition: at, Count: int64(r.tenants.Down()), Failure: &Failure{Text: c.LastError}})
+			for _, p := range e.owned.draining {
+				e.cancelDownCalls(p)
+			}
+		} else if wasDown && !c.Down {
+			e.mail.Notify(Notice{Kind: TenantBack, Count: int64(r.tenants.Down())})
+		}
+	}
+}
+
+// cancelDownCalls cancels the calls for which the drain of p need not wait: those of tenants that are down.
+func (e *Engine) cancelDownCalls(p *partition) {
+	if len(p.route.rules.Troubles) == 0 {
+		return
+	}
+	for _, call := range e.calls.running {
+		if !call.cancelled && call.tenants.Down() && !slices.ContainsFunc(call.nodes, func(n *node) bool { return n.Own().p != p }) {
+			e.calls.cancelOne(call, p.drain.cause)
+			p.drain.abandonAt = e.now + rebalance.Grace
+			e.mail.AdvanceBy(p.drain.abandonAt)
+		}
+	}
+}
+
+// abandonDownCalls stops waiting for those that have ignored that. It returns when to call it next.
+func (e *Engine) abandonDownCalls(p *partition) time.Duration {
+	if at := p.drain.abandonAt; at == 0 {
+		return Never
+	} else if e.now < at {
+		return at
+	}
+	p.drain.abandonAt = 0
+	for _, call := range e.calls.running {
+		for i := range call.nodes {
+			if n := call.nodes[i]; call.cancelled && n.Own().p == p && !n.Dropped() && call.tenants.Down() {
+				for _, freed := range e.calls.abandonLane(n) {
+					e.putBack(freed)
+				}
+			}
+		}
+	}
+	return Never
+}
