@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -51,6 +52,24 @@ func TestHandlerEmitsAnInvoiceOrGivesUp(t *testing.T) {
 			t.Errorf("%q: got %v, want a permanent failure", value, got.Err)
 		}
 	}
+}
+
+func TestOrdersAreInvoicedInOrderThroughRetriesAndARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := paralleltest.Start(t, parallel.Config{
+			Topics: []string{"orders"}, DeadLetterTopic: "dead", TransactionalIDPrefix: "pipeline",
+			Handler: parallel.Typed(json.Unmarshal, invoicer{topic: "invoices", tax: flakyTax}.handle),
+		})
+		for i := range 500 {
+			if h.Produce(newOrder(i)); i == 250 {
+				h.Restart()
+			}
+		}
+		h.Wait()
+		if err := audit(t.Output(), 500, h.Records("invoices"), h.Records("dead")); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestAuditFindsEachFault(t *testing.T) {

@@ -1,5 +1,14 @@
-// Package paralleltest lets a unit test call a handler as sluice would, with no
-// broker.
+// Package paralleltest is for the tests of programs that use sluice. It needs no Kafka.
+//
+// [Start] runs a whole consumer on an in-memory broker, to test its order, retries, routes and
+// dead letters. Inside testing/synctest, an hour of retries takes about a second.
+//
+//	h := paralleltest.Start(t, cfg)
+//	h.Produce(&kgo.Record{Key: []byte("ann"), Value: order})
+//	h.Wait()
+//	invoices := h.Records("invoices")
+//
+// [Run] and [RunBatch] make one call of a handler, as sluice would.
 //
 //	result := paralleltest.Run(t.Context(), handler, record, 3)
 //

@@ -24,7 +24,7 @@ var (
 
 // importable is what a block without a package clause may use.
 var importable = []string{
-	"context", "errors", "fmt", "log/slog", "net/http", "os", "os/signal", "strconv", "sync", "syscall", "testing", "time",
+	"context", "errors", "fmt", "log/slog", "net/http", "os", "os/signal", "strconv", "sync", "syscall", "testing", "testing/synctest", "time",
 	"github.com/twmb/franz-go/pkg/kadm", "github.com/twmb/franz-go/pkg/kgo", "golang.org/x/time/rate",
 	"github.com/sluice/sluice/ordering", "github.com/sluice/sluice/parallel",
 	"github.com/sluice/sluice/parallel/paralleltest", "github.com/sluice/sluice/parallel/status",
