@@ -51,6 +51,7 @@ type shared struct {
 // a MetadataMaxAge of 30 s, no producer linger, and a
 // TransactionTimeout of 15 s plus twice Config.CommitInterval.
 func New(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
+	ignored := cfg.ignored()
 	cfg = cfg.withDefaults()
 	options := slices.Concat(client.Defaults(cfg.CommitInterval), opts)
 	settings, clashes := client.Check(cfg.Group, options)
@@ -68,9 +69,12 @@ func New(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 			TracerProvider: cfg.TracerProvider, MeterProvider: cfg.MeterProvider, Propagator: cfg.Propagator,
 		}),
 	}
+	for _, message := range ignored {
+		s.log.Warn(message)
+	}
 	origin := time.Now()
 	s.core = newCore(origin, engine.New(engineConfig(cfg, routing, settings, origin)))
-	s.life = &lifecycle{core: s.core, state: stateNew}
+	s.life = &lifecycle{core: s.core, state: StateNew}
 	s.problems = &problems{fail: s.life.fail}
 	emit, routes := &attempt.Settings{Propagator: cfg.Propagator, DefaultTopic: settings.DefaultTopic}, routes{routing: routing}
 	for _, r := range routing.list {

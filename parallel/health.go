@@ -46,7 +46,7 @@ func (c *Consumer) Ready() error {
 		state, out = c.life.state, !c.owned.joined() && len(e.Owned()) == 0
 	})
 	switch {
-	case state != stateRunning:
+	case state != StateRunning:
 		return fmt.Errorf("parallel: the consumer is not running: it is %s", state)
 	case out:
 		return errors.New("parallel: the member has yet to join its group")
@@ -79,7 +79,7 @@ type health struct {
 }
 
 func (h health) check(v vitals, now time.Time) error {
-	if v.state != stateRunning {
+	if v.state != StateRunning {
 		return fmt.Errorf("parallel: the consumer is not running: it is %s", v.state)
 	}
 	if v.quietFor > certainHang.after(v.longestCall, h.handlerTimeout) {

@@ -10,14 +10,6 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 )
 
-// The values of Stats.State.
-const (
-	stateNew      = "new"
-	stateRunning  = "running"
-	stateStopping = "stopping"
-	stateStopped  = "stopped"
-)
-
 // maxNamed is how many abandoned handlers and failed commits Run's error names.
 const maxNamed = 20
 
@@ -41,8 +33,8 @@ type lifecycle struct {
 // begin starts the run, and reports whether it is the first.
 func (l *lifecycle) begin(ctx context.Context) (first bool) {
 	l.core.locked(func() {
-		if first = l.state == stateNew; first {
-			l.state, l.values = stateRunning, context.WithoutCancel(ctx)
+		if first = l.state == StateNew; first {
+			l.state, l.values = StateRunning, context.WithoutCancel(ctx)
 			l.stopping, l.cancel = context.WithCancel(ctx)
 		}
 	})
@@ -50,7 +42,7 @@ func (l *lifecycle) begin(ctx context.Context) (first bool) {
 }
 
 // running reports whether the run has begun and its stop has not. core.mu is held.
-func (l *lifecycle) running() bool { return l.state == stateRunning }
+func (l *lifecycle) running() bool { return l.state == StateRunning }
 
 // stop begins to drain every partition, unless the stop has already begun.
 func (l *lifecycle) stop() { l.core.update(l.drain) }
@@ -89,7 +81,7 @@ func (l *lifecycle) fail(err error) {
 
 func (l *lifecycle) drain(e *engine.Engine, now time.Duration) {
 	if l.running() {
-		l.state = stateStopping
+		l.state = StateStopping
 		e.Revoke(now, e.Owned(), ErrStopped)
 		l.cancel()
 	}
@@ -110,7 +102,7 @@ func (l *lifecycle) lastCommitFailed(tp engine.TopicPartition, err error) {
 // end notes that Run returns.
 func (l *lifecycle) end() {
 	l.cancel()
-	l.core.locked(func() { l.state = stateStopped })
+	l.core.locked(func() { l.state = StateStopped })
 }
 
 // result is Run's error.

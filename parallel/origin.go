@@ -6,7 +6,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/kafka/output"
 	"github.com/sluice/sluice/internal/records"
 )
 
@@ -23,13 +22,13 @@ func (p Position) topicPartition() engine.TopicPartition {
 
 // The headers that a dead letter has beside its own. Numbers are decimal text.
 const (
-	HeaderTopic     = records.HeaderTopic     // "sluice-topic": where the record was read
-	HeaderPartition = records.HeaderPartition // "sluice-partition"
-	HeaderOffset    = records.HeaderOffset    // "sluice-offset"
-	HeaderTimestamp = records.HeaderTimestamp // "sluice-timestamp": its timestamp, in Unix milliseconds
-	HeaderGroup     = output.HeaderGroup      // "sluice-group": the group that gave it up
-	HeaderAttempts  = output.HeaderAttempts   // "sluice-attempts": failed attempts
-	HeaderError     = output.HeaderError      // "sluice-error": the last error, as UTF-8 of at most 1,024 bytes
+	HeaderTopic     = "sluice-topic" // where the record was read
+	HeaderPartition = "sluice-partition"
+	HeaderOffset    = "sluice-offset"
+	HeaderTimestamp = "sluice-timestamp" // its timestamp, in Unix milliseconds
+	HeaderGroup     = "sluice-group"     // the group that gave it up
+	HeaderAttempts  = "sluice-attempts"  // failed attempts
+	HeaderError     = "sluice-error"     // the last error, as UTF-8 of at most 1,024 bytes
 )
 
 // Origin returns where and when r was first written. That is r's own position
@@ -48,8 +47,8 @@ func Origin(r *kgo.Record) (Position, time.Time) {
 // The headers in which a dead letter carries its Origin. A program that sends
 // dead letters back keeps them.
 const (
-	HeaderOriginTopic     = records.HeaderOriginTopic     // "sluice-origin-topic"
-	HeaderOriginPartition = records.HeaderOriginPartition // "sluice-origin-partition"
-	HeaderOriginOffset    = records.HeaderOriginOffset    // "sluice-origin-offset"
-	HeaderOriginTimestamp = records.HeaderOriginTimestamp // "sluice-origin-timestamp", in Unix milliseconds
+	HeaderOriginTopic     = "sluice-origin-topic"
+	HeaderOriginPartition = "sluice-origin-partition"
+	HeaderOriginOffset    = "sluice-origin-offset"
+	HeaderOriginTimestamp = "sluice-origin-timestamp" // in Unix milliseconds
 )

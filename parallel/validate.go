@@ -36,6 +36,39 @@ func inRange[T int | int64 | time.Duration](f *faults, field string, value, most
 	}
 }
 
+// checkTime is inRange for a duration that nobody wants under a millisecond, such as a
+// HandlerTimeout of 30, which is in nanoseconds.
+func checkTime(f *faults, field string, value, most time.Duration) {
+	if inRange(f, field, value, most); 0 < value && value < time.Millisecond {
+		f.addf("%s is %v, want at least 1ms: it may lack a unit, such as time.Second", field, value)
+	}
+}
+
+// ignored describes the settings of a Config without its defaults that have no effect.
+func (c Config) ignored() (settings []string) {
+	routes, dueAt := c.Routes, false
+	if len(routes) == 0 {
+		routes = []Route{c.ownRoute()}
+	}
+	for i, r := range routes {
+		at := "Config."
+		if len(c.Routes) > 0 {
+			at += fmt.Sprintf("Routes[%d].", i)
+		}
+		if r.KeyFunc != nil && !r.usesKeyFunc() {
+			settings = append(settings, at+"KeyFunc is ignored, since only ordering.Key goes by keys")
+		}
+		if r.BatchHandler == nil && (r.BatchSize != 0 || r.BatchWait != 0) {
+			settings = append(settings, at+"BatchSize and BatchWait are ignored without a BatchHandler")
+		}
+		dueAt = dueAt || r.DueAt != nil
+	}
+	if c.MaxDelay != 0 && !dueAt {
+		settings = append(settings, "Config.MaxDelay is ignored without a DueAt, since a fixed Delay needs no cap")
+	}
+	return settings
+}
+
 // validate checks a Config that has its defaults.
 func (c Config) validate(rs *routing, options client.Settings) faults {
 	var f faults
@@ -47,10 +80,10 @@ func (c Config) validate(rs *routing, options client.Settings) faults {
 	inRange(&f, "Concurrency", c.Concurrency, maxCount)
 	inRange(&f, "MaxBufferedRecords", c.MaxBufferedRecords, 0)
 	inRange(&f, "MaxBufferedBytes", c.MaxBufferedBytes, 0)
-	inRange(&f, "CommitInterval", c.CommitInterval, maxDuration)
-	inRange(&f, "DrainTimeout", c.DrainTimeout, 24*time.Hour)
+	checkTime(&f, "CommitInterval", c.CommitInterval, maxDuration)
+	checkTime(&f, "DrainTimeout", c.DrainTimeout, 24*time.Hour)
 	inRange(&f, "MaxMetadataBytes", c.MaxMetadataBytes, commit.MaxMetadataBytes)
-	inRange(&f, "MaxDelay", c.MaxDelay, maxDuration)
+	checkTime(&f, "MaxDelay", c.MaxDelay, maxDuration)
 
 	if c.Limiter != nil && (c.Limiter.Limit() < 0 || math.IsNaN(float64(c.Limiter.Limit()))) {
 		f.addf("Limiter has a rate of %v, want 0 or more", c.Limiter.Limit())
