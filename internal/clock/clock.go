@@ -15,3 +15,6 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// Doubled returns the wait that follows wait, of some that double from first up to last.
+func Doubled(wait, first, last time.Duration) time.Duration { return min(max(2*wait, first), last) }

@@ -11,7 +11,7 @@ func (e *Engine) Leaks() (leaks []string) {
 		return leaks
 	}
 	counts := map[string]int64{
-		"records": e.usage().Records, "bytes": e.usage().Bytes - e.output.bytes, "timers": int64(len(e.timers.heap)),
+		"records": e.usage().Records, "bytes": e.usage().Bytes - e.output.bytes, "timers": int64(e.timers.line.Len()),
 		"closed lanes": int64(len(e.calls.closed)), "streaks": int64(len(e.streaks)), "parked lanes": e.ledgers.ParkedLanes(),
 	}
 	for _, l := range e.limits.Limits() {

@@ -15,7 +15,7 @@ func TestImportsGoOneWay(t *testing.T) {
 	const module = "github.com/sluice/sluice/"
 	passive := []string{"commit", "ordering", "rebalance", "internal/records"}
 	siblings := map[string][]string{
-		"ledger":         {"ledger/parking", "limit", "mail", "retry"},
+		"ledger":         {"ledger/parking", "limit", "line", "mail", "retry"},
 		"ledger/parking": {},
 		"flow":           {"mail"},
 		"retry":          {"mail", "window"},

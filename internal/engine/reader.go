@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/internal/engine/ledger/parking"
 	"github.com/sluice/sluice/internal/engine/mail"
@@ -36,7 +37,7 @@ func (s *reads) brought(now time.Duration, progress bool) (fruitless bool) {
 	if progress {
 		s.retryWait = 0
 	} else {
-		s.retryWait = min(max(2*s.retryWait, firstReadRetry), lastReadRetry)
+		s.retryWait = clock.Doubled(s.retryWait, firstReadRetry, lastReadRetry)
 		s.retryAt = now + s.retryWait
 	}
 	return s.retryWait >= lastReadRetry/2

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/internal/engine/line"
 	"github.com/sluice/sluice/ordering"
 )
 
@@ -13,7 +14,7 @@ type state struct {
 	p         *partition
 	send      *Send // its result, until that is safe
 	admission *admission
-	timer     int32 // its place among the timers, from 1; or 0
+	timer     *line.Place[*ledger.Record[state]] // nil until it first waits for a time
 	// spoiled: an earlier record of its lane must run again, so its call must not count.
 	spoiled bool
 	// For the totals: it is finished for the sake of a later one, or of an operator's skip;

@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/engine/mail"
 	"github.com/sluice/sluice/rebalance"
 )
@@ -55,7 +56,7 @@ func (s *commitSchedule) succeeded(now, sentAt time.Duration, lease *rebalance.L
 
 // failed notes a commit that must be tried again, after a wait that doubles.
 func (s *commitSchedule) failed(now time.Duration) {
-	s.retryWait = min(max(2*s.retryWait, firstCommitRetry), lastCommitRetry)
+	s.retryWait = clock.Doubled(s.retryWait, firstCommitRetry, lastCommitRetry)
 	s.retryAt, s.urgent = now+s.retryWait, true
 }
 

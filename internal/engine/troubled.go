@@ -2,10 +2,10 @@ package engine
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/internal/engine/line"
 	"github.com/sluice/sluice/ordering"
 )
 
@@ -28,25 +28,13 @@ func (e *Engine) Lanes(now time.Duration, limit int) []LaneStats {
 	if limit <= 0 {
 		return nil
 	}
-	var found []troubled
-	cut := false
-	trim := func() {
-		slices.SortFunc(found, longestFirst)
-		found = found[:min(len(found), limit)]
-	}
+	longest := line.NewLeast(limit, longestFirst)
 	for _, p := range e.owned.all {
 		for lane := range p.ledger.Troubled(now) {
-			t := troubled{p, lane}
-			if cut && longestFirst(t, found[limit-1]) > 0 {
-				continue
-			}
-			if found = append(found, t); len(found)/2 >= limit {
-				trim()
-				cut = true
-			}
+			longest.Add(troubled{p, lane})
 		}
 	}
-	trim()
+	found := longest.Sorted()
 
 	list := make([]LaneStats, len(found))
 	unsorted := map[*partition]map[ordering.Lane]*LaneStats{}

@@ -1,10 +1,10 @@
 package engine
 
 import (
-	"container/heap"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/ledger"
+	"github.com/sluice/sluice/internal/engine/line"
 	"github.com/sluice/sluice/internal/engine/mail"
 )
 
@@ -72,54 +72,36 @@ func (e *Engine) unstall() {
 }
 
 // timers holds the records whose wait ends at a time.
-type timers struct{ heap timerHeap }
+type timers struct{ line line.Line[*node] }
 
-func (t *timers) set(n *node) { heap.Push(&t.heap, n) }
+func (t *timers) set(n *node) {
+	if n.Own().timer == nil {
+		n.Own().timer = &line.Place[*node]{Value: n}
+	}
+	t.line.Join(n.Own().timer, int64(n.Until()))
+}
 
 // clear takes n's timer away, if it has one.
 func (t *timers) clear(n *node) {
-	if n.Own().timer > 0 {
-		heap.Remove(&t.heap, int(n.Own().timer)-1)
+	if place := n.Own().timer; place != nil {
+		place.Leave()
 	}
 }
 
 // next is when the first wait ends, or Never.
 func (t *timers) next() time.Duration {
-	if len(t.heap) == 0 {
-		return Never
+	if first := t.line.Front(); first != nil {
+		return time.Duration(first.Rank())
 	}
-	return t.heap[0].Until()
+	return Never
 }
 
 // due takes out a record whose time has come, or returns nil.
 func (t *timers) due(now time.Duration) *node {
-	if len(t.heap) == 0 || t.next() > now {
+	first := t.line.Front()
+	if first == nil || t.next() > now {
 		return nil
 	}
-	return heap.Pop(&t.heap).(*node)
-}
-
-// timerHeap is a heap.Interface with the earliest record on top.
-type timerHeap []*node
-
-func (h timerHeap) Len() int           { return len(h) }
-func (h timerHeap) Less(i, j int) bool { return h[i].Until() < h[j].Until() }
-
-func (h timerHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].Own().timer, h[j].Own().timer = int32(i+1), int32(j+1)
-}
-
-func (h *timerHeap) Push(x any) {
-	n := x.(*node)
-	*h = append(*h, n)
-	n.Own().timer = int32(len(*h))
-}
-
-func (h *timerHeap) Pop() any {
-	last := len(*h) - 1
-	n := (*h)[last]
-	(*h)[last], n.Own().timer = nil, 0
-	*h = (*h)[:last]
-	return n
+	first.Leave()
+	return first.Value
 }

@@ -2,10 +2,10 @@ package ledger
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine/line"
 	"github.com/sluice/sluice/internal/engine/mail"
 	"github.com/sluice/sluice/internal/engine/retry"
 )
@@ -137,33 +137,21 @@ func (b *notebook) recall(offset int64, h *retry.History) time.Duration {
 }
 
 // stored returns the notes for a commit of offset next, the longest failing first.
-// It leaves out those that cannot fit in metadata of limit bytes: there may be very
-// many, and to sort them all would hold up every worker at each commit.
-func (b *notebook) stored(now time.Duration, next int64, limit int) (list []commit.Note) {
-	most, trimmed := limit/leastNoteBytes+1, false
-	trim := func() {
-		slices.SortFunc(list, longestFailing)
-		list = list[:min(len(list), most)]
-	}
+// It leaves out those that cannot fit in metadata of limit bytes.
+func (b *notebook) stored(now time.Duration, next int64, limit int) []commit.Note {
+	longest := line.NewLeast(limit/leastNoteBytes+1, longestFailing)
 	for offset, n := range b.notes {
 		if offset < next {
 			b.erase(offset)
-			continue
-		}
-		s := commit.Note{Offset: offset, Attempts: n.attempts, Since: b.seconds(n.since)}
-		if !n.worthStoring(now) || trimmed && longestFailing(s, list[most-1]) > 0 {
-			continue
-		}
-		if n.until > now {
-			s.Until = b.seconds(n.until)
-		}
-		if list = append(list, s); len(list) == 2*most {
-			trim()
-			trimmed = true
+		} else if n.worthStoring(now) {
+			s := commit.Note{Offset: offset, Attempts: n.attempts, Since: b.seconds(n.since)}
+			if n.until > now {
+				s.Until = b.seconds(n.until)
+			}
+			longest.Add(s)
 		}
 	}
-	trim()
-	return list
+	return longest.Sorted()
 }
 
 func longestFailing(a, b commit.Note) int {

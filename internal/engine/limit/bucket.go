@@ -5,10 +5,11 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/line"
+	"github.com/sluice/sluice/rebalance"
 )
 
 // Never is a time that does not come.
-const Never = time.Duration(math.MaxInt64)
+const Never = rebalance.Never
 
 const (
 	// slack is how late a timer may fire without loss. A bucket that is waited for

@@ -1,5 +1,5 @@
-// Package line is a priority queue that a waiter can leave at any time. It is
-// not safe for concurrent use.
+// Package line is a priority queue that a waiter can leave at any time, and a way to
+// find the first few of many values. Neither is safe for concurrent use.
 package line
 
 import (

@@ -3,6 +3,7 @@ package outbox
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/engine"
 )
 
@@ -68,7 +69,7 @@ func (en *entrance) takeUnfit(now time.Duration) []*job {
 	if len(en.unfit) == 0 || now < en.checkAt {
 		return nil
 	}
-	en.checkGap = min(max(2*en.checkGap, firstRoomCheck), lastRoomCheck)
+	en.checkGap = clock.Doubled(en.checkGap, firstRoomCheck, lastRoomCheck)
 	return take(&en.unfit)
 }
 
