@@ -20,4 +20,10 @@
 //
 // When the call ends it calls Release and EndCall. It tries again then, and at
 // WakeAt.
+//
+// An allowance is the tokens and calls that a limit has for one key, or for all records. It
+// serves its line by seniority, the order in which records began to wait. A record stands in
+// one line, except that it keeps its place with its keys while it waits for a shared limit, or
+// once it has moved on from a key three times. While a shared limit has a line, no more records
+// are taken, so partitions still take turns.
 package limit

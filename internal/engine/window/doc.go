@@ -28,4 +28,35 @@
 //
 // It gives each ticket back to End, then makes the lanes from Released runnable
 // again, and tries once more at WakeAt.
+//
+// # Reasons
+//
+//   - Holding calls back and sparing records are separate rules. Holding costs speed, so any
+//     success closes the Breaker. Sparing costs almost nothing, so Evidence wants a lead of
+//     successes that chance cannot give. Neither needs a count of lanes.
+//   - Both judge calls in the order of their start, because failures and successes seldom take
+//     equally long.
+//   - Only first attempts of single records can begin an outage, since one bad record fails any
+//     number of times, and fails any batch. Second attempts and batches help to end it. Records
+//     that pile up behind failing lanes count against its end, or the few keys that need no
+//     downstream would seem to be all.
+//   - An open breaker sorts the whole buffer into its lines. That is how it knows the newest
+//     clean lane of each partition.
+//   - If the breaker closes within 12 probes, its opening was a false alarm. The next alarm
+//     then holds no records until it has lasted twice as long, up to a second. Without this
+//     rule, a handler that fails each first attempt at once loses much of its rate.
+//   - Spared records are paced as a whole. They are the oldest work, so they would crowd out
+//     the new records whose successes end the outage.
+//   - Timeouts halve the window, where a refusal takes one call off it, because each round of
+//     them wastes a whole timeout. From half the timeout up, a window of successes adds only
+//     one call, so members that share a downstream seldom reach the edge. A slow success in a
+//     window of one shows that there is no queue.
+//   - If lanes are refused again and again while other calls succeed, one tenant is the cause,
+//     and a smaller window would not help. So sluice counts each lane's third and later
+//     refusals that have successes between them. At 8 the window stops shrinking, until a
+//     refused lane succeeds.
+//   - Only successes widen a window, so calls that hang could keep a cut one shut for good.
+//     Once nothing has started for a while, the running calls are overdue, and one extra call
+//     tests for room beside them. They still count, since a call that is merely long uses the
+//     downstream's capacity: a whole new window beside it would be refused.
 package window

@@ -1,14 +1,14 @@
 package window
 
 import (
-	"math"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/line"
+	"github.com/sluice/sluice/rebalance"
 )
 
 // Never is a time that does not come.
-const Never = time.Duration(math.MaxInt64)
+const Never = rebalance.Never
 
 // LongestGap is the most time between starts in a window that is cut, and the longest
 // backoff of a record that GiveUp has spared.

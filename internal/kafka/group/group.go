@@ -1,6 +1,17 @@
 // Package group makes the requests of a group member that kgo does not make
 // for it: commits that do not wait for a join, the checks on a stored commit,
 // and lookups of topics and log ends.
+//
+// Member.Resume finds where each new partition goes on. It asks each leader separately and only
+// once, since kgo's routing repeats a whole request while one partition in it fails. A
+// partition that it cannot place within a second waits outside the engine, paused in kgo. The
+// assigner tries again, then moves kgo's position and activates it. It does that with the
+// callbacks' turn, so the move cannot reach a later assignment.
+//
+// The limit on a commit request is a setting of the offsets topic, which a consumer cannot
+// read, and Kafka 4 answers a request above it with UNKNOWN_SERVER_ERROR. So a request that is
+// refused whole is sent again in halves. A lower limit is kept only once a smaller request has
+// been accepted, and only for ten minutes.
 package group
 
 import (

@@ -6,6 +6,28 @@
 // The driver tells an [Outbox] what has happened, calls Next, and carries out
 // the [Orders]. It calls Next again after each answer, after the engine's
 // SignalSends, and at Orders.WakeAt.
+//
+// There are two, AtLeastOnce and ExactlyOnce. Both hold a send until its topics have been
+// looked up and found, so output for a missing topic never reaches the client. The broker
+// refuses whole batches, so the sends of a refused batch are suspects, which go out one record
+// at a time until the bad one is found. Without transactions they use a client of their own, so
+// that other output for the topic need not wait for them.
+//
+// # Transactions
+//
+//   - A result joins only when it has a chance, since one failed write aborts all. Its topic
+//     must be known to take writes, or pass a trial, which is a transaction with that one send.
+//     Its partition's last offsets must have been accepted. After a failed write, results that
+//     have not been tried wait until those that were aborted are committed.
+//   - The bytes that have joined and are not acknowledged stay under an eighth of what was
+//     acknowledged in the last ten seconds. The present rate would mislead, since a quota lets
+//     a burst through first.
+//   - A failed write may be in the log all the same, even a refused one, since the answer to an
+//     earlier try may have been lost. So every failed write aborts its transaction. If the
+//     abort gives no new epoch, as with transaction.version below 2, a new client does.
+//   - kgo ends no transaction that produced nothing, and would not learn the epoch from a raw
+//     request. So a commit without output uses a second transactional id, with a new epoch each
+//     time.
 package outbox
 
 import (

@@ -1,5 +1,11 @@
 // Package output writes what handlers emit, and dead letters, to Kafka. It only
 // carries out orders: package outbox makes the decisions.
+//
+// The group's client writes the output, until its sequence numbers can no longer be trusted. A
+// broker acknowledges a batch unwritten if it has seen that producer, epoch and number before.
+// kgo uses numbers again after a failed write in a transaction. It also does so after a purge,
+// which is its only way to write to a topic that was created again. It has no call that takes a
+// new epoch, so in both cases a new client takes over the writing. That is called a renewal.
 package output
 
 import (

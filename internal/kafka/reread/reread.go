@@ -1,5 +1,12 @@
 // Package reread reads parts of a log a second time, beside the polls of the
 // consuming client. The engine says what to read, and makes sense of the answer.
+//
+// A second read is a raw fetch on a second client, since on the first it would queue behind a
+// long poll. That client has none of the user's hooks, as some cannot serve two. sluice calls
+// the record hooks itself. It is not a consumer of kgo's, which would prefetch and has one
+// fetch size for all partitions. So reread/fetch.go covers what kgo's fetch loop does:
+// versions, quotas and a leader that names a follower. Only the leader's answer counts, since a
+// follower's log can start above it.
 package reread
 
 import (
