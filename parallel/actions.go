@@ -13,13 +13,10 @@ import (
 var (
 	// ErrNotHead says that the record is not the first unfinished one of its lane.
 	// Most often it has finished since it was seen.
-	ErrNotHead = errNotHead
+	ErrNotHead = engine.ErrNotHead
 	// ErrNotOwned says that the partition is another member's, or is being handed over.
-	ErrNotOwned = errNotOwned
+	ErrNotOwned = engine.ErrNotOwned
 )
-
-// They are the engine's, under names that the package's documentation can show.
-var errNotHead, errNotOwned = engine.ErrNotHead, engine.ErrNotOwned
 
 // RetryNow ends the wait of the record at, which must be the head of its lane: a
 // backoff or a RetryAfter, or the hold on a record that failed for good. It does

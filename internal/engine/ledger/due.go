@@ -37,7 +37,9 @@ func (l *Ledger[X]) notDue(now time.Duration) int64 {
 	}
 	held, _ := l.Own()
 	for r := l.Oldest(); r != nil && r.Record.Due <= now; r = r.Newer() {
-		held--
+		if r.State.drawn == nil { // or it is not among those
+			held--
+		}
 	}
 	return min(held, int64(l.heldBack(now))) + l.offsets.Unread(l.end)
 }
