@@ -98,7 +98,9 @@ func (l *Ledger[X]) enlist(lane *parking.Lane, r *Record[X]) {
 	if r.State.drawn != nil {
 		l.undraw(r)
 	}
-	r.State.parked, r.State.drawn = lane, nil
+	if r.State.parked, r.State.drawn = lane, nil; r.Record.Tenant != nil {
+		lane.Of = r.Record.Tenant.ID
+	}
 	l.touch(&r.Entry)
 	lane.Enter(r.Offset, r.Record.Size())
 	l.park.count(&r.Entry, +1)
@@ -113,13 +115,13 @@ func (l *Ledger[X]) unparkEmpty() {
 // unparkIfEmpty makes a lane an ordinary one again if it has no record left. During a
 // drain it stays, and while a transaction has results of it, which an abort brings back.
 func (l *Ledger[X]) unparkIfEmpty(lane *parking.Lane) {
-	if l.draining || !l.parked.CaughtUp(lane) || l.results.ofParked[lane] > 0 {
+	if l.draining || lane.Tenant == nil && lane.InMemory().Records > 0 || !l.parked.CaughtUp(lane) || l.results.ofParked[lane] > 0 {
 		return
 	}
 	if lane.Tenant != nil && l.tenants.pressed && l.tenants.accounts[ordering.Tenant(lane.Name)] != nil {
 		return // it might be parked again at once
 	}
-	settled, vanished := lane.Settle(l.frontier(), max(l.end, l.reread.logEnd))
+	settled, vanished := lane.Settle(l.seenTo(lane), max(l.end, l.reread.logEnd))
 	if !settled {
 		return // Review comes back to it
 	}
@@ -134,6 +136,18 @@ func (l *Ledger[X]) unparkIfEmpty(lane *parking.Lane) {
 	delete(l.park.legacies, lane)
 	l.commits.version++
 	l.stalled, l.park.obstacle = false, NoObstacle
+}
+
+// seenTo is the offset below which a parked lane has been given all its records. Later ones may
+// be unsorted, or under the entry of its tenant.
+func (l *Ledger[X]) seenTo(lane *parking.Lane) int64 {
+	seen := l.frontier()
+	for _, t := range l.parked.Tenants() {
+		if t.Behind() && (lane.Of == 0 || lane.Of == ordering.Tenant(t.Name)) {
+			seen = min(seen, t.Cursor())
+		}
+	}
+	return seen
 }
 
 // standsStill reports whether a parked lane's head fails or waits.

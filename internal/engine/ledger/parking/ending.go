@@ -42,13 +42,13 @@ func (e *ending) excuse() { *e = ending{last: e.last} }
 // Deletes notes that the record at offset, which has entered, is a tombstone.
 func (l *Lane) Deletes(offset int64) { l.ending.deletes = l.ending.deletes || offset == l.ending.last }
 
-// Settle is for a lane or a tenant that has caught up. It reports whether
+// Settle is for a tenant that has caught up, or such a lane with no record left. It reports whether
 // the lane may leave the table, and if so whether its last record vanished from the
 // log before it ran. Sorting has come to sorted, of a log that ended at logEnd when it
 // was last read.
 func (l *Lane) Settle(sorted, logEnd int64) (settled, vanished bool) {
-	if l.Tenant != nil || l.memory.Records > 0 {
-		return l.Tenant != nil && l.done(), false
+	if l.Tenant != nil {
+		return l.done(), false
 	}
 	e := &l.ending
 	if l.lostUnlisted || !e.owed && (!e.open || e.deletes || l.count <= 0) {

@@ -13,7 +13,8 @@ import (
 //	                   cursor                          end
 type Lane struct {
 	Name   ordering.Lane
-	Tenant *Tenant // nil for a lane
+	Tenant *Tenant         // nil for a lane
+	Of     ordering.Tenant // whose a lane is, or 0 while that is not known
 	budget *Budget
 
 	cursor, end int64
