@@ -31,6 +31,7 @@ type record struct {
 	headers []kgo.RecordHeader
 	lane    int64 // the model's own name for it
 	delay   time.Duration
+	dueAt   time.Duration // under a fixed delay
 
 	control, emits, slow, invalid, barrier bool
 
@@ -99,7 +100,9 @@ func (w *world) produce(l *partitionLog, count int) {
 				r.key[1] = byte(w.rand.IntN(3))
 			}
 		}
-		if w.oneIn(w.delayed) {
+		if l.route.FixedDelay {
+			r.dueAt = w.now + fixedDelay
+		} else if w.oneIn(w.delayed) {
 			r.delay = anyOf(w, 10*ms, 300*ms, 1500*ms)
 		}
 		r.lane = [...]int64{ordering.Key: int64(key), ordering.Partition: 0, ordering.Unordered: r.offset}[l.route.Ordering]

@@ -23,5 +23,8 @@ type feature struct {
 }
 
 func features() []feature {
-	return []feature{routesFeature(), limitsFeature(), retriesFeature(), latestFeature(), jobFeature(), operatorFeature(), skipFeature(), backlogFeature(), tenantsFeature(), sharesFeature()}
+	return []feature{
+		routesFeature(), limitsFeature(), retriesFeature(), latestFeature(), jobFeature(), operatorFeature(), skipFeature(),
+		backlogFeature(), tenantsFeature(), sharesFeature(), delayFeature(),
+	}
 }

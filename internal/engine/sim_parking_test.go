@@ -55,7 +55,7 @@ func (w *world) overruled(s commit.Snapshot, r *record) bool {
 // entry describes a record as the poller does, and as it did before.
 func (m *member) entry(r *record) engine.Entry {
 	entry := engine.Entry{Offset: r.offset, Lane: m.w.laneName(r, m.naming), Barrier: r.barrier}
-	entry.Record = engine.Record{Control: r.control, Tenant: m.w.tenantOf(r, m.naming), Due: m.w.now + r.delay, Kafka: &kgo.Record{
+	entry.Record = engine.Record{Control: r.control, Tenant: m.w.tenantOf(r, m.naming), Due: max(m.w.now+r.delay, r.dueAt), Kafka: &kgo.Record{
 		Topic: r.log.tp.Topic, Partition: r.log.tp.Partition, Offset: r.offset, LeaderEpoch: r.epoch, Timestamp: m.w.Origin,
 		Key: r.key, Value: zeroes[:r.size-len(r.key)], Headers: slices.Clone(r.headers), ProducerID: r.id,
 	}}
