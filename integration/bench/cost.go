@@ -34,51 +34,43 @@ func besideHashLanes(ctx context.Context, l *lab) error {
 	return nil
 }
 
-// features compares the CPU for each record with one feature to that with none.
-func features(ctx context.Context, l *lab) error {
-	b, err := l.newBacklog(ctx, plainWork)
-	if err != nil {
-		return err
-	}
-	output, err := l.cluster.NewTopic(ctx, b.plan.Partitions)
-	if err != nil {
-		return err
-	}
-	rows := []struct {
-		name string
-		most float64
-		tune func(*parallel.Config)
-	}{
-		{"tenants", 1.5, func(cfg *parallel.Config) { cfg.TenantFunc = oneOfAThousand }},
-		{"a limit for each key", 1.5, func(cfg *parallel.Config) {
-			cfg.Limits = []parallel.Limit{{Name: "quota", Rate: 10_000, Burst: 100, Calls: 100, Key: oneOfAThousand}}
-		}},
-		{"LatestOnly", 1.5, func(cfg *parallel.Config) { cfg.LatestOnly = true }},
-		{"Typed", 1.5, typed},
-		{"one Emit", 2, emitTo(output.Name, "")},
-		{"one Emit, with transactions", 2, emitTo(output.Name, "bench")},
-		{"all dead-lettered", 2.5, deadLetterTo(output.Name)},
-	}
-	trials := []trial{l.withBroker(b.sluice(nil))}
-	for _, row := range rows {
-		trials = append(trials, l.withBroker(b.sluice(row.tune)))
-	}
-	all, err := inTurns(ctx, l.repeats(3), trials...)
-	if err != nil {
-		return err
-	}
-	for i, row := range rows {
-		l.check(row.name+": CPU / plain", all[i+1].cpu()/all[0].cpu(), 2, workload.AtMost(row.most))
-	}
-	l.note("CPU ns/record, plain, with the broker's", all[0].cpu(), 0)
-	return nil
+// cost compares the CPU for each record with one feature to that with none. The
+// feature may write to the topic that it is given.
+func cost(name string, most float64, feature func(cfg *parallel.Config, output string)) benchmark {
+	return benchmark{"cost-" + name, func(ctx context.Context, l *lab) error {
+		b, err := l.newBacklog(ctx, plainWork)
+		if err != nil {
+			return err
+		}
+		output, err := l.cluster.NewTopic(ctx, b.plan.Partitions)
+		if err != nil {
+			return err
+		}
+		with := b.sluice(func(cfg *parallel.Config) { feature(cfg, output.Name) })
+		all, err := inTurns(ctx, l.repeats(3), l.withBroker(b.sluice(nil)), l.withBroker(with))
+		if err != nil {
+			return err
+		}
+		l.check("CPU/record / that without", all[1].cpu()/all[0].cpu(), 2, workload.AtMost(most))
+		l.note("CPU ns/record, with the broker's", all[1].cpu(), 0)
+		return nil
+	}}
+}
+
+func withTenants(cfg *parallel.Config, _ string) { cfg.TenantFunc = oneOfAThousand }
+
+func withLatestOnly(cfg *parallel.Config, _ string) { cfg.LatestOnly = true }
+
+// withLimit sets a limit that is never reached.
+func withLimit(cfg *parallel.Config, _ string) {
+	cfg.Limits = []parallel.Limit{{Name: "quota", Rate: 10_000, Burst: 100, Calls: 100, Key: oneOfAThousand}}
 }
 
 // oneOfAThousand is the last three digits of a record's key.
 func oneOfAThousand(r *kgo.Record) string { return string(r.Key[len(r.Key)-3:]) }
 
-// typed decodes by copying, so that no decoder's cost counts as sluice's.
-func typed(cfg *parallel.Config) {
+// withTyped decodes by copying, so that no decoder's cost counts as sluice's.
+func withTyped(cfg *parallel.Config, _ string) {
 	work := cfg.Handler
 	cfg.Handler = parallel.Typed(func(value []byte, into any) error {
 		if to, ok := into.(*[100]byte); ok && copy(to[:], value) == len(value) {
@@ -88,32 +80,31 @@ func typed(cfg *parallel.Config) {
 	}, func(ctx context.Context, r *kgo.Record, _ *[100]byte) error { return work(ctx, r) })
 }
 
-// emitTo has each record copied to topic, in transactions if there is a prefix.
-func emitTo(topic, prefix string) func(*parallel.Config) {
-	return func(cfg *parallel.Config) {
-		work := cfg.Handler
-		cfg.TransactionalIDPrefix = prefix
-		cfg.Handler = func(ctx context.Context, r *kgo.Record) error {
-			if err := work(ctx, r); err != nil {
-				return err
-			}
-			return parallel.Emit(ctx, &kgo.Record{Topic: topic, Key: r.Key, Value: r.Value})
+func withEmit(cfg *parallel.Config, output string) {
+	work := cfg.Handler
+	cfg.Handler = func(ctx context.Context, r *kgo.Record) error {
+		if err := work(ctx, r); err != nil {
+			return err
 		}
+		return parallel.Emit(ctx, &kgo.Record{Topic: output, Key: r.Key, Value: r.Value})
 	}
 }
 
-// deadLetterTo fails each record for good. The log is written, and thrown away.
-func deadLetterTo(topic string) func(*parallel.Config) {
-	return func(cfg *parallel.Config) {
-		work, refusal := cfg.Handler, parallel.Permanent(errors.New("the record is malformed"))
-		cfg.DeadLetterTopic = topic
-		cfg.Logger = slog.New(slog.NewTextHandler(struct{ io.Writer }{io.Discard}, nil))
-		cfg.Handler = func(ctx context.Context, r *kgo.Record) error {
-			if err := work(ctx, r); err != nil {
-				return err
-			}
-			return refusal
+func withTransactions(cfg *parallel.Config, output string) {
+	withEmit(cfg, output)
+	cfg.TransactionalIDPrefix = "bench"
+}
+
+// withDeadLetters fails each record for good. The log is written, and thrown away.
+func withDeadLetters(cfg *parallel.Config, output string) {
+	work, refusal := cfg.Handler, parallel.Permanent(errors.New("the record is malformed"))
+	cfg.DeadLetterTopic = output
+	cfg.Logger = slog.New(slog.NewTextHandler(struct{ io.Writer }{io.Discard}, nil))
+	cfg.Handler = func(ctx context.Context, r *kgo.Record) error {
+		if err := work(ctx, r); err != nil {
+			return err
 		}
+		return refusal
 	}
 }
 

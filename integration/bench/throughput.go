@@ -174,7 +174,9 @@ func transactions(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	all, err := inTurns(ctx, l.repeats(1), b.sluice(emitTo(output.Name, "bench")), b.sluice(emitTo(output.Name, "")))
+	all, err := inTurns(ctx, l.repeats(1),
+		b.sluice(func(cfg *parallel.Config) { withTransactions(cfg, output.Name) }),
+		b.sluice(func(cfg *parallel.Config) { withEmit(cfg, output.Name) }))
 	if err != nil {
 		return err
 	}
