@@ -13,10 +13,13 @@ import (
 var (
 	// ErrNotHead says that the record is not the first unfinished one of its lane.
 	// Most often it has finished since it was seen.
-	ErrNotHead = engine.ErrNotHead
+	ErrNotHead = errNotHead
 	// ErrNotOwned says that the partition is another member's, or is being handed over.
-	ErrNotOwned = engine.ErrNotOwned
+	ErrNotOwned = errNotOwned
 )
+
+// These keep the engine's name out of the package's documentation.
+var errNotHead, errNotOwned = engine.ErrNotHead, engine.ErrNotOwned
 
 // RetryNow ends the wait of the record at, which must be the head of its lane: a
 // backoff or a RetryAfter, or the hold on a record that failed for good. It does

@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -19,12 +20,15 @@ const root = "../../.."
 
 var (
 	goBlock = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
-	link    = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+	link    = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
+	heading = regexp.MustCompile(`(?m)^#+ (.*)`)
+	// An anchor is its heading in lower case, without these, and with hyphens for spaces.
+	punctuation = regexp.MustCompile(`[^\pL\pN _-]`)
 )
 
 // importable is what a block without a package clause may use.
 var importable = []string{
-	"context", "errors", "fmt", "log/slog", "net/http", "os", "os/signal", "strconv", "sync", "syscall", "testing", "testing/synctest", "time",
+	"context", "errors", "fmt", "hash/crc32", "hash/fnv", "log/slog", "net/http", "os", "os/signal", "strconv", "sync", "syscall", "testing", "testing/synctest", "time",
 	"github.com/twmb/franz-go/pkg/kadm", "github.com/twmb/franz-go/pkg/kgo", "golang.org/x/time/rate",
 	"github.com/sluice/sluice/ordering", "github.com/sluice/sluice/parallel",
 	"github.com/sluice/sluice/parallel/paralleltest", "github.com/sluice/sluice/parallel/status",
@@ -90,14 +94,49 @@ func wholeFile(t *testing.T, name, block string) string {
 	return file + block
 }
 
-func TestLinksLeadToFiles(t *testing.T) {
-	for name, text := range pages(t) {
+func TestLinksLeadToFilesAndHeadings(t *testing.T) {
+	texts := pages(t)
+	for name, text := range texts {
 		for _, target := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(name), target[1])); err != nil {
+			file, anchor := name, target[2]
+			if target[1] != "" {
+				file = filepath.Join(filepath.Dir(name), target[1])
+			}
+			if _, err := os.Stat(file); err != nil {
 				t.Errorf("%s: %v", name, err)
+			} else if anchor != "" && !hasAnchor(texts[file], anchor) {
+				t.Errorf("%s: %s has no heading for #%s", name, file, anchor)
 			}
 		}
 	}
+}
+
+func hasAnchor(text, anchor string) bool {
+	return slices.ContainsFunc(heading.FindAllStringSubmatch(text, -1), func(h []string) bool {
+		return strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == anchor
+	})
+}
+
+func TestTheReferenceNamesNoInternalPackage(t *testing.T) {
+	var names []string
+	for pkg := range strings.FieldsSeq(goCommand(t, "list", "./internal/...")) {
+		names = append(names, path.Base(pkg))
+	}
+	internal := regexp.MustCompile(`.*(\binternal/|\b(` + strings.Join(names, "|") + `)\.[A-Z]).*`)
+	for pkg := range strings.FieldsSeq(goCommand(t, "list", "./parallel/...")) {
+		for _, line := range internal.FindAllString(goCommand(t, "doc", "-all", pkg), -1) {
+			t.Errorf("%s: %s", pkg, line)
+		}
+	}
+}
+
+func goCommand(t *testing.T, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Dir = root
+	out, err := cmd.Output()
+	must(t, err)
+	return string(out)
 }
 
 func must(t *testing.T, err error) {
