@@ -19,13 +19,17 @@ func (s *show) remind(ctx context.Context) (late time.Duration, _ error) {
 	if err != nil {
 		return 0, err
 	}
+	dead, err := s.box.Topic(ctx, "delay-refused", 1)
+	if err != nil {
+		return 0, err
+	}
 	later := reminders + "-later"
 	s.box.Adopt(later, schedule.Ladder(later))
 	if err := schedule.CreateTopics(ctx, s.box.Admin, later); err != nil {
 		return 0, err
 	}
 	scheduler, err := schedule.New(schedule.Config{
-		Group: s.box.Group("delay-scheduler"), Topic: later, Targets: []string{reminders}, Logger: s.log,
+		Group: s.box.Group("delay-scheduler"), Topic: later, Targets: []string{reminders}, DeadLetterTopic: dead, Logger: s.log,
 	}, s.box.Brokers.Options()...)
 	if err != nil {
 		return 0, err

@@ -40,6 +40,10 @@ func (l *lab) withLadder(ctx context.Context, transactions string, use func(*lad
 	if err != nil {
 		return err
 	}
+	dead, err := l.cluster.NewTopic(ctx, 1)
+	if err != nil {
+		return err
+	}
 	client, err := kgo.NewClient(kgo.SeedBrokers(l.cluster.Brokers...), kgo.ProducerLinger(0),
 		kgo.ConsumeTopics(target.Name), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if err != nil {
@@ -47,8 +51,8 @@ func (l *lab) withLadder(ctx context.Context, transactions string, use func(*lad
 	}
 	defer client.Close()
 	cfg := schedule.Config{
-		Group: l.cluster.NewGroup(), Topic: target.Name + "-later", Targets: []string{target.Name}, TransactionalIDPrefix: transactions,
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Group: l.cluster.NewGroup(), Topic: target.Name + "-later", Targets: []string{target.Name}, DeadLetterTopic: dead.Name,
+		TransactionalIDPrefix: transactions, Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	if err := schedule.CreateTopics(ctx, kadm.NewClient(client), cfg.Topic); err != nil {
 		return err

@@ -31,8 +31,8 @@ var scheduling = flag.Bool("scheduler", false, "test the scheduler through deplo
 const schedulerEnv = "SLUICE_CHAOS_SCHEDULER"
 
 type schedulerSpec struct {
-	Brokers                     []string
-	Topic, Target, Transactions string
+	Brokers                           []string
+	Topic, Target, Dead, Transactions string
 }
 
 func runScheduler(encoded string) error {
@@ -43,7 +43,7 @@ func runScheduler(encoded string) error {
 		return err
 	}
 	scheduler, err := schedule.New(schedule.Config{
-		Group: s.Topic, Topic: s.Topic, Targets: []string{s.Target}, TransactionalIDPrefix: s.Transactions,
+		Group: s.Topic, Topic: s.Topic, Targets: []string{s.Target}, DeadLetterTopic: s.Dead, TransactionalIDPrefix: s.Transactions,
 		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}, kgo.SeedBrokers(s.Brokers...), kgo.SessionTimeout(session), kgo.HeartbeatInterval(300*time.Millisecond), kgo.TransactionTimeout(10*time.Second))
 	if err != nil {
@@ -143,7 +143,7 @@ func TestSchedulerThroughDeploysAndKills(t *testing.T) {
 	for transactional, prefix := range map[bool]string{false: "", true: "scheduler"} {
 		t.Run(modes[transactional], func(t *testing.T) {
 			k := kafkatest.Connect(t, brokers)
-			s := schedulerSpec{Brokers: brokers, Topic: kafkatest.Name(), Target: k.NewTopic(4, nil), Transactions: prefix}
+			s := schedulerSpec{Brokers: brokers, Topic: kafkatest.Name(), Target: k.NewTopic(4, nil), Dead: k.NewTopic(1, nil), Transactions: prefix}
 			must(t, schedule.CreateTopics(t.Context(), k.Admin, s.Topic))
 			members := []*child.Process{s.start(t), s.start(t)}
 			awaitMembers := func() {

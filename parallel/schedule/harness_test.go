@@ -26,6 +26,7 @@ const (
 	ladder   = "later.ladder"
 	dead     = "refused"
 	target   = "reminders"
+	other    = "invoices"
 	// targetPartitions is more than one, so that a key has a partition to miss.
 	targetPartitions = 5
 	day              = 24 * time.Hour
@@ -36,7 +37,7 @@ var unhurried = []kgo.Opt{kgo.FetchMaxWait(time.Hour), kgo.MetadataMaxAge(time.H
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// cluster is a broker on fake time that has all four topics.
+// cluster is a broker on fake time that has all the topics.
 type cluster struct {
 	*kfake.Cluster
 	t      *testing.T
@@ -45,17 +46,19 @@ type cluster struct {
 	admin  *kadm.Client
 }
 
-func onFakeTime(t *testing.T, test func(*testing.T, *cluster)) {
+func onFakeTime(t *testing.T, test func(*testing.T, *cluster)) { onBroker(t, nil, nil, test) }
+
+func onBroker(t *testing.T, settings []kfake.Opt, opts []kgo.Opt, test func(*testing.T, *cluster)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var network kfake.VirtualNetwork
-		fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(targetPartitions, target), kfake.SeedTopics(1, dead),
-			kfake.ListenFn(func(kind, _ string) (net.Listener, error) { return network.Listen(kind, "localhost:1") }))
+		fake, err := kfake.NewCluster(append(settings, kfake.NumBrokers(1), kfake.SeedTopics(targetPartitions, target), kfake.SeedTopics(1, dead, other),
+			kfake.ListenFn(func(kind, _ string) (net.Listener, error) { return network.Listen(kind, "localhost:1") }))...)
 		must(t, err)
 		t.Cleanup(fake.Close)
-		k := &cluster{Cluster: fake, t: t, opts: []kgo.Opt{
+		k := &cluster{Cluster: fake, t: t, opts: append([]kgo.Opt{
 			kgo.SeedBrokers(fake.ListenAddrs()...), kgo.Dialer(network.DialContext), kgo.ProducerLinger(0), kgo.HeartbeatInterval(time.Second),
-		}}
+		}, opts...)}
 		k.client = k.newClient(unhurried...)
 		k.admin = kadm.NewClient(k.client)
 		must(t, schedule.CreateTopics(t.Context(), k.admin, requests))
@@ -89,7 +92,7 @@ type member struct {
 
 func (k *cluster) start(cfg schedule.Config, opts ...kgo.Opt) member {
 	k.t.Helper()
-	cfg.Group, cfg.Topic, cfg.Targets, cfg.DeadLetterTopic = "scheduler", requests, []string{"other", target}, dead
+	cfg.Group, cfg.Topic, cfg.Targets, cfg.DeadLetterTopic = "scheduler", requests, []string{other, target}, dead
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(k.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}

@@ -1,8 +1,6 @@
 package schedule_test
 
 import (
-	"log/slog"
-	"strings"
 	"testing"
 	"time"
 
@@ -17,10 +15,10 @@ import (
 func TestNewNamesAllThatIsWrongWithAConfig(t *testing.T) {
 	seeds := kgo.SeedBrokers("broker.invalid:9092")
 	_, err := schedule.New(schedule.Config{}, seeds)
-	wantMentions(t, err, "Config.Group", "Config.Topic", "Config.Targets")
+	wantMentions(t, err, "Config.Group", "Config.Topic", "Config.Targets", "Config.DeadLetterTopic")
 	_, err = schedule.New(schedule.Config{Group: "g", Topic: requests, Targets: []string{requests, ladder, "a,b", ""}, DeadLetterTopic: ladder}, seeds)
 	wantMentions(t, err, `has "later"`, `has "later.ladder"`, `has "a,b"`, `has ""`, "Config.DeadLetterTopic")
-	_, err = schedule.New(schedule.Config{Group: "g", Topic: requests, Targets: []string{target}}, seeds, nil)
+	_, err = schedule.New(schedule.Config{Group: "g", Topic: requests, Targets: []string{target}, DeadLetterTopic: dead}, seeds, nil)
 	wantMentions(t, err, "option is nil")
 }
 
@@ -67,17 +65,5 @@ func TestCreateTopicsLeavesTopicsAsTheyAreAndALadderMayKeepAllForEver(t *testing
 		k.ask("now", 0)
 		k.start(schedule.Config{})
 		wantCount(t, k.contents(target), 1)
-	})
-}
-
-func TestASchedulerThatMayNotReadTheSettingsWarnsAndRuns(t *testing.T) {
-	onFakeTime(t, func(t *testing.T, k *cluster) {
-		k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed, Count: -1})
-		var log strings.Builder
-		k.ask("now", 0)
-		m := k.start(schedule.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
-		wantCount(t, k.contents(target), 1)
-		must(t, m.stop())
-		wantMentions(t, log.String(), "grant DescribeConfigs on both")
 	})
 }

@@ -27,7 +27,7 @@ const (
 	bufferedBytes   = 16 << 20
 )
 
-// Config configures a scheduler. It needs Group, Topic and Targets.
+// Config configures a scheduler. It needs Group, Topic, Targets and DeadLetterTopic.
 type Config struct {
 	// Group is the consumer group. All schedulers of a topic must share it.
 	Group string
@@ -37,7 +37,7 @@ type Config struct {
 	// whoever may write a request could write wherever the scheduler may.
 	Targets []string
 	// DeadLetterTopic takes each request that makes no sense, or that its target
-	// refuses. Without it such a request stays unfinished, and shows in Stats.
+	// refuses. If those stayed unfinished, they would come to stop all others.
 	DeadLetterTopic string
 	// TransactionalIDPrefix makes delivery exactly-once, for read_committed readers.
 	// The default is at least once.
@@ -61,13 +61,16 @@ func New(cfg Config, opts ...kgo.Opt) (*parallel.Consumer, error) {
 	if err := errors.Join(cfg.validate(), err); err != nil {
 		return nil, err
 	}
-	s := scheduler{ladder: Ladder(cfg.Topic), targets: slices.Clone(cfg.Targets)}
-	check := &inspector{topic: cfg.Topic, log: cmp.Or(cfg.Logger, slog.Default()), ready: make(chan struct{})}
+	log := cmp.Or(cfg.Logger, slog.Default()).With("group", cfg.Group)
+	ends := &outlets{names: append(slices.Clone(cfg.Targets), cfg.DeadLetterTopic), log: log, outages: map[string]*outage{}}
+	s := scheduler{ladder: Ladder(cfg.Topic), dead: cfg.DeadLetterTopic, targets: slices.Clone(cfg.Targets), outlets: ends}
+	check := &inspector{topic: cfg.Topic, outlets: ends, log: log, ready: make(chan struct{}), passed: make(chan struct{})}
 	// With a route each, a flood of requests takes neither workers nor buffer from the ladder.
 	route := func(topic string) parallel.Route {
 		return parallel.Route{
 			Topics: []string{topic}, Handler: s.step, DueAt: s.stepAt, Ordering: ordering.Unordered,
 			DeadLetterTopic: cfg.DeadLetterTopic, DisableBreaker: true,
+			Backoff: func(int, error) time.Duration { return witnessBackoff },
 		}
 	}
 	return parallel.New(parallel.Config{
@@ -96,6 +99,7 @@ func (c Config) validate() error {
 		refuse(target == "" || strings.ContainsAny(target, ", \t\r\n*"), "Targets has %q, want the name of one topic", target)
 		refuse(target != "" && own(target), "Targets has %q, want neither the schedule topic nor its ladder", target)
 	}
+	refuse(c.DeadLetterTopic == "", "DeadLetterTopic is empty, want the topic for requests that make no sense")
 	refuse(c.DeadLetterTopic != "" && own(c.DeadLetterTopic), "DeadLetterTopic is %q, want neither the schedule topic nor its ladder", c.DeadLetterTopic)
 	return errors.Join(faults...)
 }
@@ -120,35 +124,52 @@ func partitionerIn(opts []kgo.Opt) (kgo.Partitioner, error) {
 // scheduler moves each request one step: to a rung, or to its target. Every step is
 // worked out from the time that the request asks for, so errors do not add up.
 type scheduler struct {
-	ladder  string
-	targets []string
+	ladder, dead string
+	targets      []string
+	outlets      *outlets
+}
+
+// read returns r's request. One that makes no sense is due now, for the dead-letter topic.
+func (s scheduler) read(r *kgo.Record, now time.Time) (request, error) {
+	req, err := readRequest(r, s.targets, now)
+	if err != nil {
+		req = request{s.dead, now}
+	}
+	return req, err
 }
 
 // stepAt returns the time of r's next step.
 func (s scheduler) stepAt(r *kgo.Record) time.Time {
 	now := time.Now()
-	req, err := readRequest(r, s.targets, now)
-	if err != nil {
-		return now // step fails it
-	}
+	req, _ := s.read(r, now)
 	free := now
 	if end := rungEnd(r, now); r.Topic == s.ladder && end.After(now) {
 		free = end
+	}
+	if !req.due.After(now) && free.Sub(now) <= longestPutOff && s.outlets.closed(req.target) {
+		return free // it was put off
 	}
 	return nextStep(free, req.due)
 }
 
 func (s scheduler) step(ctx context.Context, r *kgo.Record) error {
 	now := time.Now()
-	req, err := readRequest(r, s.targets, now)
-	if err != nil {
-		return parallel.Permanent(err)
+	req, senseless := s.read(r, now)
+	wait := req.due.Sub(now)
+	if wait <= 0 {
+		var err error
+		if wait, err = s.outlets.admit(now, req.target, parallel.Attempt(ctx)); err != nil {
+			return err
+		}
 	}
 	// The timestamp is fresh, since both the rung's wait and retention count from it.
 	next := kgo.Record{Key: r.Key, Value: r.Value, Timestamp: now}
-	if left := req.due.Sub(now); left > 0 {
-		next.Topic, next.Partition, next.Headers = s.ladder, rungFor(left), r.Headers
-	} else {
+	switch {
+	case wait > 0:
+		next.Topic, next.Partition, next.Headers = s.ladder, rungFor(wait), r.Headers
+	case senseless != nil:
+		return parallel.Permanent(senseless)
+	default:
 		next.Topic, next.Headers = req.target, ownHeaders(r)
 	}
 	return parallel.Emit(ctx, &next)

@@ -1,19 +1,16 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/sluice/sluice/parallel"
 )
 
 const (
@@ -21,8 +18,6 @@ const (
 	retention         = 7 * 24 * time.Hour
 	// leastRetention leaves as long again as the top rung for a scheduler that is down.
 	leastRetention = 2 * longest
-	// checkTime bounds the check of the topics, which holds up a rebalance.
-	checkTime = 10 * time.Second
 )
 
 // CreateTopics creates a schedule topic and its [Ladder], with a retention of seven
@@ -47,45 +42,7 @@ func CreateTopics(ctx context.Context, admin *kadm.Client, topic string) error {
 	return create(topic, requestPartitions)
 }
 
-// inspector checks the topics before a member handles its first request. It is a hook
-// of the member's client, through which it asks.
-type inspector struct {
-	topic  string
-	log    *slog.Logger
-	client *kgo.Client
-	ready  chan struct{} // closed once client is set
-	passed bool
-}
-
-// OnNewClient implements kgo.HookNewClient.
-func (in *inspector) OnNewClient(client *kgo.Client) {
-	in.client = client
-	close(in.ready)
-}
-
-func (in *inspector) onAssigned(ctx context.Context, _ parallel.Partitions) error {
-	if in.passed {
-		return nil
-	}
-	<-in.ready
-	if in.client.OptValue(kgo.ConsumeRegex) == true {
-		return errors.New("schedule: kgo.ConsumeRegex cannot be used: a scheduler reads one topic and its ladder")
-	}
-	ctx, cancel := context.WithTimeout(ctx, checkTime)
-	defer cancel()
-	admin := kadm.NewClient(in.client)
-	if err := in.checkPartitions(ctx, admin); err != nil {
-		return fmt.Errorf("schedule: %w", err)
-	}
-	if err := in.checkSettings(ctx, admin); err != nil {
-		return fmt.Errorf("schedule: %w", err)
-	}
-	in.passed = true
-	return nil
-}
-
-func (in *inspector) checkPartitions(ctx context.Context, admin *kadm.Client) error {
-	name := Ladder(in.topic)
+func checkPartitions(ctx context.Context, admin *kadm.Client, name string) error {
 	topics, err := admin.ListTopics(ctx, name)
 	if err == nil {
 		err = topics[name].Err
@@ -101,29 +58,22 @@ func (in *inspector) checkPartitions(ctx context.Context, admin *kadm.Client) er
 	return nil
 }
 
-func (in *inspector) checkSettings(ctx context.Context, admin *kadm.Client) error {
-	topics, err := admin.DescribeTopicConfigs(ctx, in.topic, Ladder(in.topic))
-	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		in.log.Warn("the topics' retention cannot be read, so nothing checks that requests outlast their wait; grant DescribeConfigs on both",
-			"topic", in.topic, "ladder", Ladder(in.topic))
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("reading the settings of %q and its ladder: %w", in.topic, err)
-	}
-	var faults []error
+// faultsInSettings returns the settings of a schedule topic and its ladder that would lose requests.
+// The error is for settings that cannot be read.
+func faultsInSettings(ctx context.Context, admin *kadm.Client, name string) (faults []error, _ error) {
+	topics, err := admin.DescribeTopicConfigs(ctx, name, Ladder(name))
 	for _, topic := range topics {
-		if topic.Err != nil && !errors.Is(topic.Err, kerr.UnknownTopicOrPartition) { // the consumer reports a missing one
-			faults = append(faults, fmt.Errorf("reading the settings of %q: %w", topic.Name, topic.Err))
+		if !errors.Is(topic.Err, kerr.UnknownTopicOrPartition) { // the consumer reports a missing one
+			err = cmp.Or(err, topic.Err)
 		}
 		for _, setting := range topic.Configs {
-			if cure := cureFor(setting.Key, setting.MaybeValue(), topic.Name != in.topic); cure != "" {
+			if cure := cureFor(setting.Key, setting.MaybeValue(), topic.Name != name); cure != "" {
 				faults = append(faults, fmt.Errorf("topic %q has %s=%s, so Kafka may delete requests that still wait; set it to %s",
 					topic.Name, setting.Key, setting.MaybeValue(), cure))
 			}
 		}
 	}
-	return errors.Join(faults...)
+	return faults, err
 }
 
 // cureFor returns what a topic's setting should be, or nothing if it loses no request.
