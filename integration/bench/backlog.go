@@ -147,7 +147,7 @@ func (runs outcomes) parkings() (sum float64) {
 	return sum
 }
 
-// parkings counts the log lines that tell of parked lanes, and passes the others on.
+// parkings counts the log lines that tell of parked lanes or tenants, and passes the others on.
 type parkings struct {
 	slog.Handler
 	count *atomic.Int64
@@ -160,7 +160,7 @@ func (p parkings) WithAttrs(attrs []slog.Attr) slog.Handler {
 }
 
 func (p parkings) Handle(ctx context.Context, r slog.Record) error {
-	if strings.HasPrefix(r.Message, "lanes are parked") {
+	if strings.HasPrefix(r.Message, "lanes are parked") || strings.HasPrefix(r.Message, "tenants are parked") {
 		p.count.Add(1)
 	}
 	if !p.Handler.Enabled(ctx, r.Level) {

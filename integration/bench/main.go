@@ -43,6 +43,10 @@ var benchmarks = []benchmark{
 	{"W10", outage},
 	{"W11", hangingKeys},
 	{"W12", rarelySlow},
+	deadTenants("W13", 1_000_000, 1),
+	deadTenants("W13b", 300_000, 100),
+	{"W14", tenantBurst},
+	{"W15", hangingBurst},
 	efficiency(workload.W16, 1),
 	efficiency(manyPartitions, 3),
 	efficiency(twoPartitions, 1),
@@ -56,6 +60,11 @@ var benchmarks = []benchmark{
 	cost("dead-letters", 2.5, withDeadLetters),
 	{"cost-routes", manyRoutes},
 	{"parked-growth", parkedGrowth},
+	{"tenants-growth", tenantGrowth},
+	{"tenants-skip", tenantSkip},
+	calmTenants(workload.W2),
+	calmTenants(workload.W3),
+	calmTenants(workload.W4),
 	{"idle", idle},
 	{"paused", paused},
 	heap(40),
@@ -99,7 +108,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	l := &lab{out: out}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	pick := flags.String("run", "", "the benchmarks to run, with commas; w1, wide, cost, heap, memory, schedule, limiter and growth name whole families\n(default all: "+strings.Join(names, ", ")+")")
+	pick := flags.String("run", "", "the benchmarks to run, with commas; w1, wide, cost, heap, memory, schedule, limiter, tenants and growth name whole families\n(default all: "+strings.Join(names, ", ")+")")
 	flags.IntVar(&l.runs, "runs", 0, "runs to take the median of, where a benchmark repeats (default 1 to 5, by its length)")
 	flags.IntVar(&l.shrink, "shrink", 1, "divide sizes and times by this, for a quick trial whose figures mean little")
 	flags.StringVar(&l.profiles.cpu.path, "cpuprofile", "", "write a CPU profile of sluice's measured runs to this `file`")
