@@ -19,7 +19,7 @@ import (
 //   - For longer than two session timeouts the member has been out of its group
 //     or unable to commit.
 //   - Most workers have each been in one call for ten minutes, for ten times the
-//     longest call so far, and for twice Config.HandlerTimeout. Or calls are
+//     longest call of the last day or two, and for twice Config.HandlerTimeout. Or calls are
 //     running, and none has returned for that long.
 //
 // An idle or paused consumer, a record that keeps failing, a missing topic or leader,
