@@ -9,8 +9,8 @@ type Standing struct {
 	InCommit         bool
 	Status           Status
 	Invalid, Spoiled bool
-	// Dead, Output and Shared describe its result.
-	Dead, Output, Shared bool
+	// Dead, Output, Shared and Held describe its result.
+	Dead, Output, Shared, Held bool
 }
 
 // Standings returns a lookup for an owned partition, good until the engine changes.
@@ -23,6 +23,7 @@ func (e *Engine) Standings(tp TopicPartition) func(entry *Entry) Standing {
 			InLane:   inLane, Joined: s != nil && s.stage == joined, Status: n.Status(),
 			Invalid: n.Record.Invalid != nil, Spoiled: n.Own().spoiled,
 			Dead: s != nil && s.Dead != nil, Output: s != nil && len(s.Output) > 0, Shared: s != nil && len(s.nodes) > 1,
+			Held: s != nil && s.held,
 		}
 	}
 	for _, n := range p.ledger.JoinedRecords() {

@@ -175,6 +175,10 @@ func (e *Engine) Explain(s *Send, f *Failure) {
 			n.Resolve(nil)
 		}
 	}
+	if s.held {
+		e.spoilSharedBehind(s.nodes...)
+		e.settle()
+	}
 }
 
 // Written counts the records of s as finished, once its output is acknowledged.

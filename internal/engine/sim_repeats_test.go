@@ -47,6 +47,11 @@ func (m *member) isUpset(it *item, o *outcome) bool {
 		if !earlier.before(it.record) || o != nil && earlier.outcome == o {
 			return false
 		}
-		return earlier.mayBeSkipped() || earlier.state != finished && (earlier.hasNoResult() || earlier.dead || m.mayRepeat(earlier))
+		return earlier.mayBeSkipped() || earlier.state != finished && (earlier.hasNoResult() || earlier.dead || m.holdsBatches(earlier) || m.mayRepeat(earlier))
 	})
+}
+
+// holdsBatches reports whether an item's output is held, and a later batch could be waiting for it.
+func (m *member) holdsBatches(it *item) bool {
+	return m.w.Transactional && it.log.route.BatchSize > 0 && m.engine.Owns(it.log.tp) && m.engine.Standings(it.log.tp)(it.entry()).Held
 }

@@ -44,6 +44,22 @@ func (e *Engine) spoilBehind(nodes ...*node) {
 	}
 }
 
+// spoilSharedBehind is for records whose result cannot be written for now. An abort may have put
+// them back ahead of a later batch, whose output would wait for them, and hold its other lanes.
+func (e *Engine) spoilSharedBehind(nodes ...*node) {
+	for _, n := range nodes {
+		if n.Dropped() || !n.Own().p.route.batched() {
+			continue
+		}
+		for later := n.Behind(); later != nil; later = later.Behind() {
+			if s := later.Own().send; s != nil && s != n.Own().send && len(s.nodes) > 1 || later.Phase() == ledger.PhaseRunning {
+				e.spoilRecord(later)
+			}
+		}
+	}
+	e.undoSpoiled()
+}
+
 func (e *Engine) spoilRecord(n *node) {
 	switch s, phase := n.Own(), n.Phase(); {
 	case s.send != nil:
