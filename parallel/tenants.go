@@ -25,6 +25,8 @@ type Tenant struct {
 	NextAttempt time.Time `json:"next_attempt"`
 	// LastError is empty unless it is down.
 	LastError string `json:"last_error"`
+	// Ends has, for each partition, an offset above all the records that Records counts there.
+	Ends []Position `json:"ends"`
 }
 
 // Tenants returns up to n of this member's tenants that are down, parked or catching up. Those with
@@ -37,6 +39,9 @@ func (c *Consumer) Tenants(n int) []Tenant {
 		tenants[i] = Tenant{Name: t.Name, State: t.State.String(), Records: t.Records, Running: t.Running, Since: c.core.origin.Add(t.Since), LastError: t.LastError}
 		if t.NextAttempt != engine.Never {
 			tenants[i].NextAttempt = c.core.origin.Add(t.NextAttempt)
+		}
+		for _, end := range t.Ends {
+			tenants[i].Ends = append(tenants[i].Ends, Position{end.Topic, end.Partition, end.Offset})
 		}
 	}
 	return tenants
@@ -51,17 +56,33 @@ func (c *Consumer) RetryTenant(name string) (err error) {
 	return c.noteTenantAction("retry_tenant", err)
 }
 
-// SkipTenant is Skip for all the records that Tenant.Records counts at this moment, parked or not.
+// SkipTenant is Skip for all of a tenant's records that are known at this moment, parked or not.
 // It takes no record that is fetched later, and none of another member's partitions. It returns how
 // many it has taken, also with an error. The dead letters of each lane are written in order.
 //
 // If this member has no unfinished record of the tenant, the error wraps ErrNotHead.
-func (c *Consumer) SkipTenant(ctx context.Context, name string) (count int64, _ error) {
+func (c *Consumer) SkipTenant(ctx context.Context, name string) (int64, error) {
+	return c.skipTenant(ctx, func(e *engine.Engine, now time.Duration) ([]*engine.Skip, error) { return e.SkipTenant(now, name) })
+}
+
+// SkipListedTenant is SkipTenant for exactly the records that Tenants counted in t, which it finds
+// by t's Name and Ends. It leaves those that have arrived since.
+func (c *Consumer) SkipListedTenant(ctx context.Context, t Tenant) (int64, error) {
+	ends := make([]engine.TenantEnd, len(t.Ends))
+	for i, end := range t.Ends {
+		ends[i] = engine.TenantEnd{TopicPartition: end.topicPartition(), Offset: end.Offset}
+	}
+	return c.skipTenant(ctx, func(e *engine.Engine, now time.Duration) ([]*engine.Skip, error) {
+		return e.SkipListedTenant(now, t.Name, ends)
+	})
+}
+
+func (c *Consumer) skipTenant(ctx context.Context, give func(*engine.Engine, time.Duration) ([]*engine.Skip, error)) (count int64, _ error) {
 	const action = "skip_tenant"
 	var orders []*engine.Skip
 	err := ctx.Err()
 	if err == nil {
-		c.core.update(func(e *engine.Engine, now time.Duration) { orders, err = e.SkipTenant(now, name) })
+		c.core.update(func(e *engine.Engine, now time.Duration) { orders, err = give(e, now) })
 	}
 	if err := c.noteTenantAction(action, err); err != nil {
 		return 0, err

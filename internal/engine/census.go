@@ -34,12 +34,21 @@ type TenantStats struct {
 	// NextAttempt is Never unless it is down and a probe is planned.
 	NextAttempt time.Duration
 	LastError   string
+	// Ends has an entry for each partition whose records are counted.
+	Ends []TenantEnd
+}
+
+// TenantEnd is an offset above all the records that a tenant was known to have in a partition.
+type TenantEnd struct {
+	TopicPartition
+	Offset int64
 }
 
 // holding is what one tenant has unfinished in the partitions of a route.
 type holding struct {
 	records        int64
 	parked, behind bool
+	ends           []TenantEnd
 }
 
 // trend is what the last census found of a parked tenant.
@@ -69,7 +78,7 @@ func (e *Engine) holdings(r *route, wanted []string) map[string]holding {
 	for _, p := range partitions {
 		for t := range p.ledger.Tenants() {
 			if h, ok := all[t.Name]; ok && t.Named {
-				all[t.Name] = holding{h.records + t.InMemory + t.InLog, h.parked || t.Parked, h.behind || t.Behind}
+				all[t.Name] = holding{h.records + t.InMemory + t.InLog, h.parked || t.Parked, h.behind || t.Behind, append(h.ends, TenantEnd{p.TopicPartition, t.End})}
 			}
 		}
 	}
@@ -138,7 +147,7 @@ func (e *Engine) Tenants(now time.Duration, limit int) []TenantStats {
 	for _, r := range e.routes.withTenants {
 		for name, h := range e.holdings(r, r.tenants.Names()) {
 			status := r.tenants.Status(name)
-			s := TenantStats{Name: name, State: TenantBehind, Records: h.records, Running: status.Running, Since: now, NextAttempt: Never}
+			s := TenantStats{Name: name, State: TenantBehind, Records: h.records, Running: status.Running, Since: now, NextAttempt: Never, Ends: h.ends}
 			switch t, known := r.trends[name]; {
 			case status.Down:
 				s.State, s.Since, s.NextAttempt, s.LastError = TenantIsDown, status.Since, status.ProbeAt, status.LastError
@@ -169,4 +178,5 @@ func (e *Engine) Tenants(now time.Duration, limit int) []TenantStats {
 func (s *TenantStats) add(other TenantStats) {
 	s.State, s.Records, s.Running = max(s.State, other.State), s.Records+other.Records, s.Running+other.Running
 	s.Since, s.NextAttempt, s.LastError = min(s.Since, other.Since), min(s.NextAttempt, other.NextAttempt), cmp.Or(s.LastError, other.LastError)
+	s.Ends = append(s.Ends, other.Ends...)
 }

@@ -169,11 +169,18 @@ func (m *member) retryTenant(of *item) {
 	})
 }
 
+// skipTenant takes all that the tenant has, or else what was listed when of was its last record.
 func (m *member) skipTenant(of *item) {
-	name := of.tenant.Name
+	name, listed := of.tenant.Name, m.w.oneIn(3)
 	m.update(func(e *engine.Engine, now time.Duration) {
-		orders, err := e.SkipTenant(now, name)
-		m.logf("skips tenant %s in %d partitions: %v", name, len(orders), err)
+		skip := e.SkipTenant
+		if listed {
+			skip = func(now time.Duration, name string) ([]*engine.Skip, error) {
+				return e.SkipListedTenant(now, name, []engine.TenantEnd{{TopicPartition: of.ownership.log.tp, Offset: of.offset + 1}})
+			}
+		}
+		orders, err := skip(now, name)
+		m.logf("skips tenant %s in %d partitions, only up to %s: %t: %v", name, len(orders), of, listed, err)
 		m.followStreaks(m.calls...)
 		if err != nil && !errors.Is(err, engine.ErrNotHead) {
 			m.failf("the skip of a tenant gives %v", err)
@@ -181,6 +188,12 @@ func (m *member) skipTenant(of *item) {
 		for _, s := range orders {
 			t := m.ownerships[s.Partition]
 			o := &skipOrder{Skip: s, ownership: t, tenant: name, items: t.openItemsOf(name), end: max(t.fetchedTo, t.inheritedTo)}
+			if listed && t != of.ownership {
+				m.failf("the skip of a listed tenant takes partition %d, which was not listed", s.Partition)
+			} else if listed {
+				o.end = of.offset + 1
+				o.items = slices.DeleteFunc(o.items, func(it *item) bool { return !o.mayTake(it) })
+			}
 			for _, it := range o.items {
 				it.mayHurry = true
 			}

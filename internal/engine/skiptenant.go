@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -66,11 +67,24 @@ func (e *Engine) RetryTenant(now time.Duration, name string) error {
 
 // SkipTenant orders skipped the records of a tenant that are known now, in memory or parked. There
 // is an order for each partition that has some. Its lanes go side by side.
-func (e *Engine) SkipTenant(now time.Duration, name string) (orders []*Skip, _ error) {
+func (e *Engine) SkipTenant(now time.Duration, name string) ([]*Skip, error) {
+	return e.skipTenantBelow(now, name, func(TopicPartition) int64 { return math.MaxInt64 })
+}
+
+// SkipListedTenant is SkipTenant for what is left of the records that TenantStats counted.
+func (e *Engine) SkipListedTenant(now time.Duration, name string, ends []TenantEnd) ([]*Skip, error) {
+	offsets := make(map[TopicPartition]int64, len(ends))
+	for _, end := range ends {
+		offsets[end.TopicPartition] = end.Offset
+	}
+	return e.skipTenantBelow(now, name, func(tp TopicPartition) int64 { return offsets[tp] })
+}
+
+func (e *Engine) skipTenantBelow(now time.Duration, name string, end func(TopicPartition) int64) (orders []*Skip, _ error) {
 	e.now = now
 	for _, p := range e.partitionsOf(name) {
-		s := &Skip{tenant: &name, end: p.ledger.Tenant(name).End, whole: true}
-		if slices.ContainsFunc(p.skips.orders, func(other *Skip) bool { return other.tenant != nil && *other.tenant == name && other.end >= s.end }) {
+		s := &Skip{tenant: &name, end: min(end(p.TopicPartition), p.ledger.Tenant(name).End), whole: true}
+		if s.end <= 0 || slices.ContainsFunc(p.skips.orders, func(other *Skip) bool { return other.tenant != nil && *other.tenant == name && other.end >= s.end }) {
 			continue
 		}
 		p.ledger.Hasten(name, +1)

@@ -14,7 +14,8 @@ import (
 	"github.com/sluice/sluice/parallel"
 )
 
-const maxFormBytes = 4096
+// maxFormBytes has room for a tenant's skip on thousands of partitions.
+const maxFormBytes = 1 << 20
 
 // answer is what a response says beside the report.
 type answer struct {
@@ -53,12 +54,14 @@ func (h *handler) act(r *http.Request) answer {
 		return h.skip(r.Context(), form)
 	case "skip-lane":
 		return h.skipLane(r.Context(), form)
+	case "retry-tenant", "skip-tenant":
+		return h.actOnTenant(r.Context(), form, action == "skip-tenant")
 	case "pause", "resume":
 		return h.pause(form, action == "pause")
 	case "concurrency":
 		return h.setConcurrency(form)
 	default:
-		return badForm(fmt.Errorf("\"do\" is %q, want retry, skip, skip-lane, pause, resume or concurrency", action))
+		return badForm(fmt.Errorf("\"do\" is %q, want retry, skip, skip-lane, retry-tenant, skip-tenant, pause, resume or concurrency", action))
 	}
 }
 

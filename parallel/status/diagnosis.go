@@ -80,8 +80,8 @@ func diagnose(f facts) []finding {
 		return found
 	}
 	// A cause comes before what it would bring about.
-	causes := slices.Concat(x.crashHunt(), x.problems(), x.paused(), x.outages())
-	found := slices.Concat(x.stoppedPartitions(), x.deadLetters(), x.stuckLanes(), x.hungCalls(), x.overloads(), x.pausedPartitions())
+	causes := slices.Concat(x.problems(), x.paused(), x.outages(), x.crashHunt())
+	found := slices.Concat(x.stoppedPartitions(), x.deadLetters(), x.downTenants(), x.stuckLanes(), x.hungCalls(), x.overloads(), x.pausedPartitions())
 	if len(causes) == 0 {
 		found = append(found, x.pace(found)...)
 	}
@@ -104,6 +104,8 @@ func (l level) rank() int { return slices.Index([]level{levelOK, levelWatch, lev
 type examination struct {
 	facts
 	routes []route
+	// tenantRoutes has a route of each tenant that is down.
+	tenantRoutes map[string]*route
 	// troubled: the member has a fault of its own, which may be why anything fails.
 	troubled bool
 }
@@ -134,8 +136,15 @@ func examine(f facts) *examination {
 		}
 		r.spared = x.problemOf(subjectSpared, r)
 	}
-	x.troubled = len(x.crashHunt())+len(x.problems()) > 0
+	hunting := len(x.crashHunt()) > 0
+	x.troubled = hunting || len(x.problems()) > 0
 	routeOf := routesByTopic(&f.stats)
+	x.tenantRoutes = map[string]*route{}
+	for _, t := range f.survey.tenants {
+		if t.State == "down" {
+			x.tenantRoutes[t.Name] = nil
+		}
+	}
 	for i := range f.survey.lanes {
 		l := &f.survey.lanes[i]
 		index, owned := routeOf[l.Topic]
@@ -146,12 +155,15 @@ func examine(f facts) *examination {
 		if l.LastError != "" {
 			r.failing = append(r.failing, l)
 		}
+		if _, down := x.tenantRoutes[l.Tenant]; down {
+			x.tenantRoutes[l.Tenant] = r
+		}
 		switch {
 		case l.Overloaded && f.now.Sub(r.LastSuccess) < stuckAfter:
 			r.refused = append(r.refused, l)
 		case isStuck(l, f.now):
 			r.stuck = append(r.stuck, l)
-		case isHung(l, f.now):
+		case isHung(l, f.now) && (l.State != "lane" || !hunting): // a hunt makes lanes wait too
 			r.hung = append(r.hung, l)
 		}
 	}
@@ -182,15 +194,18 @@ func (r *route) overloaded() bool {
 }
 
 // seemsDown also knows an outage that opens no breaker, as one on few lanes does:
-// several lanes have begun to fail, and no call has succeeded since.
+// several lanes have begun to fail, and no call has succeeded since. A tenant's lanes count as one.
 func (r *route) seemsDown() bool {
-	suspects := 0
+	all, suspects, counted := 0, 0, map[string]bool{}
 	for _, l := range r.stuck {
-		if l.State != "failed" && !l.Since.Before(r.LastSuccess) {
+		if counted[l.Tenant] {
+			continue
+		}
+		if all, counted[l.Tenant] = all+1, l.Tenant != ""; l.State != "failed" && !l.Since.Before(r.LastSuccess) {
 			suspects++
 		}
 	}
-	return r.BreakerOpen || r.spared != nil || suspects >= 3 || suspects == 2 && len(r.stuck) == 2
+	return r.BreakerOpen || r.spared != nil || suspects >= 3 || suspects == 2 && all == 2
 }
 
 // works reports whether r's downstream has lately been seen to work, and after a

@@ -25,6 +25,7 @@ type day struct {
 	route     *parallel.RouteStats
 	partition *parallel.PartitionStats
 	lanes     []parallel.Lane
+	tenants   []parallel.Tenant
 }
 
 func newDay() *day {
@@ -46,7 +47,7 @@ func (d *day) diagnose(changes ...change) []finding {
 		c(d)
 	}
 	slices.SortStableFunc(d.lanes, func(a, b parallel.Lane) int { return a.Since.Compare(b.Since) })
-	d.survey = newSurvey(noon, d.lanes)
+	d.survey = newSurvey(noon, d.lanes, d.tenants)
 	return diagnose(d.facts)
 }
 
@@ -70,6 +71,17 @@ func failing(n int, lasted time.Duration, attempts int, text string) change {
 				State: "backoff", Attempts: attempts, LastError: text, Since: ago(lasted), Behind: 9,
 			})
 		}
+	}
+}
+
+// down is a tenant with five lanes that have been failing for a minute.
+func down(name string) change {
+	return func(d *day) {
+		failing(5, time.Minute, 3, "no such host")(d)
+		for i := range 5 {
+			d.lanes[len(d.lanes)-1-i].Tenant = name
+		}
+		d.tenants = append(d.tenants, parallel.Tenant{Name: name, State: "down", Records: 700, Since: ago(time.Minute), LastError: "no such host"})
 	}
 }
 
@@ -176,6 +188,9 @@ func TestDiagnosis(t *testing.T) {
 		"a key is asked to wait":  {[]change{failing(1, time.Minute, 0, "answered 429")}, verdictStuck, levelAct, "keep them", none},
 		"a record is bad":         {[]change{noSuccess, lane1(parallel.Lane{State: "failed", LastError: "bad", Since: noon})}, verdictStuck, levelAct, "1 lane is stuck", skip},
 		"many keys, and one more": {[]change{failing(130, time.Hour, 9, "answered 500"), stuck}, verdictStuck, levelAct, "the latest is the lane at offset 130 of orders/0. Of their errors, 130 have this one", skip},
+		"a tenant is down":        {[]change{down("acme"), func(d *day) { d.names.shown = true }}, verdictStuck, levelAct, "1 tenant is down. Calls for the tenant “acme” have been failing for 60 s", skip},
+		"the only busy tenant is": {[]change{down("acme"), noSuccess}, verdictStuck, levelAct, "its 700 records wait", none},
+		"all tenants are down":    {[]change{down("a"), down("b"), down("c"), noSuccess}, verdictOutage, levelAct, "no such host", none},
 		"a long call":             {[]change{hung}, verdictHung, levelWatch, "in one call for 3 min", skip},
 		"all calls are long":      {[]change{hung, hung, noSuccess}, verdictHung, levelWatch, "2 calls are taking long", none},
 		"the workers hang":        {[]change{hung, problem("workers", "all hang")}, verdictHung, levelAct, "all hang", none},
@@ -193,7 +208,8 @@ func TestDiagnosis(t *testing.T) {
 		"a partition has stopped":   {[]change{failing(1200, time.Hour, 9, "no such user"), stopped}, verdictStopped, levelAct, "more stuck records than its commit can list", skip},
 		"a pause":                   {[]change{pause, growing, busy}, verdictPaused, levelWatch, "1,234 records", none},
 		"a paused partition":        {[]change{func(d *day) { d.partition.PauseReason = "user" }}, verdictPaused, levelWatch, "paused orders/0", none},
-		"a crash is being hunted":   {[]change{problem("crash of orders/0", "3 suspects"), growing, stuck}, verdictCrash, levelWatch, "3 suspects", none},
+		"a crash is being hunted":   {[]change{problem("crash in orders/0", "3 suspects"), growing, stuck}, verdictCrash, levelWatch, "crash in orders/0: 3 suspects", none},
+		"an outage during a hunt":   {[]change{problem("crash", "3 suspects"), breaker}, verdictOutage, levelAct, "skip nothing", none},
 		"the commits fail":          {[]change{problem("commit", "no coordinator"), growing, busy}, verdictProblem, levelAct, "no coordinator", none},
 		"the member has not joined": {[]change{func(d *day) { d.ready = false }}, verdictNotRunning, levelWatch, "taken into its group", none},
 		"the member has stopped":    {[]change{stuck, func(d *day) { d.stats.State = "stopped" }}, verdictNotRunning, levelAct, "restart", none},
@@ -219,6 +235,7 @@ func TestNoMixOfTroublesGetsHarmfulAdviceOrPassesForWell(t *testing.T) {
 	troubles := map[string]change{
 		"growing": growing, "stuck": stuck, "hung": hung, "breaker": breaker, "spared": problem("spared", "x"), "narrowed": narrowed, "letters": letters(6000),
 		"pause": pause, "stopped": stopped, "crash": problem("crash", "x"), "commit": problem("commit", "x"), "many": failing(8, time.Minute, 3, "x"),
+		"tenant": down("acme"),
 	}
 	settings := map[string]change{"busy": busy, "limited": limited, "failures": failures, "no success": noSuccess}
 	maps.Copy(settings, troubles)
@@ -255,7 +272,7 @@ func TestErrorsAreGroupedByCause(t *testing.T) {
 			lanes = append(lanes, parallel.Lane{LastError: fmt.Sprintf(format, i), Behind: 1})
 		}
 	}
-	groups := newSurvey(noon, lanes).errors
+	groups := newSurvey(noon, lanes, nil).errors
 	if len(groups) != 3 || slices.ContainsFunc(groups, func(g errorGroup) bool { return g.Lanes != 1000 || g.Records != 2000 }) {
 		t.Errorf("got %d groups, the first of them %+v", len(groups), groups[0])
 	}

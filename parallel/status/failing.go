@@ -107,6 +107,9 @@ func (x *examination) stuckLanes() []finding {
 	for i := range x.routes {
 		if r := &x.routes[i]; !r.down {
 			for _, l := range r.stuck {
+				if _, down := x.tenantRoutes[l.Tenant]; down {
+					continue
+				}
 				stuck, records = append(stuck, l), records+1+l.Behind
 				own = own && (l.State == "failed" || l.Attempts > 0 && x.works(r, l.Since))
 			}

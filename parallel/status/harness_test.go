@@ -22,6 +22,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/testtools/seeded"
 	"github.com/sluice/sluice/parallel"
@@ -60,6 +61,11 @@ func withService(t *testing.T, partitions int32, test func(*testing.T, *service)
 			kfake.ListenFn(func(kind, _ string) (net.Listener, error) { return network.Listen(kind, "localhost:1") }))
 		must(t, err)
 		t.Cleanup(cluster.Close)
+		// A member looks up the log's end at the instant of a sample. An answer that took no time would race it.
+		cluster.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+			cluster.SleepControl(func() { time.Sleep(time.Millisecond) })
+			return nil, nil, false
+		})
 		s := &service{t: t, opts: []kgo.Opt{kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.Dialer(network.DialContext)}}
 		s.client, err = kgo.NewClient(append(s.opts, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))...)
 		must(t, err)

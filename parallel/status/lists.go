@@ -22,25 +22,26 @@ type list string
 const (
 	listLanes      list = "lanes"
 	listErrors     list = "errors"
+	listTenants    list = "tenants"
 	listPartitions list = "partitions"
 	listRoutes     list = "routes"
 	listFindings   list = "findings"
 )
 
-var lists = []list{listLanes, listErrors, listPartitions, listRoutes, listFindings}
+var lists = []list{listLanes, listErrors, listTenants, listPartitions, listRoutes, listFindings}
 
 // query is the part of the lists that the reader has asked for.
 type query struct {
 	// List is empty if the verdict is to choose it.
 	List   list
 	Search string
-	// Error is the ID of the group whose lanes are wanted.
-	Error string
-	Page  int // from 1
+	// Error and Tenant are the IDs of those whose lanes are wanted.
+	Error, Tenant string
+	Page          int // from 1
 }
 
 func parseQuery(values url.Values) (query, error) {
-	q := query{List: list(strings.ToLower(field(values, "list"))), Search: field(values, "q"), Error: field(values, "error"), Page: 1}
+	q := query{List: list(strings.ToLower(field(values, "list"))), Search: field(values, "q"), Error: field(values, "error"), Tenant: field(values, "of"), Page: 1}
 	if q.List != "" && !slices.Contains(lists, q.List) {
 		return query{Page: 1}, fmt.Errorf("list is %q, want one of %v", values.Get("list"), lists)
 	}
@@ -56,12 +57,12 @@ func parseQuery(values url.Values) (query, error) {
 }
 
 // Filtered reports whether the reader has asked for only some rows.
-func (q query) Filtered() bool { return q.Search != "" || q.Error != "" }
+func (q query) Filtered() bool { return q.Search != "" || q.Error != "" || q.Tenant != "" }
 
 // Link leads to that page of the same rows.
 func (q query) Link(page int) string {
 	values := url.Values{"list": {string(q.List)}}
-	for name, value := range map[string]string{"q": q.Search, "error": q.Error} {
+	for name, value := range map[string]string{"q": q.Search, "error": q.Error, "of": q.Tenant} {
 		if value != "" {
 			values.Set(name, value)
 		}
@@ -114,10 +115,10 @@ func pageOf[T any](rows []T, q query, size int, wanted func(*T) bool) ([]*T, pag
 
 func (f *facts) lanes(q query, size int) ([]lane, paging) {
 	some, paging := pageOf(f.survey.lanes, q, size, func(l *parallel.Lane) bool {
-		if q.Error != "" && f.survey.kinds[l.LastError] != q.Error {
+		if q.Error != "" && f.survey.kinds[l.LastError] != q.Error || q.Tenant != "" && token(l.Tenant) != q.Tenant {
 			return false
 		}
-		return q.Search == "" || q.matches(recordName(l.Position), f.names.key(l), l.LastError, states[l.State])
+		return q.Search == "" || q.matches(recordName(l.Position), f.names.key(l), f.tenantOf(l), l.LastError, states[l.State])
 	})
 	lanes := make([]lane, len(some))
 	for i, l := range some {

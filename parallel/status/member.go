@@ -51,17 +51,24 @@ func (x *examination) notRunning() []finding {
 	return []finding{f}
 }
 
-func (x *examination) crashHunt() (found []finding) {
+// crashHunt is one finding, however many partitions are searched.
+func (x *examination) crashHunt() []finding {
+	since, lines := x.now, []string(nil)
 	for _, p := range x.stats.Problems {
 		if isAbout(p, subjectCrash) {
-			found = append(found, finding{
-				Verdict: verdictCrash, Level: levelWatch, Title: "Hunting a crash.", Error: p.Error, list: listPartitions,
-				Detail: "The process has died more than once, so this member runs the suspect records apart, to find one that kills it. It has done so " + x.since(p.Since) + ".",
-				Cure:   "Let it go on, though it may die again: the record is then put aside by itself. If this began with a deploy, roll that back.",
-			})
+			if lines = append(lines, p.Subject+": "+p.Error); p.Since.Before(since) {
+				since = p.Since
+			}
 		}
 	}
-	return found
+	if lines == nil {
+		return nil
+	}
+	return []finding{{
+		Verdict: verdictCrash, Level: levelWatch, Title: "Hunting a crash.", Error: strings.Join(lines, "\n"), list: listFindings,
+		Detail: "The process keeps dying. The search for a record that kills it has gone on " + x.since(since) + ".",
+		Cure:   "Let it go on, though the process may die again: the record is then put aside by itself. If this began with a deploy, roll that back.",
+	}}
 }
 
 func (x *examination) problems() (found []finding) {

@@ -56,6 +56,7 @@ type report struct {
 	// MoreLanes says that the next page has more of them.
 	MoreLanes bool              `json:"more_lanes"`
 	Errors    []*errorGroup     `json:"errors"`
+	Tenants   []tenant          `json:"tenants"`
 	History   []parallel.Sample `json:"history"`
 	Stats     parallel.Stats    `json:"stats"`
 }
@@ -79,16 +80,25 @@ type lane struct {
 	parallel.Lane
 	// ShownKey is empty unless keys are shown.
 	ShownKey string `json:"key,omitempty"`
+	// ShownTenant is empty without a tenant. It is the name only if keys are shown.
+	ShownTenant string `json:"tenant,omitempty"`
 	// DeadLetterTopic is where a skipped record would go, if anywhere.
 	DeadLetterTopic string `json:"dead_letter_topic"`
 }
 
 func (f *facts) lane(l *parallel.Lane) lane {
-	shown := lane{Lane: *l, ShownKey: f.names.key(l)}
+	shown := lane{Lane: *l, ShownKey: f.names.key(l), ShownTenant: f.tenantOf(l)}
 	if p := f.partition(l.Topic, l.Partition); p != nil {
 		shown.DeadLetterTopic = p.DeadLetterTopic
 	}
 	return shown
+}
+
+func (f *facts) tenantOf(l *parallel.Lane) string {
+	if l.Tenant == "" {
+		return ""
+	}
+	return f.names.tenant(l.Tenant)
 }
 
 // partition returns nil for one that the member does not own.
@@ -112,6 +122,7 @@ func newReport(f *facts, q query, a answer) report {
 	var lanes paging
 	r.Lanes, lanes = f.lanes(q, jsonPageSize)
 	r.Errors, _ = f.errors(query{Page: 1}, jsonPageSize)
+	r.Tenants, _ = f.tenants(query{Page: 1}, jsonPageSize)
 	r.Summary, r.MoreLanes = r.Findings[0], lanes.Next() != 0
 	return r
 }

@@ -17,6 +17,8 @@ import (
 // skipPatience is how long a request waits for a skip, which then goes on without it.
 const skipPatience = 8 * time.Second
 
+const warningOfOutage = "This looks like an outage, so these records are probably sound. They will be handled when it ends."
+
 // question asks whether to skip. Its form names the very records that it has
 // counted, so the answer takes no others, however long it is in coming.
 type question struct {
@@ -34,6 +36,9 @@ type choice struct{ Do, Label string }
 
 // ask says what a skip would take. It changes nothing.
 func (f *facts) ask(form url.Values) answer {
+	if form.Has("tenant") {
+		return f.askAboutTenant(field(form, "tenant"))
+	}
 	at, err := position(form)
 	if err != nil {
 		return refused(http.StatusBadRequest, "There is nothing to confirm: "+err.Error()+".")
@@ -63,7 +68,7 @@ func (x *examination) askAbout(l *parallel.Lane, p *parallel.PartitionStats, r *
 	moving := l.Parked && l.LastError == "" && !isHung(l, x.now) && l.Behind > 0
 	switch {
 	case r.down:
-		q.Warning = "This looks like an outage, so these records are probably sound. They will be handled when it ends."
+		q.Warning = warningOfOutage
 	case moving:
 		q.Warning = "This lane is not failing. Its records will be handled if you leave them."
 	}
@@ -71,6 +76,9 @@ func (x *examination) askAbout(l *parallel.Lane, p *parallel.PartitionStats, r *
 	first := fmt.Sprintf("The first record is at offset %d", l.Offset)
 	if key := x.names.key(l); key != "" {
 		first += ", and has the key “" + key + "”"
+	}
+	if l.Tenant != "" {
+		first += ". It belongs to " + x.names.tenantPhrase(l.Tenant)
 	}
 	say("%s.", first)
 	if l.State == "running" {

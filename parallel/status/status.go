@@ -21,7 +21,7 @@ import (
 // Options say what the page may show and do. The zero value is read-only, and
 // shows no keys. Error texts are always shown, as they are in the logs.
 type Options struct {
-	// ShowKeys shows the key of each lane, on the page and in the JSON.
+	// ShowKeys shows the key of each lane and the name of each tenant, on the page and in the JSON.
 	ShowKeys bool
 	// AllowActions adds the controls: retry, skip, pause, resume and concurrency.
 	// They take only POST, and refuse a browser's request from another origin.

@@ -12,13 +12,14 @@ import (
 	"github.com/sluice/sluice/parallel"
 )
 
-// survey is all the lanes that were in trouble at one moment. It does not change.
+// survey is all the lanes and tenants that were in trouble at one moment. It does not change.
 type survey struct {
 	taken time.Time
 	lanes []parallel.Lane // longest first
 	// errors groups the failing lanes, most lanes first. kinds has the ID of each error text's group.
-	errors []errorGroup
-	kinds  map[string]string
+	errors  []errorGroup
+	kinds   map[string]string
+	tenants []tenant
 }
 
 // errorGroup is the lanes whose errors are the same but for their numbers.
@@ -31,8 +32,8 @@ type errorGroup struct {
 	Since   time.Time `json:"since"`
 }
 
-func newSurvey(now time.Time, lanes []parallel.Lane) *survey {
-	s := &survey{taken: now, lanes: lanes, errors: []errorGroup{}, kinds: kindsOf(lanes)}
+func newSurvey(now time.Time, lanes []parallel.Lane, tenants []parallel.Tenant) *survey {
+	s := &survey{taken: now, lanes: lanes, errors: []errorGroup{}, kinds: kindsOf(lanes), tenants: tenantsOf(tenants, lanes)}
 	places := map[string]int{}
 	for i := range lanes {
 		l := &lanes[i]
@@ -118,7 +119,7 @@ func (s *surveyor) survey() *survey {
 	defer s.mu.Unlock()
 	if s.latest == nil || time.Since(s.latest.taken) >= keepPerLane*time.Duration(len(s.latest.lanes)) {
 		lanes := s.consumer.Lanes(math.MaxInt)
-		s.latest = newSurvey(time.Now(), lanes)
+		s.latest = newSurvey(time.Now(), lanes, s.consumer.Tenants(math.MaxInt))
 		// Nobody may come back, and the survey must not keep its memory then.
 		time.AfterFunc(keepPerLane*time.Duration(len(lanes)), s.forget)
 	}

@@ -71,6 +71,7 @@ func TestTheFirstViewHasTheVerdict(t *testing.T) {
 					return c.result(r)
 				}
 				s.start(c.cfg)
+				time.Sleep(time.Second / 2) // or each write would race a sample
 				s.trickle(15, "key-#", 2)
 				wrong.Store(true)
 				s.trickle(20, c.key, c.perSecond)

@@ -31,6 +31,7 @@ type view struct {
 	// One of these has the rows of Query.List.
 	Lanes      []lane
 	Errors     []*errorGroup
+	Tenants    []tenant
 	Partitions []*parallel.PartitionStats
 
 	Style  template.CSS
@@ -53,7 +54,7 @@ func newView(f *facts, q query, a answer, opts Options) view {
 		Style: template.CSS(style), Script: template.JS(script),
 	}
 	v.Tabs = []tab{
-		{listLanes, "Lanes", len(f.survey.lanes)}, {listErrors, "Errors", len(f.survey.errors)},
+		{listLanes, "Lanes", len(f.survey.lanes)}, {listErrors, "Errors", len(f.survey.errors)}, {listTenants, "Tenants", len(f.survey.tenants)},
 		{listPartitions, "Partitions", len(f.stats.Partitions)}, {listRoutes, "Routes", len(f.stats.Routes)}, {listFindings, "Findings", len(v.Findings)},
 	}
 	switch q.List = cmp.Or(q.List, v.Findings[0].list, listLanes); q.List {
@@ -61,6 +62,8 @@ func newView(f *facts, q query, a answer, opts Options) view {
 		v.Lanes, v.Paging = f.lanes(q, pageSize)
 	case listErrors:
 		v.Errors, v.Paging = f.errors(q, pageSize)
+	case listTenants:
+		v.Tenants, v.Paging = f.tenants(q, pageSize)
 	case listPartitions:
 		v.Partitions, v.Paging = f.partitions(q, pageSize)
 	}
@@ -103,8 +106,11 @@ func condition(p *parallel.PartitionStats) string {
 	if k := p.Parked; k != nil && k.Lanes > 0 {
 		words = append(words, plural(k.Lanes, "lane")+" parked")
 	}
+	if k := p.Parked; k != nil && k.Tenants > 0 {
+		words = append(words, plural(k.Tenants, "tenant")+" parked")
+	}
 	if k := p.Parked; k != nil && k.Obstacle != "" {
-		words = append(words, strings.ReplaceAll(k.Obstacle, "KeyFunc", "key function"))
+		words = append(words, strings.NewReplacer("KeyFunc", "key function", "TenantFunc", "tenant function").Replace(k.Obstacle))
 	}
 	return strings.Join(words, ", ")
 }

@@ -95,9 +95,10 @@ func text(s string) string {
 	return strings.Join(lines, "\n")
 }
 
-// states says in words what a record is doing or waits for.
+// states says in words what a record or a tenant is doing or waits for.
 var states = map[string]string{
 	"running": "running", "lane": "waiting for its turn", "backoff": "waiting to retry", "delay": "not due yet",
 	"limit": "waiting for its key's limit", "window": "held back while calls fail",
 	"token": "waiting for a limit", "worker": "waiting for a worker", "output": "writing output", "failed": "failed for good",
+	"tenant": "waiting for its tenant", "down": "down", "behind": "behind", "catching_up": "catching up", stateFailing: "has failing lanes",
 }
