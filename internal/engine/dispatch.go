@@ -8,14 +8,7 @@ import (
 
 // Runnable reports whether Start is worth calling. It is false after a Start
 // that failed, until something changes.
-func (e *Engine) Runnable() bool {
-	for _, r := range e.routes.all {
-		if e.routes.mayStart(e.now, r, e.calls.limit) {
-			return e.gate.open(e.now)
-		}
-	}
-	return e.blocksLimits() != nil && e.gate.open(e.now)
-}
+func (e *Engine) Runnable() bool { return e.canPick() && e.gate.open(e.now) }
 
 // Start fills call with the next work and reports whether there was any. The
 // caller must Return every call that started.

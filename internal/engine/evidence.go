@@ -33,6 +33,7 @@ func (e *Engine) begin(r *route, call *Call, probe bool, nodes ...*node) {
 func (e *Engine) end(call *Call, result *Result) {
 	first := call.nodes[0]
 	r := first.Own().p.route
+	r.watch()
 	r.limits.EndCall()
 	r.share.End(e.now)
 	for _, n := range call.nodes {

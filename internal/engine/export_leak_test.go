@@ -2,6 +2,17 @@ package engine
 
 import "fmt"
 
+// Overlooked names a route that the engine does not watch, although it may have a call to start.
+func (e *Engine) Overlooked() (name string, found bool) {
+	for _, r := range e.routes.all {
+		waits := r.hasWaited(Never-1) || r.window.WakeAt(e.now) != Never || len(r.batches.filling) > 0
+		if !r.watched && (waits || r.ready(Never-1) && !r.share.Wanting()) {
+			return r.name, true
+		}
+	}
+	return "", false
+}
+
 // Leaks names what the engine keeps for records or partitions that it no longer has.
 func (e *Engine) Leaks() (leaks []string) {
 	for _, p := range e.owned.all {

@@ -139,7 +139,7 @@ func (r *route) admitsAt(now time.Duration) time.Duration {
 // returns when to look at the lines again.
 func (e *Engine) nextAdmission() time.Duration {
 	at := Never
-	for _, r := range e.routes.all {
+	for _, r := range e.routes.watched.routes {
 		if r.stalled && !r.sharing() {
 			r.stalled = false
 			e.unstall()

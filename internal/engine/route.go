@@ -22,6 +22,8 @@ type route struct {
 	// deadLetterTopic is empty if records that fail for good stay.
 	deadLetterTopic string
 
+	watchlist   *watchlist
+	watched     bool
 	share       *share.Route
 	fetch       *flow.Route
 	totals      Totals

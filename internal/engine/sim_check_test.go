@@ -195,6 +195,9 @@ func (m *member) checkPoll() {
 
 // check runs after each call of the engine, and whenever time has passed.
 func (m *member) check() {
+	if name, found := m.engine.Overlooked(); found {
+		m.failf("promise 3: route %q is overlooked", name)
+	}
 	if leaks := m.engine.Leaks(); leaks != nil {
 		m.failf("leaks: %q", leaks)
 	}

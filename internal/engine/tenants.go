@@ -111,10 +111,13 @@ func (r *route) givesWayToTenants(now time.Duration, n *node) bool {
 	return n.Record.Tenant != nil && r.tenants.Exceeds(n.Record.Tenant.Name) && (r.hasTurns() || r.tenantsHaveNext(now, false))
 }
 
-// resizeTenants tells each route's tenants how many calls the route can have: its part of the
+// resizeTenants tells each watched route's tenants how many calls the route can have: its part of the
 // workers, or what the other routes leave it.
 func (e *Engine) resizeTenants() {
-	for _, r := range e.routes.withTenants {
+	for _, r := range e.routes.watched.routes {
+		if r.tenants == nil {
+			continue
+		}
 		left := r.share.Running() + e.calls.limit - len(e.calls.running)
 		r.tenants.Resize(min(r.window.Size(), max(left, e.routes.workers.Part(r.share, e.calls.limit))))
 	}

@@ -22,6 +22,7 @@ func (t *turns) any() bool { return t.first != nil }
 
 // offer puts p at the end of the line, if it is not in it and may have work.
 func (t *turns) offer(p *partition) {
+	p.route.watch()
 	if p.place.waiting || p.ledger.Lent() || p.ledger.Candidates() == 0 || !p.mayRun() {
 		return
 	}

@@ -13,6 +13,7 @@ type Scope[T any] struct {
 	perCall, perRecord []*Limit[T]
 	due                line.Line[*queue[T]] // by when their first claim can go on
 	aside              line.Line[*Claim[T]] // those that were due when the route could not start them
+	waiting            int                  // claims
 }
 
 // Scope returns a scope of some of s's limits.
@@ -31,6 +32,11 @@ func (s *Set[T]) Scope(limits []*Limit[T]) *Scope[T] {
 
 // Any reports whether the scope has a limit.
 func (s *Scope[T]) Any() bool { return len(s.perCall)+len(s.perRecord) > 0 }
+
+// Calm reports whether no claim of the scope waits, and nothing could stop a call that is wanted.
+func (s *Scope[T]) Calm(wanted bool) bool {
+	return s.waiting == 0 && (!wanted || len(s.perCall) == 0 && s.Blocked() == nil)
+}
 
 // NewClaim returns a claim that is junior to all others. It has a charge for each
 // of the scope's PerRecord limits, in their order.

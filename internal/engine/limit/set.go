@@ -133,9 +133,11 @@ func (c *Claim[T]) stopAt(p *part[T]) {
 	c.aside.Leave()
 	if c.stop != nil {
 		c.stop.limit.waiting--
+		c.scope.waiting--
 	}
 	if c.stop = p; p != nil {
 		p.limit.waiting++
+		c.scope.waiting++
 	}
 }
 

@@ -46,6 +46,16 @@ func (l *Line[T]) Front() *Place[T] {
 	return l.places[0]
 }
 
+// Empty takes all places out of l, and appends their values to values, in no particular order.
+func (l *Line[T]) Empty(values []T) []T {
+	for _, p := range l.places {
+		p.line, values = nil, append(values, p.Value)
+	}
+	clear(l.places)
+	l.places = l.places[:0]
+	return values
+}
+
 // Rank is the rank with which p last joined a line.
 func (p *Place[T]) Rank() int64 { return p.rank }
 

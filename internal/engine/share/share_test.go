@@ -31,6 +31,11 @@ func run(workers int, from, until time.Duration, loads ...load) []float64 {
 	parts := make([]float64, len(loads))
 	var calls []call
 	for now := time.Duration(0); now < until; {
+		for i, r := range routes {
+			if now >= loads[i].from {
+				r.Want(now)
+			}
+		}
 		if i := pool.Pick(now, workers, func(i int) bool { return now >= loads[i].from }); i >= 0 {
 			end := now + loads[i].call/2 + time.Duration(random.Int64N(int64(loads[i].call)))
 			routes[i].Begin(now)
@@ -71,9 +76,51 @@ func TestRoutesShareTheWorkersTimeByWeight(t *testing.T) {
 	}
 }
 
+func TestManyRoutesShareTheWorkersTimeByWeight(t *testing.T) {
+	const routes = 60
+	var loads []load
+	var weights float64
+	for i := range routes {
+		loads = append(loads, load{weight: 1 + i%3, call: []time.Duration{200 * time.Millisecond, 2 * time.Second}[i%2]})
+		weights += float64(loads[i].weight)
+	}
+	for _, workers := range []int{10, 40, 200} {
+		for i, part := range run(workers, time.Minute, 4*time.Minute, loads...) {
+			if want := float64(loads[i].weight) / weights; math.Abs(part/want-1) > 0.2 {
+				t.Errorf("of %d workers, route %d has %.4f, want %.4f", workers, i, part, want)
+			}
+		}
+	}
+}
+
+func TestAPickAsksFewOfManyRoutesForWork(t *testing.T) {
+	const picks, workers = 10_000, 256
+	var pool share.Pool
+	var routes, calls []*share.Route
+	for i := range 1000 {
+		routes = append(routes, pool.Add(1, 0))
+		routes[i].Want(0)
+	}
+	asked := 0
+	for now := range time.Duration(picks) {
+		if len(calls) == workers {
+			calls[0].End(now)
+			calls = calls[1:]
+		}
+		r := routes[pool.Pick(now, workers, func(int) bool { asked++; return true })]
+		r.Begin(now)
+		calls = append(calls, r)
+	}
+	if asked > 10*picks {
+		t.Errorf("a pick asks %d routes, want 10 at most", asked/picks)
+	}
+}
+
 func TestRoutesTakeScarceStartsByWeightWhateverTheirCallsLast(t *testing.T) {
 	var pool share.Pool
 	routes := []*share.Route{pool.Add(1, 0), pool.Add(3, 0)}
+	routes[0].Want(0)
+	routes[1].Want(0)
 	var starts [2]int
 	for now := range 40 * time.Nanosecond {
 		i := pool.Pick(now, 100, func(int) bool { return true })

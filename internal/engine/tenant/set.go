@@ -172,6 +172,9 @@ func (s *Set[T]) WakeAt(now time.Duration) time.Duration {
 // Quiet reports whether no lane waits for its share.
 func (s *Set[T]) Quiet() bool { return s.byAge.Len()+s.atCeiling.Len() == 0 }
 
+// Calm reports whether no lane waits here, and no tenant is down.
+func (s *Set[T]) Calm() bool { return s.Quiet() && s.down == 0 }
+
 // Watches reports whether the set needs to hear of each of a tenant's calls.
 func (s *Set[T]) Watches(name string) bool {
 	if len(s.suspects) == 0 {

@@ -88,6 +88,11 @@ func (w *Window[T]) Outage() bool { return w.breaker.Lasted() }
 // Sparing reports whether there is no evidence that the downstream works.
 func (w *Window[T]) Sparing() bool { return w.evidence.Outage() || w.breaker.alarmed }
 
+// Calm reports whether no lane waits here, and only its size bounds the calls.
+func (w *Window[T]) Calm() bool {
+	return !w.Cut() && !w.Open() && w.slow.Len()+w.spared.line.Len() == 0
+}
+
 // HasRoom reports whether one more call may start.
 func (w *Window[T]) HasRoom(now time.Duration) bool {
 	if hasWorker := w.running < int(w.overload.most); !hasWorker || !w.Cut() {
