@@ -252,7 +252,8 @@ func (e *Engine) abandonDownCalls(p *partition) time.Duration {
 	for _, call := range e.calls.running {
 		for i := range call.nodes {
 			if n := call.nodes[i]; call.cancelled && n.Own().p == p && !n.Dropped() && call.tenants.Down() {
-				for _, freed := range e.calls.abandonLane(n) {
+				// The last goes first, or those ahead would take it for running, and close its lane once more.
+				for _, freed := range slices.Backward(e.calls.abandonLane(n)) {
 					e.putBack(freed)
 				}
 			}
