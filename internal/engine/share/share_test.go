@@ -81,12 +81,12 @@ func TestManyRoutesShareTheWorkersTimeByWeight(t *testing.T) {
 	var loads []load
 	var weights float64
 	for i := range routes {
-		loads = append(loads, load{weight: 1 + i%3, call: []time.Duration{200 * time.Millisecond, 2 * time.Second}[i%2]})
+		loads = append(loads, load{weight: 1 + i%3, call: []time.Duration{500 * time.Millisecond, 3 * time.Second}[i%2]})
 		weights += float64(loads[i].weight)
 	}
 	for _, workers := range []int{10, 40, 200} {
-		for i, part := range run(workers, time.Minute, 4*time.Minute, loads...) {
-			if want := float64(loads[i].weight) / weights; math.Abs(part/want-1) > 0.2 {
+		for i, part := range run(workers, time.Minute, time.Minute+6*time.Hour/time.Duration(workers), loads...) {
+			if want := float64(loads[i].weight) / weights; math.Abs(part/want-1) > 0.1 {
 				t.Errorf("of %d workers, route %d has %.4f, want %.4f", workers, i, part, want)
 			}
 		}
