@@ -132,7 +132,7 @@ func (a *assigner) adjust(rebalancing context.Context, offsets offsetMap) (offse
 func (a *assigner) resume(ctx context.Context, arrivals []*group.Arrival, offsets offsetMap) (resumed []group.Resumed) {
 	a.core.update(func(e *engine.Engine, _ time.Duration) {
 		arrivals = slices.DeleteFunc(arrivals, func(arrival *group.Arrival) bool {
-			position, active := e.Position(arrival.TopicPartition)
+			position, active := e.ClientPosition(arrival.TopicPartition)
 			if active {
 				offsets[arrival.Topic][arrival.Partition] = kgo.NewOffset().At(position)
 			}

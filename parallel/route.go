@@ -31,6 +31,7 @@ type route struct {
 	concurrency     int // its own cap, or 0
 	backoff         func(attempt int, err error) time.Duration
 	deadLetterTopic string
+	spare           int64 // for engine.Assignment
 
 	emit      *attempt.Settings
 	telemetry *telemetry.Telemetry
@@ -44,7 +45,7 @@ func newRoute(s *shared, cfg Config, r Route, emit *attempt.Settings) *route {
 			delay: r.Delay, maxDelay: cfg.MaxDelay, dueAt: r.DueAt, origin: s.core.origin,
 			charger: newCharger(slices.Concat(cfg.Limits, r.Limits)),
 		},
-		handler: r.Handler, batchHandler: r.BatchHandler,
+		handler: r.Handler, batchHandler: r.BatchHandler, spare: r.engineConfig().Spare(),
 		timeout: r.HandlerTimeout, concurrency: r.Concurrency, backoff: r.Backoff, deadLetterTopic: r.DeadLetterTopic,
 		emit: emit, telemetry: s.telemetry, problems: s.problems,
 	}

@@ -144,7 +144,10 @@ func (r *run) connect(ctx context.Context) error {
 
 func (r *run) rules(topic string) group.Rules {
 	route := r.routes.of(topic)
-	return group.Rules{Mode: uint8(route.ordering), KeyFunc: route.usesKeyFunc(), Tenancy: route.tenants.tenancy(), NoRepeats: r.cfg.transactional()}
+	return group.Rules{
+		Mode: uint8(route.ordering), KeyFunc: route.usesKeyFunc(), Tenancy: route.tenants.tenancy(),
+		Spare: route.spare, NoRepeats: r.cfg.transactional(),
+	}
 }
 
 func (r *run) start(background context.Context) {

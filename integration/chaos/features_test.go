@@ -28,7 +28,7 @@ func latestOnly(g *group) { g.LatestOnly, g.MaxBufferedRecords = true, smallBuff
 func operated(g *group) { g.Operated, g.MaxBufferedRecords = true, smallBuffer }
 
 func (w *worker) withFeatures(cfg parallel.Config) parallel.Config {
-	if cfg.LatestOnly = w.LatestOnly; w.Routed == "" {
+	if cfg.LatestOnly, cfg.TenantHeader = w.LatestOnly, w.TenantHeader; w.Routed == "" {
 		return cfg
 	}
 	route := func(topic string) parallel.Route {

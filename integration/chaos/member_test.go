@@ -44,12 +44,14 @@ type spec struct {
 	Transactional         bool
 	TransactionalIDPrefix string
 	InstanceID            string
-	// While BrokenFile exists, stuckKey fails on the even partitions.
+	// While BrokenFile exists, stuckKey fails on the even partitions, and so does every doomed record.
 	BrokenFile         string
 	MaxBufferedRecords int
 	// Routed, if set, is a second input with a route of its own. See slot.
 	Routed     string
 	LatestOnly bool
+	// TenantHeader means nothing to an older build.
+	TenantHeader string
 	// Operated has an operator act on each member all the time.
 	Operated bool
 	// Binary is another build to run in place of this one.
@@ -225,7 +227,7 @@ func runMember(encoded string) error {
 	return consumer.Run(ctx)
 }
 
-// reportParked reads Stats as JSON, so that it builds against oldRelease too.
+// reportParked reads Stats as JSON, so that it builds against firstRelease too.
 func reportParked(c *parallel.Consumer) {
 	last := 0
 	for range time.Tick(100 * time.Millisecond) {

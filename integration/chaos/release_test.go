@@ -15,13 +15,13 @@ import (
 	"github.com/sluice/sluice/integration/internal/kafka/kafkatest"
 )
 
-// oldRelease is the last commit that knows only version 1 of the metadata.
-const oldRelease = "4f90a6b"
+// The last commits that know only version 1 of the metadata, and only up to version 2.
+const firstRelease, secondRelease = "4f90a6b", "2047a84"
 
-// memberFiles are all that a member needs. They must build against oldRelease.
+// memberFiles are all that a member needs. They must build against both.
 var memberFiles = []string{"member_test.go", "worker_test.go", "link_test.go"}
 
-// noFeatures stands in for features_test.go, which oldRelease cannot build.
+// noFeatures stands in for features_test.go, which they cannot build.
 const noFeatures = `package chaos
 
 import (
@@ -34,8 +34,8 @@ func (w *worker) withFeatures(cfg parallel.Config) parallel.Config { return cfg 
 func (w *worker) operate(context.Context, *parallel.Consumer)      {}
 `
 
-// buildOldMember returns today's member, built against oldRelease.
-func buildOldMember(t *testing.T) string {
+// buildOldMember returns today's member, built against an old commit.
+func buildOldMember(t *testing.T, oldRelease string) string {
 	tree := t.TempDir()
 	run := func(dir, name string, args ...string) {
 		cmd := exec.CommandContext(t.Context(), name, args...)
@@ -61,11 +61,14 @@ func TestUpgradeAndRollback(t *testing.T) {
 	if !*releases {
 		t.Skip("it needs the flag -releases, which make compat gives")
 	}
-	old := buildOldMember(t)
+	first, second := buildOldMember(t, firstRelease), buildOldMember(t, secondRelease)
 	cluster := startCluster(t)
 	for i, f := range []fault{
-		{name: "upgrade", inject: upgrade, prepare: func(g *group) { parking(g); g.Binary = old }},
-		{name: "rollback", inject: rollBack(old), prepare: parking},
+		{name: "upgrade", inject: upgrade, prepare: func(g *group) { parking(g); g.Binary = first }},
+		{name: "rollback", inject: rollBack(first, parkKey), prepare: parking},
+		{name: "parked-upgrade", inject: upgradeParked, prepare: func(g *group) { parking(g); g.Binary = second }},
+		{name: "tenant-upgrade", inject: upgradeToTenants, prepare: func(g *group) { withTenants(g); g.Binary = second }},
+		{name: "tenant-rollback", inject: rollBack(second, parkTenant), prepare: withTenants},
 	} {
 		f.rounds, f.load = 1, mixedLoad
 		for j, transactional := range []bool{false, true} {
@@ -90,20 +93,42 @@ func upgrade(g *group, _ int) {
 	g.breakKey(5)
 	g.catchUp()
 	g.replaceAll("")
+	parkKey(g)
+}
+
+// upgradeParked passes parked lanes between old and new members, and wants nothing repeated.
+func upgradeParked(g *group, _ int) {
+	parkKey(g)
+	g.replaceAll("")
+	g.awaitParked()
+}
+
+// upgradeToTenants is upgrade for members that gain a TenantHeader, with a tenant dead all along.
+func upgradeToTenants(g *group, _ int) {
+	g.breakTenant(4)
+	g.catchUp()
+	g.replaceAll("")
+	parkTenant(g)
+}
+
+func parkKey(g *group) {
 	g.breakKey(stuckBacklog)
 	g.awaitParked()
 	g.catchUp()
 }
 
-// rollBack goes back with lanes parked. Without transactions the old members
+func parkTenant(g *group) {
+	g.breakTenant(stuckBacklog)
+	g.awaitTenantParked()
+	g.catchUp()
+}
+
+// rollBack goes back with lanes or tenants parked. Without transactions the old members
 // repeat what is finished above the commit. With them they refuse to run, until
-// new members have let the lanes catch up.
-func rollBack(old string) func(*group, int) {
+// new members have let those catch up.
+func rollBack(old string, park func(*group)) func(*group, int) {
 	return func(g *group, _ int) {
-		g.breakKey(stuckBacklog)
-		g.awaitParked()
-		g.catchUp()
-		if !g.Transactional {
+		if park(g); !g.Transactional {
 			g.mayRepeat = true
 			g.replaceAll(old)
 			return

@@ -77,6 +77,14 @@ func (e *Engine) TopicID(tp TopicPartition) (id [16]byte, active bool) {
 	return id, false
 }
 
+// ClientPosition is Position for the client, which may be ahead of old holes.
+func (e *Engine) ClientPosition(tp TopicPartition) (offset int64, active bool) {
+	if p := e.owned.active(tp); p != nil {
+		return p.ledger.ClientPosition(), true
+	}
+	return 0, false
+}
+
 // Position returns the next offset to fetch of an active partition.
 func (e *Engine) Position(tp TopicPartition) (offset int64, active bool) {
 	if p := e.owned.active(tp); p != nil {

@@ -25,11 +25,7 @@ func (e *Engine) Fetched(now time.Duration, f Fetch) {
 	}
 	before := p.ledger.Bytes()
 	for rest := p.ledger.Append(now, f.Entries, f.LogStart); rest != nil; rest = p.ledger.Append(now, rest, 0) {
-		if p.ledger.Auditing() {
-			e.goBack(p, p.ledger.Replay)
-		} else {
-			e.goBack(p, func() []*node { return p.ledger.Rewind(rest[0].Offset) })
-		}
+		e.diverge(p, rest[0].Offset)
 	}
 	p.skips.stir(now, e.mail)
 	p.route.turns.offer(p)
@@ -37,6 +33,15 @@ func (e *Engine) Fetched(now time.Duration, f Fetch) {
 		e.fetchedVersions(p, f.End)
 	}
 	e.reader.pace.Fetched(now, max(0, p.ledger.Bytes()-before))
+}
+
+// diverge follows the news that from offset up p's log is not the one that was read so far.
+func (e *Engine) diverge(p *partition, offset int64) {
+	if p.ledger.Auditing() {
+		e.goBack(p, p.ledger.Replay)
+	} else {
+		e.goBack(p, func() []*node { return p.ledger.Rewind(offset) })
+	}
 }
 
 // goBack has p's ledger rewind or replay, and lets go of the records that this drops.

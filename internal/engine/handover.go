@@ -26,17 +26,9 @@ type Assignment struct {
 	LeaderEpoch int32
 	// Seeking keeps the partition paused, from the next Flow until Sought.
 	Seeking bool
-}
-
-// Start returns where to fetch first, and the epoch by which the client tells
-// whether the log was cut below that. Behind a parked lane the commit may lie far
-// back, so the other lanes go on from the first hole in the set.
-// Second reads bring the parked records below it.
-func (a Assignment) Start() (offset int64, epoch int32) {
-	if hole := a.From.FirstHole(); hole > a.From.Next && len(a.From.Parked.Lanes) > 0 {
-		return hole, a.From.FinishedEpoch
-	}
-	return a.From.Next, a.From.Epoch
+	// Spare is how many finished offsets the client may fetch again, sooner than begin above
+	// old holes. With 0 it never does that.
+	Spare int64
 }
 
 // drain is what a partition keeps from its revoke to its release.

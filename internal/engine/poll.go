@@ -39,7 +39,7 @@ func (p *partition) load() flow.Load {
 		candidates += l.Count(WaitShare)
 	}
 	return flow.Load{
-		Active: p.active(), MayRun: p.mayRun() && p.pause.reason != PausedByUser && !l.Crowded(),
+		Active: p.active(), MayRun: p.mayRun() && p.pause.reason != PausedByUser && !l.Crowded(), Outrun: l.Outrun(),
 		Held: l.Len(), OwnRecords: records, OwnBytes: bytes, Candidates: candidates, Running: l.Count(Running),
 		Position: l.Position(), End: l.End(),
 	}

@@ -91,7 +91,7 @@ func (r *reader) begin(now time.Duration, partitions []*partition) (Read, bool) 
 			roomAt = slowAt
 		}
 		own, wanted := r.need(p)
-		switch at := max(roomAt, r.pace.ReadAt(), s.retryAt); {
+		switch at := max(roomAt, r.pace.ReadAt(), s.retryAt, own.At); {
 		case !wanted:
 		case at > now:
 			r.readAt = min(r.readAt, at)
@@ -106,12 +106,8 @@ func (r *reader) begin(now time.Duration, partitions []*partition) (Read, bool) 
 	s := &first.reads
 	r.turns, r.flying = r.turns+1, append(r.flying, s)
 	s.turn, s.startedAt = r.turns, now
-	first.ledger.BeginRead()
-	read := Read{TopicPartition: first.TopicPartition, TopicID: first.ledger.TopicID(), From: need.From, MaxBytes: 1, p: first}
-	if need.Wide {
-		read.MaxBytes, _ = r.pace.Size()
-	}
-	return read, true
+	first.ledger.BeginRead(need)
+	return Read{TopicPartition: first.TopicPartition, TopicID: first.ledger.TopicID(), From: need.From, MaxBytes: r.pace.Bytes(need.Span), p: first}, true
 }
 
 // end frees the place of a read, and charges the pace for what it brought.

@@ -21,12 +21,15 @@ type Read struct {
 	p *partition
 }
 
+// refills reports whether a read that is under way takes the place of a poll.
+func (r Read) refills() bool { return r.p.active() && r.p.ledger.ReadRefills() }
+
 // relieve parks lanes of p, or else tenants, if they hold its other records up. It reports whether it did.
 func (e *Engine) relieve(p *partition) bool {
 	if p.pause.reason == PausedByUser {
 		return false
 	}
-	pressure := ledger.Pressure{Full: p.fetch.Full(), EmptiedAt: p.route.emptiedAt, Outage: p.route.window.Open()}
+	pressure := ledger.Pressure{Full: p.fetch.Full(), EmptiedAt: p.route.emptiedAt, Outage: p.route.window.Open(), Idle: e.gate.hasWorker(e.now)}
 	if p.ledger.Relieve(e.now, pressure) {
 		return true
 	}
@@ -62,7 +65,9 @@ func (e *Engine) reviewParking() {
 // NextRead returns a read to make now, if there is one. The caller must pass each
 // to ReadDone.
 func (e *Engine) NextRead(now time.Duration) (Read, bool) {
-	e.now = now
+	if e.now = now; e.gate.hasWorker(now) && !e.Runnable() {
+		e.reader.pace.Lift(now)
+	}
 	return e.reader.begin(now, e.owned.all)
 }
 
@@ -73,12 +78,22 @@ func (e *Engine) ReadDone(now time.Duration, read Read, result ReadResult) (frui
 	p := read.p
 	e.reader.end(now, read, result)
 	p.route.totals.RereadBytes += result.WireBytes
+	fetches := read.refills() && len(result.Entries) > 0
+	if fetches && e.goals != nil {
+		e.aim(p, result.End)
+	}
 	next, counted := p.ledger.Feed(now, read.From, result)
 	if !counted {
 		return false
 	}
-	if p.ledger.AuditFailed() {
-		e.goBack(p, p.ledger.Replay)
+	if p.ledger.AuditFailed() || p.ledger.Diverged() {
+		e.diverge(p, p.ledger.Position())
+	}
+	if fetches {
+		p.ledger.SawEnd(max(p.ledger.End(), result.End))
+		if p.route.rules.LatestOnly {
+			e.fetchedVersions(p, result.End)
+		}
 	}
 	e.wakeReplaced(p)
 	e.changed(p)

@@ -300,7 +300,7 @@ func (m *member) checkBuffer(t *ownership, p *engine.PartitionStats, s *engine.S
 	low := p.Records == 0 || shares*int64(p.Records+1) < int64(m.w.MaxBufferedRecords) && shares*(p.Bytes+1) < m.w.MaxBufferedBytes
 	// It may wait a little for full partitions that have work for the workers.
 	yields := !m.polling && (s.Running >= s.Concurrency || m.engine.Runnable() || s.Counts[engine.WaitWorker]+s.Counts[engine.WaitToken]+s.Counts[engine.WaitWindow] > 0)
-	if low && !yields && m.pollAt > m.w.now && (!m.polling || m.fetchPaused[t.log.id]) {
+	if low && !yields && !m.refills(t.log) && m.pollAt > m.w.now && (!m.polling || m.fetchPaused[t.log.id]) {
 		m.failf("promise 3: %s has %d records and is not fetched", t.log.tp, p.Records)
 	}
 }

@@ -103,6 +103,8 @@ type ownership struct {
 	retryAt   map[int64]time.Duration // by the inherited notes
 	items     []*item                 // ascending
 	fetchedTo int64
+	// leapable is the inherited set's records below where the client began, that the engine has yet to pass.
+	leapable []*record
 	// inheritedTo is the top of the inherited set.
 	inheritedTo int64
 	orders      []*skipOrder

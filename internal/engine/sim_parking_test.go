@@ -106,7 +106,11 @@ func (m *member) takeRead(r *read) {
 	for _, rec := range r.records {
 		r.result.Entries = append(r.result.Entries, m.entry(rec))
 	}
-	m.takeIn(m.w.logs[r.Partition], r.records, false, func(e *engine.Engine, now time.Duration) { e.ReadDone(now, r.Read, r.result) })
+	l := m.w.logs[r.Partition]
+	if len(r.records) > 0 && m.engine.Refills(r.Read) {
+		m.aim(l, r.result.End)
+	}
+	m.takeIn(l, r.records, false, func(e *engine.Engine, now time.Duration) { e.ReadDone(now, r.Read, r.result) })
 }
 
 // takeIn gives the engine records. The model takes those on that the engine's
@@ -124,11 +128,19 @@ func (m *member) takeIn(l *partitionLog, records []*record, polled bool, give fu
 			return
 		}
 		m.followReplay(t)
+		wentBack := slices.ContainsFunc(e.PeekNotices(), func(n engine.Notice) bool { return n.Kind == engine.Rewound || n.Kind == engine.Replayed })
 		for i, r := range records {
 			if r.offset < position && (polled || r.offset >= t.fetchedTo) {
+				if !wentBack {
+					m.leap(t, r.offset)
+				}
 				t.fetched(r, entries[i])
 			}
 		}
+		if wentBack {
+			t.leapable = nil
+		}
+		m.leap(t, position)
 	})
 }
 
@@ -145,6 +157,7 @@ func (m *member) followReplay(t *ownership) {
 			m.failf("promise 4: %s is replayed, though neither the key function nor the log has changed", t.log.tp)
 		}
 		t.forgetFrom(n.Offset)
+		t.leapable = nil
 		t.fetchedTo = min(t.fetchedTo, n.Offset)
 		t.rewinds, t.unordered = t.rewinds+1, false
 		for r := range t.inherited {
@@ -166,13 +179,37 @@ func (m *member) bypass(t *ownership, a engine.Assignment) {
 	t.mayReplay = t.parks && m.w.keyFuncs
 	t.unordered = t.parks && t.log.renamed
 	for _, r := range t.log.records {
-		if a.From.Next <= r.offset && r.offset < t.position {
-			t.fetched(r, m.entry(r))
+		if r.offset < t.position && slices.ContainsFunc(a.From.Finished, func(run commit.Range) bool { return run.Start <= r.offset && r.offset < run.End }) {
+			t.leapable = append(t.leapable, r)
 		}
 	}
 	if t.position > a.From.Next {
-		t.fetchedTo = t.position
+		m.leap(t, a.From.FirstHole())
+		t.fetchedTo = a.From.FirstHole()
 	}
+}
+
+// leap takes on the records below offset that the engine has passed without reading them.
+func (m *member) leap(t *ownership, offset int64) {
+	for ; len(t.leapable) > 0 && t.leapable[0].offset < offset; t.leapable = t.leapable[1:] {
+		if r := t.leapable[0]; r.offset >= t.fetchedTo && (!r.removed || !t.inherited[r]) {
+			t.fetched(r, m.entry(r))
+		}
+	}
+}
+
+// spare is so small in most histories that a new owner's client begins above some holes.
+func (w *world) spare(l *partitionLog) int64 {
+	route := *l.route
+	route.KeyFunc = w.keyFuncs
+	return min(route.Spare(), []int64{1, 1, 4, 0}[w.salt>>8%4])
+}
+
+// refills reports whether the client is ahead of the engine.
+func (m *member) refills(l *partitionLog) bool {
+	position, _ := m.engine.Position(l.tp)
+	client, _ := m.engine.ClientPosition(l.tp)
+	return client > position
 }
 
 // gone reports whether a record that is unfinished may rightly never run, because

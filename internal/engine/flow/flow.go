@@ -112,10 +112,10 @@ func (c *Control) Decide(now time.Duration, usage Usage) Decision {
 			patience = currentPatience
 		}
 		switch {
-		case p.paused && (!p.full || c.runsOutSoon(now, p)):
+		case p.paused && !p.load.Outrun && (!p.full || c.runsOutSoon(now, p)):
 			p.paused = false
 			d.Resume = append(d.Resume, p.name)
-		case !p.paused && (p.seeking || p.full && p.early):
+		case !p.paused && (p.seeking || p.load.Outrun || p.full && p.early):
 			p.paused = true
 			d.Pause = append(d.Pause, p.name)
 		case p.full && !p.paused:

@@ -13,6 +13,8 @@ type Load struct {
 	Active bool
 	// MayRun says that more records could give it more to run.
 	MayRun bool
+	// Outrun says that its records come by other means, and a poll's would be dropped.
+	Outrun bool
 	// Held counts its records in memory. Those of parked lanes have a budget of their
 	// own, so only OwnRecords and OwnBytes count against its share.
 	Held                 int

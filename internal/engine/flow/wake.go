@@ -68,7 +68,7 @@ func (c *Control) Advance(now time.Duration, usage Usage) time.Duration {
 }
 
 // Polls reports whether a poll would bring the records of an active partition, if it had any.
-func (c *Control) Polls(p *Partition) bool { return !p.full && !c.waiting }
+func (c *Control) Polls(p *Partition) bool { return !p.full && !p.load.Outrun && !c.waiting }
 
 // SawEnd follows a lookup of where p's log ends. It reports whether records
 // were there at the last call too, and were wanted, and no fetch has brought them.

@@ -17,7 +17,7 @@
 //	   ▲        │                    │
 //	   └──── Waiting ◀───────────────┘          any ─▶ Dropped
 //
-//	in       Append, Jump, Rewind, Replay                    intake.go, rewind.go
+//	in       Append, Jump, Rewind, Replay                    intake.go, rewind.go, refill.go
 //	run      Take, Claim, Wait, Release, Begin, Returned     run.go
 //	leave    Finish, Drop, Drain, Close                      leave.go
 //	txn      Fit, Join, Withdraw, Last                       join.go

@@ -39,7 +39,11 @@ func (r *Record[X]) leaveLane(now time.Duration) (next *Record[X]) {
 		l.park.mix.Finished(next == nil)
 		return next
 	}
-	parked.Moved()
+	if r.State.startedAt > 0 {
+		parked.Finished(now, now-r.State.startedAt)
+	} else {
+		parked.Finished(now, 0)
+	}
 	if l.wakeReader(parked); parked.InMemory().Records == 0 {
 		l.set.mail.Raise(mail.SignalReads) // another lane may have waited for the memory
 	}

@@ -29,7 +29,7 @@ type Opening struct {
 	mail.TopicPartition
 	TopicID [16]byte
 	From    commit.Snapshot
-	// Start is where it is fetched from. All between From.Next and that is in the set.
+	// Start is where the client fetches it from. That is From.Next, or the end of a run of the set.
 	Start int64
 	// Unsaved says that the group's stored commit is missing or must not be used again.
 	Unsaved bool
@@ -77,6 +77,7 @@ type Ledger[X any] struct {
 	park     parkState
 	tenants  tenants[X]
 	reread   rereadState
+	refill   refill
 	copied   copyMark[X]
 	versions *versions[X] // nil without LatestOnly
 }
@@ -95,8 +96,11 @@ func (s *Set[X]) Open(now time.Duration, o Opening, rules Rules, blank X) *Ledge
 		},
 	}
 	s.open = append(s.open, l)
-	l.offsets.Bypass(o.Start)
-	l.queue.Absent = l.awaitsParked
+	l.refill = refill{to: o.Start, epoch: o.From.FinishedEpoch, leapTo: o.Start}
+	if l.leap(); l.Refilling() {
+		s.mail.Raise(mail.SignalReads)
+	}
+	l.queue.Absent, l.parked.SortedBelow = l.awaitsParked, l.sortedBelow
 	if rules.Tenancy != commit.NoTenants {
 		l.tenants = tenants[X]{accounts: map[ordering.Tenant]*account{}, covered: map[*parking.Lane]*Record[X]{}}
 		l.parked.SetRoom(l.setRoom())

@@ -71,7 +71,7 @@ func runAll(t *testing.T, c ledger.Commit, log string) (ran []int64) {
 	}
 	for {
 		if read, wanted := l.NextRead(100, false); wanted {
-			l.BeginRead()
+			l.BeginRead(read)
 			l.Feed(0, read.From, ledger.ReadResult{Entries: entries(log, read.From), Next: int64(len(log))})
 		}
 		r := l.Take()

@@ -55,6 +55,8 @@ func (o Obstacle) String() string {
 type Pressure struct {
 	// Full says that the partition has all of the buffer that it may.
 	Full bool
+	// Idle says that a worker has nothing to do.
+	Idle bool
 	// EmptiedAt is just after the start of the route's latest call that succeeded and left
 	// its lane empty. In an outage there is none.
 	EmptiedAt time.Duration
@@ -76,7 +78,7 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 	}
 	l.park.lookAt = now + lookAgain + time.Duration(l.queue.Sorted())*lookPerRecord
 
-	situation := parking.Situation{SetFull: l.stalled || l.cramped(), More: l.end > l.offsets.Position(), Mixed: l.park.mix.Mixed()}
+	situation := parking.Situation{SetFull: l.stalled || l.cramped(), More: l.end > l.offsets.Position(), Idle: p.Idle, Mixed: l.park.mix.Mixed()}
 	lanes := l.candidates(now, p.EmptiedAt)
 	room := l.rules.Tenancy.MaxParked(l.set.room.forWork()) - l.parked.Len()
 	wanted := len(parking.Choose(slices.Clone(lanes), situation, len(lanes))) > 0
@@ -133,7 +135,7 @@ func (l *Ledger[X]) candidates(now, emptiedAt time.Duration) (list []parking.Can
 		}
 		var since time.Duration
 		c.Trouble, since = head.trouble(now)
-		c.Overtaken = emptiedAt > since
+		c.Overtaken, c.Running = emptiedAt > since, c.Trouble == parking.Busy && head.Status() == Running
 		c.Brief = head.History().Round() == 2 && head.Status() != Failed && now-since < parking.Patience
 		list = append(list, c)
 	}

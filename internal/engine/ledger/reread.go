@@ -1,20 +1,17 @@
 package ledger
 
 import (
-	"slices"
+	"math"
 	"sort"
 	"time"
 
-	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine/ledger/parking"
 	"github.com/sluice/sluice/internal/engine/mail"
 	"github.com/sluice/sluice/ordering"
 )
 
 // A second read serves one of three ends. It feeds parked lanes. It audits inherited lanes that
-// were named through a key function. And after an audit has failed, it refills the ledger up to
-// where the client is: to move the client instead could race with a rebalance, and the records
-// that it missed would pass for a gap.
+// were named through a key function. Or it refills the ledger, as refill.go describes.
 
 // rereadState is what a ledger knows of its second reads.
 type rereadState struct {
@@ -27,16 +24,19 @@ type rereadState struct {
 	cut bool
 	// logEnd is where the log ended at the last read that brought something.
 	logEnd int64
-	// During a refill the client is at refillTo, and has seen nothing newer than refillEpoch.
-	refillTo    int64
-	refillEpoch int32
+	// refills: the read under way is for the refill.
+	refills bool
 }
 
 // Read is a second read that a ledger needs.
 type Read struct {
 	From int64
-	// Wide is false if one producer batch will do.
-	Wide bool
+	// Span is how many offsets are worth reading. With 0, one producer batch will do.
+	Span int64
+	// At is the earliest time for it. It may be wanted sooner if something changes.
+	At time.Duration
+
+	refills bool
 }
 
 // ReadResult is what a Read brought. The zero value stands for one that failed.
@@ -59,21 +59,35 @@ func (l *Ledger[X]) NextRead(span int64, full bool) (_ Read, wanted bool) {
 	if l.reread.flying || l.draining {
 		return Read{}, false
 	}
+	// All lanes wait for the refill, so it goes first for as long as it gets on.
+	refills := l.Refilling() && !full
+	if refills && !l.refill.astray {
+		return l.refillRead(), true
+	}
 	if audit := l.parked.Audit(); audit != nil {
-		return Read{audit.Next(), true}, true
+		return Read{From: audit.Next(), Span: math.MaxInt64}, true
 	}
-	from, wide, ok := l.parked.Sweep(l.standsStill, span)
-	if !ok && l.Refilling() && !full {
-		return Read{l.offsets.Position(), true}, true
+	switch from, wide, ok := l.parked.Sweep(l.standsStill, span); {
+	case wide:
+		return Read{From: from, Span: l.parked.Span(), At: l.parked.SweepAt(l.standsStill)}, true
+	case ok:
+		return Read{From: from, At: l.parked.SweepAt(l.standsStill)}, true
+	case refills:
+		return l.refillRead(), true
 	}
-	return Read{from, wide}, ok
+	return Read{}, false
 }
 
-// BeginRead notes that the NextRead is under way. Feed must follow.
-func (l *Ledger[X]) BeginRead() { l.reread.flying, l.reread.askedIn = true, l.reread.generation }
+// BeginRead notes that what NextRead returned is under way. Feed must follow.
+func (l *Ledger[X]) BeginRead(read Read) {
+	l.reread.flying, l.reread.askedIn, l.reread.refills = true, l.reread.generation, read.refills
+}
+
+// ReadRefills reports whether the read that is under way may bring records as a poll would.
+func (l *Ledger[X]) ReadRefills() bool { return l.reread.refills }
 
 // Feed takes the outcome of a read from that offset, and its entries. It returns how far the read
-// was of use, and whether it counted at all. If the AuditFailed, the caller must Replay.
+// was of use, and whether it counted at all. The caller then asks whether the AuditFailed or the log Diverged.
 func (l *Ledger[X]) Feed(now time.Duration, from int64, result ReadResult) (next int64, counted bool) {
 	if l.reread.flying = false; l.draining || l.reread.askedIn != l.reread.generation {
 		return 0, false
@@ -88,10 +102,12 @@ func (l *Ledger[X]) Feed(now time.Duration, from int64, result ReadResult) (next
 	}
 	result.Next = max(result.Next, result.LogStart)
 	switch {
+	case l.reread.refills:
+		if l.Refilling() && from == l.offsets.Position() {
+			next = l.takeRefill(now, result)
+		}
 	case l.Auditing():
 		next = l.audit(result)
-	case l.Refilling() && from == l.offsets.Position():
-		next = l.refill(now, result)
 	default:
 		next = l.feedLanes(now, from, result)
 	}
@@ -119,7 +135,7 @@ func (l *Ledger[X]) feedLanes(now time.Duration, from int64, result ReadResult) 
 		_, found := findEntry(entries, offset)
 		return found
 	})
-	next = min(result.Next, l.offsets.Position())
+	next = min(result.Next, l.offsets.Position(), l.parked.Reach())
 	for i := range entries {
 		if entries[i].Offset >= next {
 			entries = entries[:i]
@@ -146,6 +162,7 @@ func (l *Ledger[X]) feedLanes(now time.Duration, from int64, result ReadResult) 
 	}
 	whole := !l.set.budget.Tight()
 	var near *Record[X]
+	met := 0
 	for i := range entries {
 		entry := &entries[i]
 		lane := l.parked.Lane(entry.Lane)
@@ -168,6 +185,9 @@ func (l *Ledger[X]) feedLanes(now time.Duration, from int64, result ReadResult) 
 			}
 			continue
 		}
+		if lane != nil && lane.HasMoved() {
+			met++
+		}
 		if lane == nil || !fed[lane] || entry.Record.Control || entry.Barrier || !lane.Awaits(entry.Offset) {
 			continue
 		}
@@ -178,6 +198,7 @@ func (l *Ledger[X]) feedLanes(now time.Duration, from int64, result ReadResult) 
 			delete(fed, lane)
 		}
 	}
+	l.parked.Met(met, next-from)
 	for _, lane := range swept {
 		if fed[lane] {
 			lane.ReadTo(next)
@@ -229,48 +250,4 @@ func (l *Ledger[X]) passAudit() {
 			l.parked.PassAudit()
 		}
 	}
-}
-
-// Refilling reports whether second reads bring the records, as after a Replay.
-func (l *Ledger[X]) Refilling() bool { return l.reread.refillTo > l.offsets.Position() }
-
-// refill takes in the records that the client had passed before a replay, and
-// returns the new position.
-func (l *Ledger[X]) refill(now time.Duration, result ReadResult) int64 {
-	next, entries := min(result.Next, l.reread.refillTo), result.Entries
-	if i := slices.IndexFunc(entries, func(entry Entry) bool {
-		return entry.Offset >= next || entry.Record.Kafka.LeaderEpoch > l.reread.refillEpoch
-	}); i >= 0 {
-		if entries[i].Offset < next {
-			next = 0 // the log has changed, and only the client can tell from where
-		}
-		entries = entries[:i]
-	}
-	l.takeIn(now, entries) // nothing is inherited after a replay, so none can diverge
-	if gap := (commit.Range{Start: l.offsets.Position(), End: next}); gap.Start < gap.End {
-		l.offsets.Jump(next)
-		l.passGap(now, gap)
-	}
-	l.set.mail.Raise(mail.SignalFlow)
-	return l.offsets.Position()
-}
-
-// outrunsRefill reports whether a poll's records lie beyond what a refill has reached.
-// The refill will then bring them too.
-func (l *Ledger[X]) outrunsRefill(entries []Entry) bool {
-	s := &l.reread
-	if !l.Refilling() {
-		s.refillTo = 0
-		return false
-	}
-	if entries[0].Offset < s.refillTo {
-		s.generation++
-	}
-	if entries[0].Offset <= l.offsets.Position() {
-		s.refillTo = 0
-		return false
-	}
-	last := &entries[len(entries)-1]
-	s.refillTo, s.refillEpoch = last.Offset+1, last.Record.Kafka.LeaderEpoch
-	return true
 }

@@ -59,7 +59,7 @@ func (l *Ledger[X]) DeleteBelow(start int64) bool {
 }
 
 func (l *Ledger[X]) deleteParked(start int64) bool {
-	lost, more := l.parked.DeleteBelow(start)
+	lost, more := l.parked.DeleteBelow(min(start, l.parked.Reach()))
 	if lost > 0 || more {
 		l.notify(mail.Notice{Kind: mail.ParkedLost, Offset: start, Count: lost, More: more})
 	}

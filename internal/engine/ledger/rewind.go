@@ -19,7 +19,9 @@ func (l *Ledger[X]) Rewind(offset int64) (dropped []*Record[X]) {
 func (l *Ledger[X]) Replay() (dropped []*Record[X]) {
 	from := l.parked.Audit().From
 	l.notify(mail.Notice{Kind: mail.Replayed, Offset: min(from, l.offsets.Position())})
-	l.reread.refillTo, l.reread.refillEpoch = l.offsets.Position(), l.offsets.LastEpoch()
+	if !l.Refilling() {
+		l.refill = refill{to: l.offsets.Position(), epoch: l.offsets.LastEpoch()}
+	}
 	l.set.mail.Raise(mail.SignalReads)
 	return l.forgetFrom(from)
 }
@@ -44,6 +46,7 @@ func (l *Ledger[X]) forgetFrom(offset int64) (dropped []*Record[X]) {
 	}
 	l.notes.eraseOutside(0, offset)
 	l.reread.generation, l.reread.cut = l.reread.generation+1, false
+	l.refill.diverged = false
 	if last := l.queue.Last(); last != nil {
 		last.Record.end = min(last.Record.end, offset)
 	}

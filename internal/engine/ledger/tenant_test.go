@@ -43,7 +43,7 @@ func (log tenantLog) work(t *testing.T, l *book, down ledger.Troubles) (ran []in
 	t.Helper()
 	for now := time.Duration(0); ; now += time.Second {
 		if read, wanted := l.NextRead(1000, false); wanted {
-			l.BeginRead()
+			l.BeginRead(read)
 			l.Feed(now, read.From, ledger.ReadResult{Entries: log.from(read.From), Next: int64(len(log))})
 		}
 		r := l.Take()
@@ -132,7 +132,7 @@ func TestATenantCatchesUpThoughTheSetHasNoRoomForAHole(t *testing.T) {
 			if r != nil {
 				r.Wait(0, ledger.Wait{Why: ledger.WaitWindow, Until: mail.Never})
 			} else if read, wanted := l.NextRead(1000, false); wanted {
-				l.BeginRead()
+				l.BeginRead(read)
 				l.Feed(0, read.From, ledger.ReadResult{Entries: log.from(read.From), Next: int64(len(log))})
 			} else {
 				t.Fatalf("offset %d never comes", want)
@@ -176,7 +176,7 @@ func TestAParkedLaneOfAParkedTenantRunsEachRecordOnceAndInOrder(t *testing.T) {
 			var ran, ofLane []int64
 			for now := time.Minute; ; now += time.Minute {
 				if next, wanted := l.NextRead(1000, false); wanted {
-					l.BeginRead()
+					l.BeginRead(next)
 					l.Feed(now, next.From, ledger.ReadResult{Entries: read(next.From), Next: end + 1})
 				}
 				if l.Position() == end {

@@ -25,6 +25,8 @@ type Rules struct {
 	KeyFunc bool
 	// Tenancy says how tenants are named.
 	Tenancy commit.Tenancy
+	// Spare is for engine.Assignment.
+	Spare int64
 	// NoRepeats makes it a fatal error that stored progress cannot be used.
 	NoRepeats bool
 }
@@ -54,7 +56,7 @@ type Resumed struct {
 	cutAt      *kgo.EpochOffset // see CheckSeeks
 }
 
-// FetchFrom is where the client starts, which behind parked lanes is above the commit.
+// FetchFrom is where the client starts, which behind parked lanes or old holes is above the commit.
 func (r *Resumed) FetchFrom() kgo.EpochOffset {
 	if r.cutAt != nil {
 		return *r.cutAt
@@ -144,6 +146,7 @@ func (m *Member) readCommits(ctx context.Context, all []Resumed, topics map[stri
 		case r.Err != nil:
 		case r.Arrival.stored.Offset >= 0:
 			rules := rulesOf(r.Topic)
+			r.Spare = rules.Spare
 			r.read(commit.Scope{TopicID: r.TopicID, Mode: rules.Mode, ReadCommitted: m.ReadCommitted}, rules)
 		case m.Start.movesWithLog():
 			uncommitted[r.Topic] = topics[r.Topic]

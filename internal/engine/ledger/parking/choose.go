@@ -39,6 +39,8 @@ type Candidate struct {
 	Waited time.Duration
 	// Overtaken: since its trouble began, another lane has finished all its records.
 	Overtaken bool
+	// Running: its head is in a first call, which is not a long one yet.
+	Running bool
 	// Brief: its head has failed once, a moment ago.
 	Brief bool
 }
@@ -49,6 +51,8 @@ type Situation struct {
 	SetFull bool
 	// More: the log has records that are not fetched.
 	More bool
+	// Idle: workers have nothing to do, and what is not fetched might give them some.
+	Idle bool
 	// Mixed: many of the records that finish are the last of their lanes. With an
 	// even backlog next to none are.
 	Mixed bool
@@ -93,7 +97,7 @@ func qualifies(l Candidate, s Situation, part float64) bool {
 	case l.Trouble == Limited:
 		return late
 	}
-	return late && (part >= 0.25 || s.Mixed && part >= 1.0/32)
+	return late && (part >= 0.25 || (s.Mixed || s.Idle && l.Running) && part >= 1.0/32)
 }
 
 // Mix follows how many of a partition's finished records were the last of their lanes.

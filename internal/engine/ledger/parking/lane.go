@@ -2,6 +2,7 @@ package parking
 
 import (
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/ordering"
@@ -30,6 +31,9 @@ type Lane struct {
 	memory Amount
 	// proven: it has finished a record under this owner, so more are worth reading.
 	proven bool
+	// Its calls take about callTime, and the last of so many ended at finishedAt.
+	callTime, finishedAt time.Duration
+	calls                int
 	// fedAt is the table's count of reads at the last that fed it. missed says that
 	// this one left it without a record.
 	fedAt  uint64
@@ -103,6 +107,10 @@ func (l *Lane) lists(n int) bool { return l.Tenant == nil && l.budget.takeListed
 
 // PassOver notes the lane's next sorted record, which stays in the log.
 func (l *Lane) PassOver(offset int64) {
+	if l.Awaits(offset) { // it lies among old holes
+		l.ending.leftInLog(offset)
+		return
+	}
 	if !l.Behind() {
 		l.cursor, l.end, l.listedTo = offset, offset, offset
 	}

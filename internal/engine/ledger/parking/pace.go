@@ -35,6 +35,13 @@ func (p *Pace) earn(now time.Duration, extra float64) {
 // Fetched notes bytes that came in the ordinary way.
 func (p *Pace) Fetched(now time.Duration, bytes int64) { p.earn(now, 2*float64(bytes)) }
 
+// Lift forgives what was read beyond the pace. That protects other work, of which there is none
+// while workers are idle.
+func (p *Pace) Lift(now time.Duration) {
+	p.earn(now, 0)
+	p.credit = max(p.credit, 0)
+}
+
 // Spend notes a read that covered so many offsets.
 func (p *Pace) Spend(now time.Duration, wire, unpacked, offsets int64) {
 	p.earn(now, 0)
@@ -47,6 +54,12 @@ func (p *Pace) Spend(now time.Duration, wire, unpacked, offsets int64) {
 // ReadAt is the earliest time for the next read.
 func (p *Pace) ReadAt() time.Duration {
 	return p.at + time.Duration(max(0, -p.credit)/p.rate*float64(time.Second))
+}
+
+// Bytes returns what a read may ask for if so many offsets are worth reading.
+func (p *Pace) Bytes(offsets int64) int32 {
+	most, _ := p.Size()
+	return int32(max(1, min(float64(most), float64(offsets)*p.offsetBytes)))
 }
 
 // Size returns the bytes that a wide read may ask for, and about how many offsets

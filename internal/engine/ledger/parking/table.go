@@ -11,6 +11,9 @@ import (
 // Table holds one partition's parked lanes and tenants. The zero value has none, and is good
 // only for reading.
 type Table struct {
+	// SortedBelow must say how far the partition's records have been sorted.
+	SortedBelow func() int64
+
 	budget   *Budget
 	keyFunc  bool
 	tenancy  commit.Tenancy
@@ -23,8 +26,11 @@ type Table struct {
 	// then 0. Below it a lane's entry is all that keeps its records from looking
 	// finished, so no lane may leave the table.
 	inheritedEnd int64
-	audit        *Audit
-	sweeps       uint64 // counts the reads that were offered to the lanes
+	// Below resumedAt the inherited lanes may have records that no fetch will show.
+	resumedAt int64
+	audit     *Audit
+	sweeps    uint64  // counts the reads that were offered to the lanes
+	density   float64 // the part of the offsets that those found to be of the lanes
 }
 
 // sweepTurn says which reads go to a lane that the others have left with nothing
@@ -38,7 +44,7 @@ func NewTable(budget *Budget, from commit.Snapshot, position int64, keyFunc bool
 	if len(from.Finished) == 0 || len(from.Parked.Lanes) == 0 {
 		return t
 	}
-	t.inheritedEnd = from.Finished[len(from.Finished)-1].End
+	t.inheritedEnd, t.resumedAt = from.Finished[len(from.Finished)-1].End, position
 	if from.Parked.NeedsAudit(keyFunc, tenancy) {
 		t.audit = newAudit(from, keyFunc, tenancy)
 	}
@@ -94,8 +100,22 @@ func (t *Table) Overrules(name ordering.Lane, offset int64) *Lane {
 	return nil
 }
 
-// Behind reports whether any lane has records that are only in the log.
-func (t *Table) Behind() bool { return slices.ContainsFunc(t.all, (*Lane).Behind) }
+// Reach is the offset from which no read may feed a lane yet. The records between old holes come
+// only once the holes below them are sorted, or they would overtake those.
+func (t *Table) Reach() int64 {
+	if t.resumedAt > 0 {
+		if sorted := t.SortedBelow(); sorted < t.resumedAt {
+			return sorted
+		}
+	}
+	return math.MaxInt64
+}
+
+// Behind reports whether any lane has records within Reach that are only in the log.
+func (t *Table) Behind() bool {
+	reach := t.Reach()
+	return slices.ContainsFunc(t.all, func(l *Lane) bool { return l.Behind() && l.cursor < reach })
+}
 
 // inMemory is how much of the lanes is in memory.
 func (t *Table) inMemory() (sum Amount) {
@@ -128,7 +148,7 @@ func (t *Table) Admits(l *Lane, still, whole bool) bool {
 // Hungry reports whether the log should be read for a lane.
 func (t *Table) Hungry(l *Lane, still bool) bool {
 	switch {
-	case !l.Behind():
+	case !l.Behind(), l.cursor >= t.Reach():
 		return false
 	case l.memory.Records == 0:
 		return t.Admits(l, still, false)
@@ -246,6 +266,7 @@ func (t *Table) Clear() {
 // Audit is under way, offset must not be above its From.
 func (t *Table) Truncate(offset int64) {
 	t.inheritedEnd, t.audit = min(t.inheritedEnd, offset), nil
+	t.resumedAt = min(t.resumedAt, offset)
 	for _, l := range t.all {
 		l.truncate(offset)
 		l.unaudited = false
