@@ -164,8 +164,11 @@ func TestGridOfOutagesEndsAtFullPace(t *testing.T) {
 		"mostly errors": troubleIf(200*ms, 200*ms, mostly), "mostly timeouts": troubleIf(200*ms, 5*time.Second, mostly),
 	} {
 		overGrid(t, name, all, 32, func(t *testing.T, s shape) {
-			firstSuccess := engine.Never
-			l := s.load(endless, func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+			firstSuccess, records := engine.Never, endless
+			if s.Ordering == ordering.Key && s.keys < s.Concurrency {
+				records = 1000 * s.keys * max(1, s.BatchSize/4) // idle workers have the log read to its end, in search of other keys
+			}
+			l := s.load(records, func(l *load, call *engine.Call) (engine.Result, time.Duration) {
 				if from <= l.now && l.now < to {
 					return trouble(l, call)
 				}
