@@ -137,11 +137,7 @@ func TestGridOfBadRecordsGivesThemUpAsConfigured(t *testing.T) {
 			}
 			with, without := run(false), run(true)
 			ratio := without.now.Seconds() / with.now.Seconds()
-			least := 0.85
-			if s.BatchSize > 0 && percent == 20 && s.MaxAttempts == 2 && s.Concurrency == 8 {
-				least = 0.78 // a known shortfall: nearly every whole batch fails, as in an outage
-			}
-			if t.Logf("%.2f of the rate", ratio); ratio < least || len(with.dead) != len(without.dead) {
+			if t.Logf("%.2f of the rate", ratio); ratio < 0.85 || len(with.dead) != len(without.dead) {
 				t.Errorf("%d dead letters in %v, and %d in %v without a breaker", len(with.dead), with.now, len(without.dead), without.now)
 			}
 		})
