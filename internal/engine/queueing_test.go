@@ -39,7 +39,7 @@ func TestTooMuchConcurrencySettlesAtTheCapacityOfAPool(t *testing.T) {
 		members, concurrency, connections, keys int
 		apart                                   time.Duration // the members' starts
 	}{
-		{1, 500, 4, endless, 0}, {1, 500, 4, 500, 0}, {1, 2000, 4, endless, 0}, {1, 500, 1, endless, 0},
+		{1, 500, 4, endless, 0}, {1, 500, 4, 500, 0}, {1, 2000, 4, endless, 0}, {1, 500, 1, endless, 0}, {1, 5000, 4, endless, 0},
 		{8, 500, 4, endless, 0}, {8, 500, 4, endless, 300 * ms}, {8, 500, 4, 500, 20 * time.Second}, {8, 64, 4, endless, 0}, {8, 500, 16, endless, time.Second},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {

@@ -27,6 +27,9 @@ func (q *queueing) timedOut(now, took time.Duration, running int) {
 	q.timeout = took
 }
 
+// settling reports whether calls may still time out in the queue for which the window was cut.
+func (q *queueing) settling(now time.Duration) bool { return now < q.cutAt+q.timeout }
+
 // succeeded widens the window by more, the quicker the call was. From half the
 // timeout up, that is by one for a whole window of calls.
 func (q *queueing) succeeded(now, took time.Duration) {

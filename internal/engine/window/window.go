@@ -240,5 +240,8 @@ func (w *Window[T]) IsSlow(took time.Duration) bool {
 // up now. If not, it is spared, and is to be retried. unseen says that there are
 // runnable records which the window has not been asked about.
 func (w *Window[T]) GiveUp(now time.Duration, unseen bool) bool {
+	if w.hasBreaker && w.queueing.settling(now) {
+		return false // the route's own calls have used its attempts up
+	}
 	return w.evidence.GiveUp(now, w.breaker.alarmed, unseen || w.held.hasClean())
 }
