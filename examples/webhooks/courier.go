@@ -29,18 +29,18 @@ type courier struct {
 	client  *http.Client
 }
 
-func newCourier(all tenants) courier {
-	return courier{all, &http.Client{
+func newClient() *http.Client {
+	return &http.Client{
 		// A redirect can turn the POST into a GET, whose success would lose the event.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	}
 }
 
 func (c courier) deliver(ctx context.Context, r *kgo.Record) error {
-	to, known := c.tenants[string(r.Key)]
+	to, known := c.tenants[tenantOf(r)]
 	if !known {
 		// Not permanent: the tenant may be new, and come with the next deploy.
-		return errors.New("the record's key names no known tenant")
+		return errors.New("the record's header names no known tenant")
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, to.URL, bytes.NewReader(r.Value))
 	if err != nil {

@@ -1,6 +1,6 @@
-// Webhooks delivers events to each tenant's own endpoint: in order for each tenant,
-// signed, and at the rate that the tenant allows. A tenant that is slow, dead or
-// asks for a pause holds up nobody else. It serves the status page.
+// Webhooks delivers events to each tenant's own endpoint: in order for each entity,
+// signed, and at the rate that the tenant allows. A tenant that is slow, dead or asks
+// for a pause holds up nobody else, however many entities it has. It serves the status page.
 //
 //	go run ./examples/webhooks
 //
@@ -8,6 +8,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -25,7 +26,7 @@ import (
 	"github.com/sluice/sluice/parallel/status"
 )
 
-const about = `Delivers each record to the endpoint of the tenant that its key names.
+const about = `Delivers each record to the endpoint of the tenant that its "tenant" header names.
 Given no brokers, it runs on an embedded one, with traffic and tenants of its own.`
 
 var variables = cli.Env{
@@ -48,7 +49,7 @@ func run(ctx context.Context, p cli.Process) error {
 	var s settings
 	flags := flag.NewFlagSet("webhooks", flag.ContinueOnError)
 	flags.Var(&s.brokers, "brokers", "the cluster, as `host:port,...`")
-	flags.StringVar(&s.topic, "topic", "", "the topic of events, keyed by tenant (required with -brokers)")
+	flags.StringVar(&s.topic, "topic", "", "the topic of events, keyed by entity (required with -brokers)")
 	flags.StringVar(&s.group, "group", "", "the consumer group (required with -brokers)")
 	flags.StringVar(&s.deadLetters, "dead-letters", "", "the `topic` for events that are given up (required with -brokers)")
 	file := flags.String("tenants", "", "the JSON `file` of tenants (required with -brokers)")
@@ -82,21 +83,24 @@ func run(ctx context.Context, p cli.Process) error {
 	return serve(ctx, s, log)
 }
 
-// serve runs the consumer until ctx ends, and the status page until it has drained.
-func serve(ctx context.Context, s settings, log *slog.Logger) error {
-	if s.retryFor == 0 {
-		s.retryFor = 24 * time.Hour
-	}
-	consumer, err := parallel.New(parallel.Config{
+func (s settings) config(client *http.Client) parallel.Config {
+	return parallel.Config{
 		Group:           s.group,
 		Topics:          []string{s.topic},
-		Handler:         newCourier(s.tenants).deliver,
+		Handler:         courier{s.tenants, client}.deliver,
+		TenantHeader:    tenantHeader,
 		Limits:          []parallel.Limit{s.tenants.limit()},
 		HandlerTimeout:  s.timeout,
-		RetryFor:        s.retryFor,
+		RetryFor:        cmp.Or(s.retryFor, 24*time.Hour),
 		DeadLetterTopic: s.deadLetters,
-		Logger:          log,
-	}, s.brokers.Options()...)
+	}
+}
+
+// serve runs the consumer until ctx ends, and the status page until it has drained.
+func serve(ctx context.Context, s settings, log *slog.Logger) error {
+	cfg := s.config(newClient())
+	cfg.Logger = log
+	consumer, err := parallel.New(cfg, s.brokers.Options()...)
 	if err != nil {
 		return err
 	}
@@ -105,7 +109,7 @@ func serve(ctx context.Context, s settings, log *slog.Logger) error {
 	if err != nil {
 		return fmt.Errorf("-listen: %w", err)
 	}
-	s.page.ShowKeys = true // they are the names of tenants
+	s.page.ShowKeys = true // and the names of tenants
 	server := &http.Server{Handler: status.Handler(consumer, s.page), ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}
 	log.Info("serving the status page", "url", "http://"+listener.Addr().String())
 

@@ -56,7 +56,10 @@ func play(ctx context.Context, s settings, log *slog.Logger) (err error) {
 }
 
 func newEvent(i int) *kgo.Record {
-	return &kgo.Record{Key: []byte(playTenants[i%len(playTenants)]), Value: fmt.Appendf(nil, `{"event":%d}`, i)}
+	return &kgo.Record{
+		Key: fmt.Append(nil, "order-", i/20), Value: fmt.Appendf(nil, `{"event":%d}`, i),
+		Headers: []kgo.RecordHeader{{Key: tenantHeader, Value: []byte(playTenants[i%len(playTenants)])}},
+	}
 }
 
 func playEndpoint(w http.ResponseWriter, r *http.Request) {

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -24,8 +25,21 @@ type tenant struct {
 	PerSecond float64 `json:"per_second"`
 }
 
-// tenants is by name, which is the key of their records. It does not change.
+// tenants is by name. It does not change.
 type tenants map[string]tenant
+
+// tenantHeader names the tenant of a record, whose key is the entity that it tells of.
+const tenantHeader = "tenant"
+
+// tenantOf reads that as sluice does: the last such header counts, in any letter case.
+func tenantOf(r *kgo.Record) string {
+	for _, h := range slices.Backward(r.Headers) {
+		if strings.EqualFold(h.Key, tenantHeader) {
+			return string(h.Value)
+		}
+	}
+	return ""
+}
 
 func readTenants(file string) (all tenants, err error) {
 	text, err := os.ReadFile(file)
@@ -57,14 +71,13 @@ func readTenants(file string) (all tenants, err error) {
 
 // limit keeps each tenant to its own rate. A Limit has one rate for all keys, so a
 // token is a microsecond here, and a request costs the time until the tenant's next.
-// A tenant's records are in one partition, so its rate holds for the whole group.
+// A tenant's records are spread over the partitions, so the members share its rate.
 func (all tenants) limit() parallel.Limit {
 	const tokensASecond = 1e6
 	return parallel.Limit{
-		Name: "tenant", Rate: tokensASecond,
-		Key: func(r *kgo.Record) string { return string(r.Key) },
+		Name: "tenant", Rate: tokensASecond, Group: true, Key: tenantOf,
 		Cost: func(r *kgo.Record) int {
-			if t, known := all[string(r.Key)]; known {
+			if t, known := all[tenantOf(r)]; known {
 				return int(math.Ceil(tokensASecond / t.PerSecond))
 			}
 			return 1
