@@ -44,7 +44,7 @@ type spec struct {
 	Transactional         bool
 	TransactionalIDPrefix string
 	InstanceID            string
-	// While BrokenFile exists, stuckKey fails on the even partitions, and so does every doomed record.
+	// While BrokenFile exists, stuckKey fails on the even partitions, and so does every unserved record.
 	BrokenFile         string
 	MaxBufferedRecords int
 	// Routed, if set, is a second input with a route of its own. See slot.

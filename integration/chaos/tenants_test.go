@@ -41,7 +41,7 @@ func (g *group) writeFor(tenant string, n int, value string) (last []*kgo.Record
 func (g *group) breakTenant(backlog int) {
 	g.t.Helper()
 	g.breakKey(1)
-	g.writeFor("dead", backlog, doomed)
+	g.writeFor("dead", backlog, unserved)
 }
 
 // awaitTenantParked waits until the commit of every partition has a parked tenant.

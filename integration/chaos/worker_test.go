@@ -25,7 +25,7 @@ const (
 	slow     = "slow"     // takes 500 ms
 	flaky    = "flaky"    // fails twice
 	poisoned = "poisoned" // fails for good
-	doomed   = "doomed"   // fails while spec.BrokenFile exists
+	unserved = "unserved" // fails while spec.BrokenFile exists
 	hopeless = "hopeless" // fails until an operator skips it
 
 	// The handler breaks a promise for these, to test the judge.
@@ -142,7 +142,7 @@ func (w *worker) work(ctx context.Context, r *kgo.Record) error {
 	switch {
 	case string(r.Key) == stuckKey && r.Partition%2 == 0 && w.broken():
 		return errStuck
-	case value == doomed && w.broken():
+	case value == unserved && w.broken():
 		return errors.New("dead tenant")
 	case value == flaky && parallel.Attempt(ctx) <= 2:
 		return errors.New("flaky record")
