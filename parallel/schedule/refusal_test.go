@@ -24,10 +24,7 @@ func TestNewNamesAllThatIsWrongWithAConfig(t *testing.T) {
 
 func TestRunRefusesTopicsThatWouldLoseOrDelayRequestsAndSaysWhatToChange(t *testing.T) {
 	setting := func(topic, key, value string) func(*cluster) { return func(k *cluster) { k.set(topic, key, value) } }
-	remove := func(k *cluster) {
-		_, err := k.admin.DeleteTopic(k.t.Context(), ladder)
-		must(k.t, err)
-	}
+	remove := func(k *cluster) { deleteTopic(k, ladder) }
 	for name, c := range map[string]struct {
 		spoil func(*cluster)
 		want  []string
@@ -54,6 +51,18 @@ func TestRunRefusesTopicsThatWouldLoseOrDelayRequestsAndSaysWhatToChange(t *test
 			})
 		})
 	}
+}
+
+func TestALadderThatWasJustCreatedIsWaitedFor(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, k *cluster) {
+		deleteTopic(k, ladder)
+		k.ask("soon", 3*time.Second)
+		k.start(schedule.Config{})
+		time.Sleep(time.Second) // in which a broker has yet to learn of it
+		must(t, schedule.CreateTopics(t.Context(), k.admin, requests))
+		time.Sleep(40 * time.Second)
+		wantCount(t, k.contents(target), 1)
+	})
 }
 
 func TestCreateTopicsLeavesTopicsAsTheyAreAndALadderMayKeepAllForEver(t *testing.T) {

@@ -18,6 +18,8 @@ const (
 	retention         = 7 * 24 * time.Hour
 	// leastRetention leaves as long again as the top rung for a scheduler that is down.
 	leastRetention = 2 * longest
+	// creationTime is how long a broker may take to learn of a new ladder.
+	creationTime = 3 * time.Second
 )
 
 // CreateTopics creates a schedule topic and its [Ladder], with a retention of seven
@@ -43,9 +45,13 @@ func CreateTopics(ctx context.Context, admin *kadm.Client, topic string) error {
 }
 
 func checkPartitions(ctx context.Context, admin *kadm.Client, name string) error {
-	topics, err := admin.ListTopics(ctx, name)
-	if err == nil {
-		err = topics[name].Err
+	var topics kadm.TopicDetails
+	var err error
+	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+		topics, err = admin.ListTopics(ctx, name)
+		if err = cmp.Or(err, topics[name].Err); !kerr.IsRetriable(err) || time.Since(began) >= creationTime || ctx.Err() != nil {
+			break
+		}
 	}
 	switch count := len(topics[name].Partitions); {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
