@@ -14,22 +14,27 @@ import (
 const (
 	realPatience = 10 * time.Second
 	fakePatience = 2 * time.Hour
+	// mostWaits bounds how many of a record's attempts it allows for.
+	mostWaits = 100
 )
+
+// mostLanes is how many lanes Wait looks at.
+const mostLanes = 10
 
 // Wait returns once every record in the consumer's topics is finished and committed, those that
 // its own output has put there included.
 //
 // Otherwise it fails the test, and says what is stuck and why. It does so at once if Run has ended,
 // or if all that is left waits for an operator. Else it gives up when nothing has got through for
-// ten seconds. Inside testing/synctest that is two hours and the longest RetryFor, and waits for a
-// Delay or DueAt do not count.
+// ten seconds. Inside testing/synctest that is two hours and the longest RetryFor, or more if
+// a record's waits between attempts need it. Waits for a Delay or DueAt do not count there.
 func (h *Harness) Wait() {
 	h.t.Helper()
-	patience := realPatience
+	patience, attempts := realPatience, h.cfg.MaxAttempts
 	if h.fakeTime {
 		patience = fakePatience + h.cfg.RetryFor
 		for _, route := range h.cfg.Routes {
-			patience = max(patience, fakePatience+route.RetryFor)
+			patience, attempts = max(patience, fakePatience+route.RetryFor), max(attempts, route.MaxAttempts)
 		}
 	}
 	began := time.Now()
@@ -40,6 +45,9 @@ func (h *Harness) Wait() {
 		spared := slices.ContainsFunc(stats.Problems, func(p parallel.Problem) bool { return strings.HasPrefix(p.Subject, "spared") })
 		if stats.Finished != finished && !spared || h.fakeTime && stats.Waiting.Delay > 0 {
 			finished, movedAt = stats.Finished, time.Now()
+		}
+		if h.fakeTime && stats.Waiting.Backoff > 0 {
+			patience = max(patience, time.Duration(min(attempts, mostWaits)+2)*h.member.longestWait())
 		}
 		switch {
 		case len(behind) == 0:
@@ -54,6 +62,14 @@ func (h *Harness) Wait() {
 			h.t.Fatalf("paralleltest: nothing has got through for %v\n%s", patience, h.describe(behind, &stats))
 		}
 	}
+}
+
+// longestWait is the time until the furthest retry, among the lanes that are in most trouble.
+func (m *member) longestWait() (longest time.Duration) {
+	for _, l := range m.Lanes(mostLanes) {
+		longest = max(longest, time.Until(l.NextAttempt))
+	}
+	return longest
 }
 
 func (m *member) ended() bool {
@@ -88,7 +104,6 @@ func needsOperator(s *parallel.Stats) bool {
 
 // describe says what is stuck, and why.
 func (h *Harness) describe(behind map[string]int64, s *parallel.Stats) string {
-	const mostLanes = 10
 	var b strings.Builder
 	for _, topic := range slices.Sorted(maps.Keys(behind)) {
 		fmt.Fprintf(&b, "%s: %d offsets are not committed\n", topic, behind[topic])
