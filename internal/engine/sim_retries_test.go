@@ -90,6 +90,9 @@ func (m *member) backOff(it *item, f *engine.Failure) {
 	if plain {
 		it.ownership.blame(it, m.w.now)
 	}
+	if !f.Permanent {
+		m.failedOn(it)
+	}
 	if plain && m.w.tenants > 0 {
 		m.w.blameTenant(m.w.tenantNumber(it.record))
 	}

@@ -3,13 +3,31 @@ package engine_test
 import (
 	"errors"
 	"slices"
+	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/rebalance"
 )
+
+// Dead tenants have many keys, so their breakers open and close through calls alone.
+func TestSimulatedTenantsGoDownByTheirOwnFailures(t *testing.T) {
+	for _, v := range variants(4) {
+		fell := false
+		simulate(t, v.String(), func(*world) bool { return fell }, func(t *rapid.T) settings {
+			s := drawSettings(t, pick(t, "mode", ordering.Key, ordering.Key, ordering.Unordered), v)
+			s.tenants, s.deadTenants, s.keys, s.backlog = pick(t, "some tenants", 2, 3), pick(t, "deadTenants", 1, 2), 60, 40
+			s.members, s.partitions, s.MaxBufferedRecords, s.MaxBufferedBytes = min(s.members, 2), min(s.partitions, 2), pick(t, "buffer", 24, 1000), 1<<20
+			s.Concurrency, s.steady, s.brisk, s.tokenGap = pick(t, "workers", 12, 4), pick(t, "steady", true, false), true, 0
+			fell, s.fell = false, func() { fell = true }
+			s.withBreakers()
+			return s
+		})
+	}
+}
 
 // sharesFeature has the rules of docs/tenants.md other than parking: fair shares, a breaker for
 // each tenant, and what an operator may do to one.
@@ -24,7 +42,10 @@ func sharesFeature() feature {
 			if w.tenants == 0 {
 				return nil
 			}
-			events := []event{{6, ofTenant((*member).tripTenant)}, {6, awake((*member).outwaitDownCall)}}
+			events := []event{{6, awake((*member).outwaitDownCall)}}
+			if w.fell == nil {
+				events = slices.Insert(events, 0, event{6, ofTenant((*member).tripTenant)})
+			}
 			if w.operated {
 				events = append(events, event{4, ofTenant((*member).retryTenant)}, event{anyOf(w, 1, 4), ofTenant((*member).skipTenant)})
 			}
@@ -34,8 +55,11 @@ func sharesFeature() feature {
 			return p.Counts[engine.WaitTenant] > 0 || m.engine.StoppedByShares(t.log.tp)
 		},
 		atStart: (*member).checkTenantMayStart,
-		always:  (*member).checkTenantsShown,
-		atEnd:   (*member).checkTenantsAreForgotten,
+		always: func(m *member, s *engine.Stats) {
+			m.checkTenantsShown(s)
+			m.checkWhyTenantsAreDown(s)
+		},
+		atEnd: (*member).checkTenantsAreForgotten,
 	}
 }
 
@@ -49,6 +73,8 @@ func (s *settings) withBreakers() {
 // tenantBook is what a member has seen of each tenant, by name.
 type tenantBook struct {
 	successes map[string]int
+	// failedLanes has those on which a call has failed, in any ownership.
+	failedLanes map[string]map[ownedLane]bool
 	// retried says that an operator has asked for a probe beside the usual ones.
 	retried bool
 }
@@ -59,6 +85,36 @@ func (b *tenantBook) succeeded(it *item) {
 	}
 	if it.tenant != nil {
 		b.successes[it.tenant.Name]++
+	}
+}
+
+type ownedLane struct {
+	*ownership
+	lane int64
+}
+
+func (b *tenantBook) failedOn(it *item) {
+	if it.tenant == nil {
+		return
+	}
+	if b.failedLanes == nil {
+		b.failedLanes = map[string]map[ownedLane]bool{}
+	}
+	if b.failedLanes[it.tenant.Name] == nil {
+		b.failedLanes[it.tenant.Name] = map[ownedLane]bool{}
+	}
+	b.failedLanes[it.tenant.Name][ownedLane{it.ownership, int64(it.entry().Lane)}] = true
+}
+
+func (m *member) checkWhyTenantsAreDown(s *engine.Stats) {
+	if m.w.fell == nil || s.DownTenants == 0 {
+		return
+	}
+	m.w.fell()
+	for _, t := range m.engine.Tenants(m.w.now, 1000) {
+		if lanes := len(m.failedLanes[t.Name]); t.State == engine.TenantIsDown && lanes < 5 {
+			m.failf("tenant %s is down, after failures on %d lanes", t.Name, lanes)
+		}
 	}
 }
 

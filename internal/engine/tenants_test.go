@@ -304,3 +304,15 @@ func TestABatchOfSeveralTenantsCountsAgainstNone(t *testing.T) {
 		t.Errorf("after %d calls the tenants are %q", l.calls, l.states())
 	}
 }
+
+func TestALaneOpensAgainWhenTheAbandonedBatchOfADownTenantReturns(t *testing.T) {
+	m := newMeter(10 * time.Second)
+	l := load{Config: Config{BatchSize: 3}, records: 3, keys: 1, handle: m.handle}.withTenants(func(int) int { return 0 }).start(t)
+	l.runUntil(time.Second).TripTenant(l.now, partition(0), "0", ms)
+	l.Revoke(l.now, []engine.TopicPartition{partition(0)}, errRevoked)
+	l.runUntil(20 * time.Second).fetched[0] = 0
+	l.Activate(l.now, engine.Assignment{TopicPartition: partition(0), From: commit.Snapshot{Epoch: commit.NoEpoch}})
+	if got := l.runUntil(time.Minute).succeeded(); got != 3 {
+		t.Errorf("%d of the lane's 3 records have succeeded since the partition came back", got)
+	}
+}
