@@ -118,6 +118,16 @@ func TestASmallTenantOvertakesBursts(t *testing.T) {
 	}
 }
 
+// The calls are over long before the next token comes, so the running ones say nothing of shares.
+func TestTenantsShareARateThatIsScarcerThanTheWorkers(t *testing.T) {
+	m := newMeter(ms)
+	l := load{Config: Config{Limits: []limit.Spec{{Rate: 100, Burst: 1}}}, records: 3020, handle: m.handle}.
+		withTenants(func(id int) int { return map[bool]int{true: 1}[id < 3000] })
+	if l.start(t).runUntil(2 * time.Second); m.successes[0] != 20 {
+		t.Errorf("the successes are %v, want 20 for tenant 0", m.successes)
+	}
+}
+
 func TestTenantsWithABacklogShareTheWorkersAndNotTheCalls(t *testing.T) {
 	m := newMeter(0)
 	m.took = func(tenant int) time.Duration { return []time.Duration{100 * ms, time.Second}[tenant] }
@@ -248,10 +258,51 @@ func TestATenantWaitsAsItWasAsked(t *testing.T) {
 	}
 }
 
+func TestOneLongRetryAfterHoldsTheRetriesOfItsTenantToo(t *testing.T) {
+	m := newMeter(20 * ms)
+	m.fails = func(l *load, call *engine.Call, _ int) *engine.Failure {
+		if idOf(call.Records[0]) == 0 {
+			return &engine.Failure{Free: true, Wait: time.Minute}
+		}
+		return l.failure(call)
+	}
+	l := load{records: 20, handle: m.handle}.withTenants(func(int) int { return 0 }).start(t)
+	if l.runUntil(time.Minute); m.calls[0] != 20 {
+		t.Errorf("it has had %d calls, want the first 20", m.calls[0])
+	}
+}
+
+func TestProbesThatHangGoOneAtATime(t *testing.T) {
+	m := deadIf(func(*load, int) bool { return true })
+	m.took = func(int) time.Duration { return 10 * time.Second }
+	l := load{records: 100, handle: m.handle}.withTenants(func(int) int { return 0 }).start(t)
+	l.runUntil(2 * time.Minute) // the first calls have had their retries
+	before := m.calls[0]
+	m.most[0] = 0
+	if l.runUntil(10 * time.Minute); m.most[0] > 3 || m.calls[0] < before+10 { // a probe, and the retries of two earlier ones
+		t.Errorf("%d probes, up to %d at once", m.calls[0]-before, m.most[0])
+	}
+}
+
+func TestATenantThatIsDownIsForgottenWithItsLastRecord(t *testing.T) {
+	m := deadIf(func(*load, int) bool { return true })
+	l := load{records: 100, handle: m.handle}.withTenants(func(int) int { return 0 }).start(t)
+	if _, err := l.SkipTenant(l.runUntil(time.Minute).now, "0"); err != nil || l.Stats(l.now).DownTenants != 1 {
+		t.Fatalf("the skip gives %v, and the tenants are %q", err, l.states())
+	}
+	if l.runUntil(l.now + 5*time.Second); l.KnownTenants() > 0 {
+		t.Errorf("the tenants are %q, and %d are remembered", l.states(), l.KnownTenants())
+	}
+}
+
 func TestProbesFindTheGoodRecordsBehindBadOnes(t *testing.T) {
 	l := load{records: 300, handle: failsIf(ms, func(_ *load, _ *engine.Call, id int) bool { return id < 200 })}.withTenants(func(int) int { return 0 })
 	if got := l.start(t).runUntil(2 * time.Second).succeeded(); got != 100 {
 		t.Errorf("%d of 100 good records have succeeded", got)
+	}
+	l.gap = 50 * ms // the good ones come when it has long been down
+	if got := l.start(t).runUntil(time.Minute).succeeded(); got != 100 {
+		t.Errorf("%d of 100 good records that came later have succeeded", got)
 	}
 }
 
