@@ -64,7 +64,11 @@ func (m metered) start(t *testing.T, change func(*Config)) *metered {
 func (m *metered) entries(from, count int64) (entries []engine.Entry) {
 	for offset := from; offset < min(m.end, max(from/meteredBatch+1, (from+count)/meteredBatch)*meteredBatch); offset++ {
 		r := &kgo.Record{Offset: offset, Key: []byte(m.key(offset)), Value: meteredValue}
-		entries = append(entries, engine.Entry{Offset: offset, Lane: ordering.Key.Lane([16]byte{}, r.Key, offset), Record: engine.Record{Kafka: r}})
+		entry := engine.Entry{Offset: offset, Lane: ordering.Key.Lane([16]byte{}, r.Key, offset), Record: engine.Record{Kafka: r}}
+		if m.cfg.Tenancy != commit.NoTenants { // the key's first two letters
+			entry.Record.Tenant = &engine.Tenant{Name: string(r.Key[:2]), ID: ordering.TenantOf([16]byte{}, r.Key[:2])}
+		}
+		entries = append(entries, entry)
 	}
 	return entries
 }
@@ -120,8 +124,8 @@ func (m *metered) poll() {
 	}
 }
 
-// deploy hands the partition over, and starts the counts again.
-func (m *metered) deploy() {
+// deploy hands the partition over, starts the counts again, and returns how many holes were in the commit.
+func (m *metered) deploy() (holes int) {
 	m.runUntil(func() bool { return len(m.running)+len(m.reads) == 0 })
 	m.revokeFirst()
 	c := m.commit()[0]
@@ -135,6 +139,12 @@ func (m *metered) deploy() {
 	m.client, _ = a.Start()
 	m.paused, m.polled, m.reread = false, 0, 0
 	m.Activate(m.now, a)
+	return len(stored.Finished)
+}
+
+func (m *metered) runFor(d time.Duration) {
+	until := m.now + d
+	m.runUntil(func() bool { return m.now >= until })
 }
 
 func (m *metered) hasFinished(count int64) func() bool {
@@ -164,6 +174,33 @@ func TestANewOwnerDoesNotFetchWhatLiesBetweenOldHoles(t *testing.T) {
 		m.fails = nil
 		if m.runUntil(m.hasFinished(m.end)); m.commit()[0].Offset != m.end || m.finished["x7"] != 2 {
 			t.Errorf("the first stuck key finished %d records", m.finished["x7"])
+		}
+	}
+}
+
+func TestADeadTenantCostsEachOfManyDeploysLittle(t *testing.T) {
+	for _, c := range []struct{ dead, oneIn, end int64 }{{1, 10, 40_000}, {1, 100, 60_000}, {26, 10, 40_000}} {
+		m := metered{end: c.end, takes: lasting(0), fails: isX, key: func(offset int64) string {
+			if offset%c.oneIn == 7 {
+				return fmt.Sprintf("x%c%d", 'a'+offset/c.oneIn%c.dead, offset)
+			}
+			return fmt.Sprint(10 + offset%1000)
+		}}.start(t, func(cfg *Config) { cfg.Tenancy, cfg.Origin = commit.TenantsByHeader("tenant"), time.Unix(1<<30, 0) })
+		var holes []int
+		for deploy := range 6 {
+			m.runUntil(m.hasFinished(m.end - m.end/c.oneIn))
+			m.runFor(25 * time.Second)
+			if fetched := m.polled + m.reread; deploy > 0 && fetched > c.end/3 {
+				t.Errorf("with %+v, owner %d has fetched %d records", c, deploy, fetched)
+			}
+			holes, m.end = append(holes, m.deploy()), m.end+10*c.oneIn
+		}
+		if holes[5] > holes[3] {
+			t.Errorf("with %+v, the commits have ever more holes: %d", c, holes)
+		}
+		m.fails = nil
+		if m.runUntil(m.hasFinished(m.end)); m.commit()[0].Offset != m.end || m.done != m.end {
+			t.Errorf("with %+v, %d of %d records are finished", c, m.done, m.end)
 		}
 	}
 }

@@ -66,6 +66,19 @@ func (l *Ledger[X]) countDrawn(t *parking.Lane, r *Record[X]) {
 	}
 }
 
+// countInherited counts a hole as drawn if its tenant's entry says that it is failing. Otherwise
+// each new owner would draw as many again, and a tenant that stays down would fill the set.
+func (l *Ledger[X]) countInherited(r *Record[X]) {
+	t := l.parked.Tenant(r.Record.Tenant.ID)
+	if t == nil || t.Tenant.Since == 0 || !l.parked.HasRoomFor(t) || !l.set.budget.HasRoom() {
+		return
+	}
+	t.Return(r.Record.Size())
+	l.countDrawn(t, r)
+	r.State.holeBytes = parking.HoleBytes
+	t.Tenant.HoleBytes += parking.HoleBytes
+}
+
 // tried notes that a drawn record has begun its first call, or never will.
 func (r *Record[X]) tried() {
 	r.State.untried = false

@@ -21,7 +21,10 @@ func (l *Ledger[X]) sortFront() (head *Record[X], ok bool) {
 		}
 	}
 	head = record(l.queue.TakeFront())
-	l.adopt(record(l.queue.Newest()))
+	r := record(l.queue.Newest())
+	if l.adopt(r); r.Record.Tenant != nil && l.parked.Len() > 0 {
+		l.countInherited(r)
+	}
 	return head, true
 }
 

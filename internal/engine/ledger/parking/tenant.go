@@ -78,17 +78,22 @@ func (l *Lane) Moving() bool { return l.proven && !l.Tenant.Down }
 
 // admitsTenant is Admits for a tenant that has records in memory.
 func (t *Table) admitsTenant(l *Lane, whole bool) bool {
-	s, allowance := l.Tenant, t.budget.Allowance(true)
-	untried := keep
-	switch {
-	case s.HoleBytes >= max(1, t.part()):
-		return false
+	switch s, allowance := l.Tenant, t.budget.Allowance(true); {
 	case s.Down:
-		untried = downUntried
+		return s.Untried < downUntried && t.HasRoomFor(l)
 	case l.proven:
-		return l.memory.Bytes < allowance.Bytes && (whole || l.memory.Records < allowance.Records)
+		return t.hasPartLeft(l) && l.memory.Bytes < allowance.Bytes && (whole || l.memory.Records < allowance.Records)
+	default:
+		return s.Untried < keep && t.HasRoomFor(l)
 	}
-	return s.Untried < untried && l.memory.Records < mostStill && l.memory.within(allowance)
+}
+
+// hasPartLeft reports whether a tenant has some of its part of the set left.
+func (t *Table) hasPartLeft(l *Lane) bool { return l.Tenant.HoleBytes < max(1, t.part()) }
+
+// HasRoomFor reports whether a tenant that stands still may have another record in memory.
+func (t *Table) HasRoomFor(l *Lane) bool {
+	return t.hasPartLeft(l) && l.memory.Records < mostStill && l.memory.within(t.budget.Allowance(true))
 }
 
 // hungryTenant is Hungry for a tenant that has records in memory. Some of those may be stuck, so
