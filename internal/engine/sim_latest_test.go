@@ -108,7 +108,9 @@ func (m *member) followReplacement(it *item, s engine.Standing) {
 	case it.successor == nil || !it.hasNoResult() || !it.moved(s):
 	case !s.Dead:
 		m.logf("replaces %s", it)
-		if goal := m.goals[it.log.id]; goal > 0 && !it.log.truncated && !it.hasSuccessorWithin(max(goal, it.offset)) {
+		// Until its replay, an owner with another key function takes parked records for finished.
+		misread := it.ownership.unordered && it.offset < it.ownership.inheritedTo
+		if goal := m.goals[it.log.id]; goal > 0 && !it.log.truncated && !misread && !it.hasSuccessorWithin(max(goal, it.offset)) {
 			m.failf("%s gives way to %s, which the job may leave unfinished", it, it.successor)
 		}
 		it.excuse()
