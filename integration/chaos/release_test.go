@@ -21,14 +21,19 @@ const firstRelease, secondRelease = "4f90a6b", "2047a84"
 // memberFiles are all that a member needs. They must build against both.
 var memberFiles = []string{"member_test.go", "worker_test.go", "link_test.go"}
 
-// noFeatures stands in for features_test.go, which they cannot build.
+// noFeatures stands in for features_test.go and scheduler_test.go, which they cannot build.
 const noFeatures = `package chaos
 
 import (
 	"context"
+	"errors"
 
 	"github.com/sluice/sluice/parallel"
 )
+
+const schedulerEnv = "` + schedulerEnv + `"
+
+func runScheduler(string) error { return errors.ErrUnsupported }
 
 func (w *worker) withFeatures(cfg parallel.Config) parallel.Config { return cfg }
 func (w *worker) operate(context.Context, *parallel.Consumer)      {}
