@@ -18,7 +18,7 @@ const (
 	// ReviewInterval is how often a ledger wants Review, while it has records or parked lanes.
 	ReviewInterval = 100 * time.Millisecond
 	// After a look that parked nothing, the next waits for lookAgain, and longer for
-	// a large buffer, since a look walks through it.
+	// a large buffer, since the looks of all partitions together walk through it.
 	lookAgain     = 20 * time.Millisecond
 	lookPerRecord = 2 * time.Microsecond
 )
@@ -76,25 +76,29 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 	if l.rules.FixedDelay && l.AwaitsTime(now) {
 		return false // what is still in the log is due later yet
 	}
-	l.park.lookAt = now + lookAgain + time.Duration(l.queue.Sorted())*lookPerRecord
+	l.park.lookAt = l.nextLook(now)
 
 	situation := parking.Situation{SetFull: l.stalled || l.cramped(), More: l.end > l.offsets.Position(), Idle: p.Idle, Mixed: l.park.mix.Mixed()}
-	lanes := l.candidates(now, p.EmptiedAt)
-	room := l.rules.Tenancy.MaxParked(l.set.room.forWork()) - l.parked.Len()
-	wanted := len(parking.Choose(slices.Clone(lanes), situation, len(lanes))) > 0
-	if !wanted {
+	lanes, held := l.candidates(now, p.EmptiedAt)
+	lanes = parking.Rank(lanes, held, situation)
+	if !parking.Frees(lanes, held) {
 		l.park.obstacle = NoObstacle
 		return false
 	}
 	if l.park.obstacle = l.obstacle(l.rules.KeyFunc || l.rules.Tenancy == commit.TenantsByFunc); l.park.obstacle != NoObstacle {
 		return false
 	}
-	if chosen := parking.Choose(lanes, situation, max(0, room)); len(chosen) == 0 || !l.parkLanes(now, chosen) {
+	room := l.rules.Tenancy.MaxParked(l.set.room.forWork()) - l.parked.Len()
+	if lanes = lanes[:min(len(lanes), max(0, room))]; !parking.Frees(lanes, held) || !l.parkLanes(now, lanes) {
 		l.park.obstacle = ObstacleMetadata
 		return false
 	}
 	l.park.lookAt = now
 	return true
+}
+
+func (l *Ledger[X]) nextLook(now time.Duration) time.Duration {
+	return now + lookAgain + time.Duration(l.set.records)*lookPerRecord
 }
 
 // obstacle says what forbids parking. Under a key function a new owner checks
@@ -121,8 +125,8 @@ func (l *Ledger[X]) obstacle(keyFunc bool) Obstacle {
 	return NoObstacle
 }
 
-// candidates describes the lanes that are not parked.
-func (l *Ledger[X]) candidates(now, emptiedAt time.Duration) (list []parking.Candidate) {
+// candidates describes the lanes that could be parked, and sums up what those that are not parked hold.
+func (l *Ledger[X]) candidates(now, emptiedAt time.Duration) (list []parking.Candidate, held parking.Amount) {
 	for line := range l.queue.Lines() {
 		head := record(line.Head)
 		if l.parked.Lane(line.Lane) != nil || head.Record.Kafka == nil || line.Tail.Barrier || line.Tail.State.covered {
@@ -133,13 +137,16 @@ func (l *Ledger[X]) candidates(now, emptiedAt time.Duration) (list []parking.Can
 			c.Held.Records++
 			c.Held.Bytes += r.Record.Size()
 		}
+		if held.Add(c.Held); c.Held.Records < 2 {
+			continue // its first record stays in memory anyway
+		}
 		var since time.Duration
 		c.Trouble, since = head.trouble(now)
 		c.Overtaken, c.Running = emptiedAt > since, c.Trouble == parking.Busy && head.Status() == Running
 		c.Brief = head.History().Round() == 2 && head.Status() != Failed && now-since < parking.Patience
 		list = append(list, c)
 	}
-	return list
+	return list, held
 }
 
 // parkLanes parks the chosen lanes, unless the completed set has no room for their records

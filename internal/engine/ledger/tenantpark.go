@@ -41,7 +41,7 @@ func (l *Ledger[X]) ParkTenants(now time.Duration, p Pressure) (parked bool, dro
 	if s.pressed = full || l.stalled || !l.offsets.Fits(l.room()/2); !s.pressed || now < s.lookAt {
 		return false, nil
 	}
-	s.lookAt = now + lookAgain + time.Duration(l.queue.Sorted()+len(s.accounts))*lookPerRecord
+	s.lookAt = l.nextLook(now)
 	l.parked.SetRoom(l.setRoom())
 	chosen := l.chooseTenants(now, full)
 	if len(chosen) == 0 {

@@ -7,7 +7,8 @@ const keep = 8
 // Amount is so many records of so many bytes.
 type Amount struct{ Records, Bytes int64 }
 
-func (a *Amount) add(b Amount) { a.Records, a.Bytes = a.Records+b.Records, a.Bytes+b.Bytes }
+// Add adds b to a.
+func (a *Amount) Add(b Amount) { a.Records, a.Bytes = a.Records+b.Records, a.Bytes+b.Bytes }
 
 // Budget is the memory that all parked lanes of a member share: half a buffer for
 // their records, and a sixteenth of one for the offsets that they passed over.

@@ -58,38 +58,32 @@ type Situation struct {
 	Mixed bool
 }
 
-// Choose returns the lanes worth parking, those that hold most first, and at most
-// room of them. Together they hold a quarter of what all lanes do, or there are none.
-func Choose(lanes []Candidate, s Situation, room int) []Candidate {
-	var all Amount
-	for _, l := range lanes {
-		all.add(l.Held)
-	}
-	part := func(a Amount) float64 {
-		return max(float64(a.Records)/float64(max(1, all.Records)), float64(a.Bytes)/float64(max(1, all.Bytes)))
-	}
-	lanes = slices.DeleteFunc(lanes, func(l Candidate) bool { return !qualifies(l, s, part(l.Held)) })
+// Rank returns the lanes that are worth parking, those that hold most first. all is what all lanes hold.
+func Rank(lanes []Candidate, all Amount, s Situation) []Candidate {
+	lanes = slices.DeleteFunc(lanes, func(l Candidate) bool { return !qualifies(l, s, l.Held.partOf(all)) })
 	slices.SortFunc(lanes, func(a, b Candidate) int {
-		return cmp.Or(cmp.Compare(part(b.Held), part(a.Held)), cmp.Compare(a.First, b.First))
+		return cmp.Or(cmp.Compare(b.Held.partOf(all), a.Held.partOf(all)), cmp.Compare(a.First, b.First))
 	})
-	lanes = lanes[:min(len(lanes), room)]
+	return lanes
+}
 
+// Frees reports whether the lanes hold a quarter of all. To park less would not help.
+func Frees(lanes []Candidate, all Amount) bool {
 	var freed Amount
 	for _, l := range lanes {
-		freed.add(l.Held)
+		freed.Add(l.Held)
 	}
-	if part(freed) < 0.25 {
-		return nil
-	}
-	return lanes
+	return freed.partOf(all) >= 0.25
+}
+
+func (a Amount) partOf(all Amount) float64 {
+	return max(float64(a.Records)/float64(max(1, all.Records)), float64(a.Bytes)/float64(max(1, all.Bytes)))
 }
 
 // qualifies decides on one lane, which holds that part of all that is held.
 func qualifies(l Candidate, s Situation, part float64) bool {
 	late := l.Waited >= Patience && (s.More || s.SetFull)
 	switch {
-	case l.Held.Records < 2:
-		return false // its first record stays in memory anyway
 	case l.Trouble == Stuck && (s.SetFull || l.Overtaken && !l.Brief):
 		return true
 	case l.Trouble == Delayed:

@@ -97,8 +97,8 @@ func (l *Lane) Return(size int64) { l.account(Amount{1, size}) }
 func (l *Lane) Leave(size int64) { l.account(Amount{-1, -size}) }
 
 func (l *Lane) account(change Amount) {
-	l.memory.add(change)
-	l.budget.used.add(change)
+	l.memory.Add(change)
+	l.budget.used.Add(change)
 }
 
 // lists makes room in the list for n more offsets, if there is any. A tenant has no list, since

@@ -120,7 +120,7 @@ func (t *Table) Behind() bool {
 // inMemory is how much of the lanes is in memory.
 func (t *Table) inMemory() (sum Amount) {
 	for _, l := range t.all {
-		sum.add(l.memory)
+		sum.Add(l.memory)
 	}
 	return sum
 }
