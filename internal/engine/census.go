@@ -2,12 +2,17 @@ package engine
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
 
-// censusInterval is how often the tenants in trouble are compared with the ledgers.
-const censusInterval = time.Second
+// censusInterval is how often the tenants in trouble are compared with the ledgers. That holds up
+// every worker, so if they are very many, censusPerTenant for each spaces it out further.
+const (
+	censusInterval  = time.Second
+	censusPerTenant = 100 * time.Microsecond
+)
 
 // census is when that is next done.
 type census struct{ at time.Duration }
@@ -60,7 +65,7 @@ type trend struct {
 
 // holdings asks r's ledgers about the tenants that are parked, and about the wanted ones.
 func (e *Engine) holdings(r *route, wanted []string) map[string]holding {
-	all := map[string]holding{}
+	all := make(map[string]holding, len(wanted))
 	for _, name := range wanted {
 		all[name] = holding{}
 	}
@@ -88,25 +93,25 @@ func (e *Engine) holdings(r *route, wanted []string) map[string]holding {
 // takeCensus forgets the failures of tenants that have no records left, and notes which way the
 // parked ones are going. It returns when to call it next.
 func (e *Engine) takeCensus() time.Duration {
-	next, due := Never, e.now >= e.census.at
-	if due {
-		e.census.at = e.now + censusInterval
-	}
-	for _, r := range e.routes.withTenants {
-		if due {
-			e.sweepTenants(r)
+	if e.now >= e.census.at {
+		seen := 0
+		for _, r := range e.routes.withTenants {
+			seen += e.sweepTenants(r)
 		}
-		if r.tenants.Unswept() || len(r.trends) > 0 {
-			next = e.census.at
-		}
+		e.census.at = e.now + max(censusInterval, time.Duration(seen)*censusPerTenant)
 	}
-	return next
+	if slices.ContainsFunc(e.routes.withTenants, func(r *route) bool { return r.tenants.Unswept() || len(r.trends) > 0 }) {
+		return e.census.at
+	}
+	return Never
 }
 
-func (e *Engine) sweepTenants(r *route) {
+// sweepTenants returns how many it has looked at.
+func (e *Engine) sweepTenants(r *route) int {
 	all, before := e.holdings(r, r.tenants.Names()), r.trends
 	r.tenants.Sweep(e.now, func(name string) (some, parked bool) {
-		return all[name].records > 0 || all[name].parked, all[name].behind
+		h := all[name]
+		return h.records > 0 || h.parked, h.behind
 	})
 	e.applyTenantChanges(r, TopicPartition{})
 	r.trends = map[string]trend{}
@@ -117,6 +122,7 @@ func (e *Engine) sweepTenants(r *route) {
 			r.trends[name] = trend{records: h.records, since: e.now}
 		}
 	}
+	return len(all)
 }
 
 // countTenants counts those that are down, and those that are parked on some partition. An inherited
@@ -145,14 +151,12 @@ func (e *Engine) countTenants() (down, parked int) {
 func (e *Engine) Tenants(now time.Duration, limit int) []TenantStats {
 	byName := map[string]TenantStats{}
 	for _, r := range e.routes.withTenants {
-		for name, h := range e.holdings(r, r.tenants.Names()) {
+		for name, h := range e.holdings(r, slices.Collect(maps.Keys(r.rules.Troubles))) {
 			status := r.tenants.Status(name)
 			s := TenantStats{Name: name, State: TenantBehind, Records: h.records, Running: status.Running, Since: now, NextAttempt: Never, Ends: h.ends}
 			switch t, known := r.trends[name]; {
 			case status.Down:
 				s.State, s.Since, s.NextAttempt, s.LastError = TenantIsDown, status.Since, status.ProbeAt, status.LastError
-			case !h.parked:
-				continue
 			case known && t.gaining:
 				s.State, s.Since = TenantCatchingUp, t.since
 			case known:

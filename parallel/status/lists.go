@@ -114,8 +114,9 @@ func pageOf[T any](rows []T, q query, size int, wanted func(*T) bool) ([]*T, pag
 }
 
 func (f *facts) lanes(q query, size int) ([]lane, paging) {
+	of := f.survey.tenant(q.Tenant)
 	some, paging := pageOf(f.survey.lanes, q, size, func(l *parallel.Lane) bool {
-		if q.Error != "" && f.survey.kinds[l.LastError] != q.Error || q.Tenant != "" && token(l.Tenant) != q.Tenant {
+		if q.Error != "" && f.survey.kinds[l.LastError] != q.Error || q.Tenant != "" && (of == nil || l.Tenant != of.Name) {
 			return false
 		}
 		return q.Search == "" || q.matches(recordName(l.Position), f.names.key(l), f.tenantOf(l), l.LastError, states[l.State])

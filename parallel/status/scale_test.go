@@ -33,7 +33,7 @@ func TestReadersShareAListOfManyLanesUntilOneOfThemActs(t *testing.T) {
 	})
 }
 
-// Each of the lanes has an error of its own.
+// Each of the lanes has an error of its own, and a tenant of its own.
 func BenchmarkAHundredThousandFailingLanes(b *testing.B) {
 	const lanes, partitions = 100_000, 12
 	check := func(err error) {
@@ -55,6 +55,7 @@ func BenchmarkAHundredThousandFailingLanes(b *testing.B) {
 	check(client.ProduceSync(b.Context(), records...).FirstErr())
 	c, err := parallel.New(parallel.Config{
 		Group: "mailer", Topics: []string{"orders"}, Logger: slog.New(slog.DiscardHandler), MaxBufferedRecords: 2 * lanes,
+		TenantFunc: func(r *kgo.Record) string { return string(r.Key) },
 		Handler: func(_ context.Context, r *kgo.Record) error {
 			return parallel.RetryAfter(time.Hour, fmt.Errorf("the API answered 429 for %s", r.Key))
 		},
@@ -75,6 +76,7 @@ func BenchmarkAHundredThousandFailingLanes(b *testing.B) {
 		"Lanes":      func() { c.Lanes(math.MaxInt) },
 		"first view": func() { status.Handler(c, everything).ServeHTTP(httptest.NewRecorder(), get("?list=lanes")) },
 		"refresh":    func() { shared.ServeHTTP(httptest.NewRecorder(), get("?list=lanes")) },
+		"tenants":    func() { shared.ServeHTTP(httptest.NewRecorder(), get("?list=tenants")) },
 		"search":     func() { shared.ServeHTTP(httptest.NewRecorder(), get("?q=user-99999")) },
 	} {
 		b.Run(name, func(b *testing.B) {

@@ -32,8 +32,12 @@ type tenant struct {
 func (t tenant) Skippable() bool { return t.State != stateFailing }
 
 // tenantsOf adds the tenants of failing lanes to those that the consumer has listed.
-// Those that are down come first, and then the others as they have had trouble longest.
+// They are in the order of their states, and within each the longest in trouble come first, as the lanes do.
 func tenantsOf(listed []parallel.Tenant, lanes []parallel.Lane) []tenant {
+	rank := func(t *parallel.Tenant) int { return slices.Index([]string{"down", "behind", "catching_up"}, t.State) }
+	slices.SortFunc(listed, func(a, b parallel.Tenant) int {
+		return cmp.Or(rank(&a)-rank(&b), a.Since.Compare(b.Since), cmp.Compare(a.Name, b.Name))
+	})
 	tenants, places := make([]tenant, len(listed)), map[string]int{}
 	for i, t := range listed {
 		tenants[i], places[t.Name] = tenant{Tenant: t, ID: token(t.Name)}, i
@@ -53,12 +57,6 @@ func tenantsOf(listed []parallel.Tenant, lanes []parallel.Lane) []tenant {
 			t.Records += 1 + l.Behind
 		}
 	}
-	rank := func(t tenant) int {
-		return slices.Index([]string{"down", "behind", "catching_up", stateFailing}, t.State)
-	}
-	slices.SortStableFunc(tenants, func(a, b tenant) int {
-		return cmp.Or(rank(a)-rank(b), a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID))
-	})
 	return tenants
 }
 
