@@ -49,6 +49,17 @@ groups:
           summary: Every call of a handler in group {{ $labels.messaging_consumer_group_name }} fails.
           description: Mend what the error on /status names, and skip nothing.
 
+      # Its records wait, and those of the other tenants go on.
+      - alert: SluiceTenantDown
+        expr: max by (messaging_consumer_group_name) (sluice_tenants_down) > 0
+        for: 15m
+        keep_firing_for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The calls of a tenant in group {{ $labels.messaging_consumer_group_name }} keep failing.
+          description: Open the list of tenants on a member's /status, and mend what the error names.
+
       # A parked record is only in Kafka, so it is lost when retention deletes it.
       - alert: SluiceParkedNearRetention
         expr: sluice_partition_parked_retention_used_ratio >= 0.5

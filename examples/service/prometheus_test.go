@@ -74,11 +74,11 @@ func fetch(t *testing.T, address string) []byte {
 // series is most likely to be missing.
 func TestWhatIsDeployedBesideTheService(t *testing.T) {
 	dir := t.TempDir()
-	service := exampletest.Start(t, run, nil, anyPort, "-scene=well")
-	member, brokers := service.Await(`url=http://(127\.0\.0\.1:\d+)\n`)[1], service.Await(`brokers=(127\.0\.0\.1:\d+) `)[1]
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", dir, "../../cmd/sluice").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	service := exampletest.Start(t, run, nil, anyPort, "-scene=well")
+	member, brokers := service.Await(`url=http://(127\.0\.0\.1:\d+)\n`)[1], service.Await(`brokers=(127\.0\.0\.1:\d+) `)[1]
 	exampletest.Eventually(t, "the member to join", func() bool { status, _ := get(t, service, "/readyz"); return status == http.StatusOK })
 	watcher := exampletest.Start(t, program(filepath.Join(dir, "sluice")), nil,
 		"serve", "--brokers", brokers, "--group=mailer", "--listen=127.0.0.1:0", "--interval=1s").Await(`http://(127\.0\.0\.1:\d+)\n`)[1]

@@ -89,3 +89,20 @@ tests:
             exp_annotations:
               summary: Group mailer gives up over 1% of its calls for orders.
               description: Open /status on a member for the error. If the records are sound, pause the members until it is mended.
+
+  - name: a tenant that stays down fires, and one that soon comes back does not
+    interval: 1m
+    input_series:
+      - series: sluice_tenants_down{messaging_consumer_group_name="mailer"}
+        values: 1x20
+      - series: sluice_tenants_down{messaging_consumer_group_name="archiver"}
+        values: 1x10 0x9
+    alert_rule_test:
+      - {alertname: SluiceTenantDown, eval_time: 14m}
+      - alertname: SluiceTenantDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, messaging_consumer_group_name: mailer}
+            exp_annotations:
+              summary: The calls of a tenant in group mailer keep failing.
+              description: Open the list of tenants on a member's /status, and mend what the error names.
