@@ -102,6 +102,6 @@ func (e *Engine) SetEnd(tp TopicPartition, end int64) (unfetched bool) {
 	if p == nil {
 		return false
 	}
-	p.ledger.SawEnd(max(end, p.ledger.Position()))
+	p.ledger.MeasuredEnd(max(end, p.ledger.Position()))
 	return e.flow.SawEnd(p.fetch, p.load())
 }

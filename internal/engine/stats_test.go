@@ -32,6 +32,17 @@ func TestStatsSayWhatHoldsAPartitionBack(t *testing.T) {
 	}
 }
 
+func TestAFetchThatHasWaitedDoesNotLowerTheBacklog(t *testing.T) {
+	s := newScript(t, nil)
+	for _, end := range []int64{100, 50} { // a lookup may lower it, as after a truncation
+		s.SetEnd(partition(0), end)
+		s.fetch(0, "abc")
+		if p := s.Stats(s.now).Partitions[0]; p.Remaining != end || p.Backlog.Records != end {
+			t.Errorf("the log ends at %d, and the backlog is %+v: %s", end, p.Backlog, describe(&p))
+		}
+	}
+}
+
 func TestRecordsDeletedUnreadAreReportedAndPassed(t *testing.T) {
 	s := newScript(t, nil)
 	s.Fetched(s.now, engine.Fetch{TopicPartition: partition(0), LogStart: 40, End: 41, Entries: []engine.Entry{

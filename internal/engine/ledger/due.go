@@ -41,5 +41,5 @@ func (l *Ledger[X]) notDue(now time.Duration) int64 {
 			held--
 		}
 	}
-	return min(held, int64(l.heldBack(now))) + l.offsets.Unread(l.end)
+	return min(held, int64(l.heldBack(now))) + l.offsets.Unread(l.shownEnd())
 }

@@ -12,6 +12,13 @@ import (
 // SawEnd notes the offset after the log's last readable record.
 func (l *Ledger[X]) SawEnd(end int64) { l.end = end }
 
+// MeasuredEnd is SawEnd for the answer to a lookup.
+func (l *Ledger[X]) MeasuredEnd(end int64) { l.end, l.measuredEnd = end, end }
+
+// shownEnd is the log's end for Stats. A fetch that has waited in the client brings an old one,
+// which would make the lag seem to fall.
+func (l *Ledger[X]) shownEnd() int64 { return max(l.end, l.measuredEnd) }
+
 // Append queues the records of a poll, which ascend, and takes the slice over. logStart is
 // the log's first offset.
 //

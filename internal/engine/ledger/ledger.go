@@ -51,9 +51,10 @@ type Ledger[X any] struct {
 
 	counts  [Statuses]int // of the records in their lanes; counts[Queued] means nothing
 	bytes   int64
-	keyless int   // records in the lane of null keys
-	strays  int   // records in that phase
-	end     int64 // of the log, or -1
+	keyless int // records in the lane of null keys
+	strays  int // records in that phase
+	// end is the log's as it was last seen, and measuredEnd as it was last looked up. Each may be -1.
+	end, measuredEnd int64
 	// spared counts the records that are, and sparedSince is when that last rose from 0.
 	spared      int
 	sparedSince time.Duration
@@ -86,7 +87,7 @@ type Ledger[X any] struct {
 // If the audit of the inherited lanes has failed already, the caller must Replay.
 func (s *Set[X]) Open(now time.Duration, o Opening, rules Rules, blank X) *Ledger[X] {
 	l := &Ledger[X]{
-		name: o.TopicPartition, set: s, rules: rules, blank: blank, end: -1,
+		name: o.TopicPartition, set: s, rules: rules, blank: blank, end: -1, measuredEnd: -1,
 		offsets: commit.NewTracker(o.From),
 		parked:  parking.NewTable(s.budget, o.From, o.Start, rules.KeyFunc, rules.Tenancy),
 		notes:   newNotebook(s.cfg.Origin, now, o.From),

@@ -37,7 +37,7 @@ func (l *Ledger[X]) forgetFrom(offset int64) (dropped []*Record[X]) {
 	l.offsets.Rewind(offset)
 	offset = l.offsets.Position()
 	l.parked.Truncate(offset)
-	l.tenants.inheritedTo = 0
+	l.tenants.inheritedTo, l.measuredEnd = 0, -1
 	for _, a := range l.tenants.accounts {
 		a.high = min(a.high, offset-1)
 	}

@@ -63,13 +63,13 @@ type ParkedStats struct {
 // Stats takes a snapshot, in which the records that could run count as runnable. It looks at
 // each parked lane, and at up to scan unsorted records.
 func (l *Ledger[X]) Stats(now time.Duration, runnable Status, scan int) Stats {
-	s := Stats{End: l.end, Counts: l.counts, Records: l.queue.Len(), Bytes: l.bytes, NotDue: l.notDue(now)}
+	s := Stats{End: l.shownEnd(), Counts: l.counts, Records: l.queue.Len(), Bytes: l.bytes, NotDue: l.notDue(now)}
 	s.Committed, s.MetadataBytes = l.Committed()
 	var parked *Record[X]
 	s.Parked, parked = l.parkedStats(l.set.cfg.Origin.Add(now))
 	s.Oldest = l.oldest(now, parked, runnable, scan)
 	own, _ := l.Own()
-	s.Unfetched = l.offsets.Unread(l.end)
+	s.Unfetched = l.offsets.Unread(s.End)
 	s.Remaining = own + s.Parked.Records + s.Unfetched
 	s.Counts[Queued] = 0
 	s.Counts[WaitLane] += l.queue.Blocked()
