@@ -35,7 +35,8 @@ type service struct {
 	mended, away atomic.Bool
 }
 
-func newService(t *testing.T) *service {
+// newService has no tenants if tenantHeader is empty.
+func newService(t *testing.T, tenantHeader string) *service {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(30, "orders"), kfake.SeedTopics(1, "dead"))
 	must(t, err)
 	t.Cleanup(cluster.Close)
@@ -45,7 +46,7 @@ func newService(t *testing.T) *service {
 	must(t, err)
 	t.Cleanup(s.client.Close)
 	s.Consumer, err = parallel.New(parallel.Config{
-		Group: "mailer", Topics: []string{"orders"}, DeadLetterTopic: "dead", Logger: slog.New(slog.DiscardHandler),
+		Group: "mailer", Topics: []string{"orders"}, DeadLetterTopic: "dead", TenantHeader: tenantHeader, Logger: slog.New(slog.DiscardHandler),
 		Backoff: func(int, error) time.Duration { return time.Hour },
 		Handler: func(_ context.Context, r *kgo.Record) error {
 			if strings.HasPrefix(string(r.Key), "bad") && !s.mended.Load() {
@@ -86,7 +87,7 @@ func row(partition int) string { return fmt.Sprintf(`tr[id^="lane/orders/%d/"]`,
 func find(selector string) string { return fmt.Sprintf("document.querySelector(%q)", selector) }
 
 func TestFromTheAlertToTheCure(t *testing.T) {
-	s, b := newService(t), newTab(t)
+	s, b := newService(t, ""), newTab(t)
 	b.onDesktop()
 	b.do(chromedp.Navigate(s.url + "?list=lanes"))
 	b.await(says("summary", "All is well."))
@@ -152,7 +153,7 @@ func TestFromTheAlertToTheCure(t *testing.T) {
 }
 
 func TestButtonsStayWhereTheyAreAndKeepTheirMeaning(t *testing.T) {
-	s, b := newService(t), newTab(t)
+	s, b := newService(t, ""), newTab(t)
 	for name, use := range map[string]func(){"desktop": b.onDesktop, "phone": b.onPhone} {
 		for _, list := range []string{"partitions", "lanes"} {
 			t.Logf("The %s on a %s.", list, name)

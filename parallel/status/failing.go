@@ -71,7 +71,7 @@ func (x *examination) stoppedPartitions() []finding {
 	}
 	f.Detail = fmt.Sprintf("Healthy records wait too, on %s%s. %s, the oldest of them stuck %s.",
 		partitionName(p), andMore(len(stopped)-1), why, x.since(x.now.Add(-p.Oldest.Age)))
-	f.Cure = "Mend what the error names; more workers will not help. To keep it from happening again, name each record's tenant, give records up sooner, or use a retry topic."
+	f.Cure = "Mend what the error names; more workers will not help. To keep it from happening again, make what fails together one tenant, give records up sooner, or use a retry topic."
 	return []finding{f}
 }
 

@@ -51,7 +51,7 @@ func (n names) lane(l *parallel.Lane) string {
 	if n.shown && l.Key != nil {
 		name = fmt.Sprintf("the lane of “%s” on %s/%d", shorten(l.Key, maxInSentence), l.Topic, l.Partition)
 	}
-	if l.Tenant != "" {
+	if l.Tenant != "" && (!n.shown || l.Tenant != string(l.Key)) {
 		name += " (" + strings.TrimPrefix(n.tenantPhrase(l.Tenant), "the ") + ")"
 	}
 	return name

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/parallel"
@@ -65,6 +66,22 @@ func TestATenantThatIsDownIsNamedOnlyWhereKeysAre(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		s.wantVerdict("stuck", "1 lane is stuck", "(tenant “globex”)")
 	})
+}
+
+func TestWhatADownTenantHoldsIsNoBacklog(t *testing.T) {
+	for _, buffer := range []int{0, 100} {
+		t.Run(fmt.Sprint("a buffer of ", buffer), func(t *testing.T) {
+			withTenants(t, buffer, func(t *testing.T, s *service) {
+				s.write(1, "globex/last", 1) // a commit shows only what lies below a finished record
+				time.Sleep(5 * time.Second)
+				outside, err := parallel.Inspect(t.Context(), kadm.NewClient(s.client), "mailer")
+				must(t, err)
+				if inside := s.Stats().Backlog; inside != 0 || outside.Backlog != 0 || outside.Remaining != 302 {
+					t.Errorf("the backlog is %d, and from outside %+v", inside, outside)
+				}
+			})
+		})
+	}
 }
 
 func TestATenantsSkipTakesExactlyWhatItsQuestionSaid(t *testing.T) {

@@ -74,7 +74,7 @@ func TestTheFirstViewHasTheVerdict(t *testing.T) {
 				time.Sleep(time.Second / 2) // or each write would race a sample
 				s.trickle(15, "key-#", 2)
 				wrong.Store(true)
-				s.trickle(20, c.key, c.perSecond)
+				s.trickle(24, c.key, c.perSecond) // so that the trend begins after a small buffer has filled
 				s.wantVerdict(c.verdict, c.says...)
 				if page := s.ask(everything, get(""), 200, "</span><svg"); strings.Count(page, "<polyline") != 2 {
 					t.Error("the plots are missing")
