@@ -47,7 +47,8 @@ type FetchSizer struct {
 	backlogs                int                 // partitions that have more to fetch
 	// held is the memory that the buffer takes, and unpolled what waits in the client.
 	held, unpolled int64
-	sampled        bool // a poll has taken the first records
+	sample         float64 // the bytes that came on the wire before a poll took the first records
+	sampled        bool
 	// newResponse lets a response's first batch through, so that no broker starves.
 	newResponse bool
 }
@@ -84,7 +85,7 @@ func (s *FetchSizer) AfterPoll() (cutSample bool) {
 		return false
 	}
 	s.sampled = true
-	return s.user.FetchMaxBytes == 0 && s.backlogs > 1 && s.held < s.buffer/4 && s.wire > float64(s.buffer)/firstGrowth/2
+	return s.user.FetchMaxBytes == 0 && s.backlogs > 1 && s.held < s.buffer/4 && s.sample > float64(s.buffer)/firstGrowth/2
 }
 
 // OnNewClient implements kgo.HookNewClient.
@@ -128,7 +129,9 @@ func (s *FetchSizer) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.wire, s.inMemory, s.largest = s.wire*history+wire, s.inMemory*history+float64(inMemory), max(s.largest*history, wire)
-	s.unpolled += int64(inMemory)
+	if s.unpolled += int64(inMemory); !s.sampled {
+		s.sample += wire
+	}
 	s.brokers[broker.NodeID] = time.Now()
 	s.client.UpdateFetchMaxBytes(s.sizes())
 }
