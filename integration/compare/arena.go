@@ -22,22 +22,36 @@ type arena struct {
 	jvm      jvm
 	setting  string // the machine and the versions
 	progress io.Writer
-	// stuckBuffer is the best buffer on a workload with stuck keys, once one has run.
-	stuckBuffer int
+	// stuckTuning is the best on a workload with stuck keys, once one has run.
+	stuckTuning *tuning
 }
 
 // field is a workload that is ready to be run.
 type field struct {
 	plan    *workload.Plan
 	backlog *workload.Topic // with a Load, only for tuning
-	buffer  int             // the best for Parallel Consumer
+	tuning  tuning          // the best for Parallel Consumer
+}
+
+// limitOn is when a run without trouble is cut off. W16 takes 10 s at best.
+func (a *arena) limitOn(spec workload.Spec) time.Duration {
+	if spec.Name == workload.W16.Name {
+		return 2 * a.limit
+	}
+	return a.limit
 }
 
 // contest runs one workload. The contenders take turns, and each round begins
 // with the next of them. One that fails has that as its result, and runs no more.
 func (a *arena) contest(ctx context.Context, spec workload.Spec) (all results, err error) {
 	defer func() { err = errors.Join(err, a.cluster.Clear()) }()
-	taking := slices.DeleteFunc(slices.Clone(a.entrants), func(e entrant) bool { return !e.runs(spec) })
+	taking := slices.DeleteFunc(slices.Clone(a.entrants), func(e entrant) bool {
+		if e.isJava() && spec.Concurrency > mostThreads && !a.driver.virtual {
+			fmt.Fprintf(a.progress, "%-8s leaves %s out; set JAVA_HOME to a JDK of version 21 or later\n", spec.Name, e.name)
+			return true
+		}
+		return !e.runs(spec)
+	})
 	if len(taking) == 0 {
 		return nil, nil
 	}
@@ -48,10 +62,10 @@ func (a *arena) contest(ctx context.Context, spec workload.Spec) (all results, e
 	for _, e := range taking {
 		r := result{Workload: spec.Name, Contender: e.name, Setting: a.setting, Date: time.Now().Format(time.DateOnly)}
 		if e.isJava() {
-			if f.buffer, err = a.bestBuffer(ctx, f); err != nil {
+			if f.tuning, err = a.tune(ctx, f); err != nil {
 				return nil, err
 			}
-			r.Tuning = describeBuffer(f.buffer)
+			r.Tuning = f.tuning.String()
 		}
 		all = append(all, r)
 	}
@@ -95,14 +109,14 @@ func (a *arena) once(ctx context.Context, f field, e entrant) (_ sample, err err
 	}
 	p.forgetPeak()
 	var trace workload.Trace
-	var waits []time.Duration
-	job := contender.NewJob(a.cluster, f.backlog, f.plan.Spec, a.limit)
-	job.Buffer = f.buffer
+	var sent []time.Time
+	job := contender.NewJob(a.cluster, f.backlog, f.plan.Spec, a.limitOn(f.plan.Spec))
+	job.Buffer, job.Virtual = f.tuning.buffer, f.tuning.virtual
 	switch {
 	case f.plan.Trouble != nil:
 		return a.inTrouble(ctx, p, f, job)
 	case f.plan.Load > 0:
-		trace, waits, err = a.fed(ctx, p, f.plan, job)
+		trace, sent, err = a.fed(ctx, p, f.plan, job)
 	default:
 		if e.steady {
 			job.Limit /= 5
@@ -113,13 +127,13 @@ func (a *arena) once(ctx context.Context, f field, e entrant) (_ sample, err err
 		return sample{}, err
 	}
 	s := newSample(f.plan, trace, p.peakMiB())
-	s.WaitMillis = workload.Quantile(waits, 0.99).Seconds() * 1e3
+	s.WaitMillis = workload.Quantile(trace.Waits(sent), 0.99).Seconds() * 1e3
 	return s, nil
 }
 
 // fed runs job on an empty topic instead, which is fed once p has joined its group. It
-// also returns how long each record waited.
-func (a *arena) fed(ctx context.Context, p *process, plan *workload.Plan, job contender.Job) (workload.Trace, []time.Duration, error) {
+// also returns when each healthy record was sent.
+func (a *arena) fed(ctx context.Context, p *process, plan *workload.Plan, job contender.Job) (workload.Trace, []time.Time, error) {
 	var trace workload.Trace
 	var sent []time.Time
 	topic, err := a.cluster.NewTopic(ctx, plan.Partitions)
@@ -143,8 +157,6 @@ func (a *arena) fed(ctx context.Context, p *process, plan *workload.Plan, job co
 		}
 		return err
 	})
-	if err := both.Wait(); err != nil {
-		return trace, nil, err
-	}
-	return trace, trace.Waits(sent), nil
+	err = both.Wait()
+	return trace, sent, err
 }

@@ -63,10 +63,8 @@ func savePanels(path string, all results, specs []workload.Spec, width, height v
 // panel has a bar for each contender's median, and a whisker over its runs.
 func panel(all results, spec workload.Spec) (*plot.Plot, error) {
 	shown, unit := figure(rate), "records/s"
-	if spec.Load > 0 {
-		shown, unit = wait, "p99 wait in ms, lower is better"
-	} else if spec.Trouble != nil {
-		bar := views[spec.Trouble.Kind].bar
+	if spec.Trouble != nil {
+		bar := viewOf(spec).bar
 		unit = bar.name
 		shown = func(s sample) float64 {
 			if v := bar.figure(s); !math.IsInf(v, 1) {
@@ -74,6 +72,8 @@ func panel(all results, spec workload.Spec) (*plot.Plot, error) {
 			}
 			return spec.Trouble.Cut.Seconds() // a time that did not come is drawn up to the cut
 		}
+	} else if spec.Load > 0 {
+		shown, unit = wait, "p99 wait in ms, lower is better"
 	}
 	p := plot.New()
 	p.Title.Text = spec.Name + ", " + spec.About + ": " + unit
@@ -137,8 +137,13 @@ func barLabel(spec workload.Spec, r result, median float64) string {
 		return r.Failure
 	case spec.Restarts > 0:
 		return number(median) + "; " + number(r.most(repeats)) + " repeats"
-	case spec.Load > 0 && r.wasCut(), spec.Trouble != nil && math.IsInf(r.median(views[spec.Trouble.Kind].bar.figure), 1):
+	case spec.Load > 0 && leftWaiting(spec, r), spec.Trouble != nil && math.IsInf(r.median(viewOf(spec).bar.figure), 1):
 		return "over " + number(median)
 	}
 	return number(median)
+}
+
+// leftWaiting reports whether healthy records still waited when a run was cut off.
+func leftWaiting(spec workload.Spec, r result) bool {
+	return r.wasCut() && (spec.Trouble == nil || r.median(shareMeanwhile) < 100)
 }

@@ -24,6 +24,11 @@ type harm struct {
 	First       *float64 `json:"first_healthy_s,omitzero"`
 	Recovery    *float64 `json:"recovery_s,omitzero"`
 	AllFinished *float64 `json:"all_finished_s,omitzero"`
+	// With steady arrivals: the healthy records' waits, and the share of the handlers that is busy.
+	LongestWait float64 `json:"longest_wait_s,omitzero"`
+	WaitBefore  float64 `json:"p99_wait_before_deploy_s,omitzero"`
+	WaitAfter   float64 `json:"p99_wait_from_deploy_s,omitzero"`
+	Busy        float64 `json:"busy_handlers,omitzero"`
 	// Curve counts the healthy records finished at every StepSeconds from 0.
 	StepSeconds float64 `json:"curve_step_s,omitzero"`
 	Curve       []int   `json:"curve,omitzero"`
@@ -32,13 +37,16 @@ type harm struct {
 func meanwhile(s sample) float64      { return float64(s.Harm.Meanwhile) }
 func shareMeanwhile(s sample) float64 { return 100 * meanwhile(s) / float64(s.Harm.Healthy) }
 func healthyRate(s sample) float64    { return s.Harm.Rate }
-func calmRate(s sample) float64       { return s.Harm.CalmRate }
 func keptRate(s sample) float64       { return s.Harm.Rate / s.Harm.CalmRate }
 func failedCalls(s sample) float64    { return float64(s.Harm.FailedCalls) }
 func deadLetters(s sample) float64    { return float64(s.Harm.DeadLetters) }
 func firstHealthy(s sample) float64   { return orNever(s.Harm.First) }
 func recovery(s sample) float64       { return orNever(s.Harm.Recovery) }
 func allFinished(s sample) float64    { return orNever(s.Harm.AllFinished) }
+func longestWait(s sample) float64    { return s.Harm.LongestWait }
+func waitBefore(s sample) float64     { return s.Harm.WaitBefore }
+func waitAfter(s sample) float64      { return s.Harm.WaitAfter }
+func busy(s sample) float64           { return s.Harm.Busy }
 
 func orNever(seconds *float64) float64 {
 	if seconds == nil {
@@ -58,7 +66,9 @@ func secondsIf(d time.Duration, happened bool) *float64 {
 // that without trouble, a short run without any follows.
 func (a *arena) inTrouble(ctx context.Context, p *process, f field, job contender.Job) (sample, error) {
 	t := job.Trouble
-	job.Limit = t.Cut
+	if job.Limit = t.Cut; f.plan.Load > 0 {
+		return a.fedInTrouble(ctx, p, f.plan, job)
+	}
 	if t.MaxAttempts > 0 {
 		dead, err := a.cluster.NewTopic(ctx, 1)
 		if err != nil {
@@ -84,6 +94,24 @@ func (a *arena) inTrouble(ctx context.Context, p *process, f field, job contende
 		}
 	}
 	return s, err
+}
+
+// fedInTrouble is inTrouble for records that arrive steadily.
+func (a *arena) fedInTrouble(ctx context.Context, p *process, plan *workload.Plan, job contender.Job) (sample, error) {
+	trace, sent, err := a.fed(ctx, p, plan, job)
+	if err != nil {
+		return sample{}, err
+	}
+	t, s := plan.Trouble, newSample(plan, trace, p.peakMiB())
+	s.Efficiency, s.Harm = 0, measureHarm(plan, trace)
+	waited := func(q float64, from, until time.Duration) float64 {
+		return workload.Quantile(trace.Waits(trace.SentBetween(sent, from, until)), q).Seconds()
+	}
+	s.Harm.LongestWait, s.Harm.Busy = waited(1, 0, t.Cut), trace.Busy(t.Cut/4, t.Cut*3/4)/float64(plan.Concurrency)
+	if t.Deploy > 0 {
+		s.Harm.WaitBefore, s.Harm.WaitAfter = waited(0.99, 0, t.Deploy), waited(0.99, t.Deploy, t.Cut)
+	}
+	return s, nil
 }
 
 // measureHarm gives the figures that come from the trace alone.

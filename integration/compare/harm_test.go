@@ -39,6 +39,29 @@ func TestGoContendersMeetEveryKindOfTrouble(t *testing.T) {
 	}
 }
 
+func TestGoContendersMeetATenantsTrouble(t *testing.T) {
+	dir := runOnKfake(t, "-run w13,w14,w15 -contenders sluice,hash-lanes -shrink 20")
+	all, err := loadResults(filepath.Join(dir, resultsFile))
+	if err != nil || len(all) != 3*2 {
+		t.Fatalf("got %d results, %v; want sluice and hash lanes on each workload", len(all), err)
+	}
+	for _, spec := range all.workloads() {
+		for e, r := range all.on(spec) {
+			if len(r.Runs) != 1 {
+				t.Fatalf("%s on %s: %+v", e.name, spec.Name, r)
+			}
+			h := r.Runs[0].Harm
+			if (h.FailedCalls == 0) != (spec.Trouble.Kind == workload.Burst) || (h.LongestWait > 0) != (spec.Load > 0) ||
+				(h.WaitBefore > 0) != (spec.Trouble.Deploy > 0) || h.Busy > 1 {
+				t.Errorf("%s on %s: %+v", e.name, spec.Name, h)
+			}
+		}
+		if lanes := all.of(spec, hashLanes).median(shareMeanwhile); lanes >= 100 {
+			t.Errorf("%s: hash lanes finished %v%% of the healthy records, though they share lanes with the tenant in trouble", spec.Name, lanes)
+		}
+	}
+}
+
 func TestWhatNeverHappensMissesItsTarget(t *testing.T) {
 	all := results{{Workload: workload.W9.Name, Contender: sluice, Runs: []sample{{Harm: harm{Healthy: 1}}}}}
 	if g := all.goals()[0]; g.verdict() != "MISSED" || number(g.value) != "not by the cut" {

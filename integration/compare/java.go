@@ -20,6 +20,15 @@ var javaSources embed.FS
 type driver struct {
 	classpath string
 	java      string // the JVM's name and version
+	virtual   bool   // it has virtual threads
+}
+
+// jdkTool returns the command for a tool of the JDK in JAVA_HOME, or without that on the PATH.
+func jdkTool(name string) string {
+	if home := os.Getenv("JAVA_HOME"); home != "" {
+		return filepath.Join(home, "bin", name)
+	}
+	return name
 }
 
 // buildDriver compiles the Java driver in dir.
@@ -35,8 +44,8 @@ func buildDriver(ctx context.Context, dir string) (_ driver, err error) {
 			"mvn", "--batch-mode", "--quiet", "-Dparallel-consumer.version=" + parallelConsumerVersion, "-DoutputDirectory=jars",
 			"org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies",
 		},
-		{"javac", "-cp", classpath, "Driver.java"},
-		{"java", "--version"},
+		{jdkTool("javac"), "-cp", classpath, "Driver.java"},
+		{jdkTool("java"), "--version"},
 	} {
 		cmd := exec.CommandContext(ctx, step[0], step[1:]...)
 		cmd.Dir = dir
@@ -48,11 +57,16 @@ func buildDriver(ctx context.Context, dir string) (_ driver, err error) {
 		}
 	}
 	java, _, _ := strings.Cut(string(output), "\n")
-	return driver{classpath, java}, nil
+	var vendor string
+	var version int
+	if _, err := fmt.Sscanf(java, "%s %d", &vendor, &version); err != nil {
+		return driver{}, fmt.Errorf("reading the JDK's version from %q: %w", java, err)
+	}
+	return driver{classpath, java, version >= 21}, nil
 }
 
 func (d driver) command(heapMiB int) *exec.Cmd {
-	return exec.Command("java",
+	return exec.Command(jdkTool("java"),
 		fmt.Sprintf("-Xmx%dm", heapMiB),
 		"-XX:+ExitOnOutOfMemoryError",  // or it would linger with some of its threads dead
 		"-XX:+DisplayVMOutputToStderr", // where it then says so, since traces go to the standard output

@@ -15,7 +15,7 @@ const warmUpTime = 30 * time.Second
 // heap to suit the machine rather than the work, and its peak memory would say
 // little. It gets more where Parallel Consumer needs a very large buffer.
 func heapMiB(spec workload.Spec) int {
-	if spec.Trouble != nil || spec.Name == workload.W12.Name {
+	if spec.Trouble != nil || spec.Name == workload.W12.Name || spec.Name == workload.W16.Name {
 		return 2048
 	}
 	return 512

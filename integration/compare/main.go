@@ -55,11 +55,11 @@ func main() {
 
 func parse(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("compare", flag.ExitOnError)
-	specs := flags.String("run", "", "the workloads to run, with commas: W1 to W12 (default all); the results of the others are kept")
+	specs := flags.String("run", "", "the workloads to run, with commas: W1 to W16 (default all); the results of the others are kept")
 	names := flags.String("contenders", "", "the contenders to run, with commas: sluice, parallel-consumer, hash-lanes, per-partition, share-group, poll (default all)")
 	flags.IntVar(&o.runs, "runs", 3, "runs of each contender on each workload without trouble")
-	flags.IntVar(&o.troubleRuns, "trouble-runs", 1, "runs of each contender on each of W8 to W11")
-	flags.DurationVar(&o.limit, "limit", 12*time.Second, "cut a run without trouble off after this long")
+	flags.IntVar(&o.troubleRuns, "trouble-runs", 1, "runs of each contender on each workload with trouble")
+	flags.DurationVar(&o.limit, "limit", 12*time.Second, "cut a run without trouble off after this long, and W16 after twice that")
 	flags.IntVar(&o.shrink, "shrink", 1, "divide the workloads by this, for a quick trial; needs a -dir of its own")
 	flags.StringVar(&o.dir, "dir", docsDir, "the `folder` of the page, the charts and the results")
 	flags.BoolVar(&o.redraw, "redraw", false, "run nothing, and rewrite the page and the charts from the results")

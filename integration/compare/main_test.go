@@ -99,6 +99,7 @@ func TestRerunReplacesOnlyItsOwnResults(t *testing.T) {
 	for _, newer := range []results{
 		{ran(workload.W3, sluice, 1111), ran(workload.W4, sluice, 2222)},
 		{ran(workload.W3, sluice, 3000, 3600, 3333)},
+		{{Workload: workload.W7.Name, Contender: hashLanes, Runs: []sample{{Restarts: 5, Repeats: 7}, {Restarts: 5, Violations: 2}}}},
 	} {
 		if _, err := publish(dir, newer); err != nil {
 			t.Fatal(err)
@@ -108,6 +109,7 @@ func TestRerunReplacesOnlyItsOwnResults(t *testing.T) {
 	for text, want := range map[string]bool{
 		"above\n" + beginMarker: true, endMarker + "\nbelow\n": true, "stale": false,
 		"1,111": false, "| sluice | 2,222 |": true, "| sluice | 3,333 | 18.0% |": true,
+		"| Hash lanes (2 order violations; 7 repeats) |": true, "On W4, sluice's efficiency is 0.900": true, "On W3, sluice's efficiency": false,
 	} {
 		if strings.Contains(page, text) != want {
 			t.Errorf("has %q: want %v, in\n%s", text, want, page)
@@ -119,7 +121,7 @@ func TestTargetsAreMetMissedOrNotMeasured(t *testing.T) {
 	all := results{
 		ran(workload.W3, sluice, 95, 100, 105), ran(workload.W3, hashLanes, 109), // ahead, within the spread
 		ran(workload.W4, sluice, 95, 100, 105), ran(workload.W4, hashLanes, 50), ran(workload.W4, parallelConsumer, 111),
-		ran(workload.W5, sluice, 100), ran(workload.W5, plainPoll, 150),
+		ran(workload.W5, sluice, 100), ran(workload.W5, plainPoll, 140),
 	}
 	var got []string
 	for _, g := range all.goals() {
@@ -143,7 +145,7 @@ func TestTargetsAreMetMissedOrNotMeasured(t *testing.T) {
 
 func TestBadInputIsNamedBeforeAnythingRuns(t *testing.T) {
 	for _, c := range []struct{ args, file, want string }{
-		{args: "-run w13", want: `"w13" is unknown`},
+		{args: "-run w99", want: `"w99" is unknown`},
 		{args: "-contenders decaton", want: `"decaton" is unknown, want some of sluice`},
 		{args: "-runs 0", want: "-runs is 0"},
 		{args: "-trouble-runs 0", want: "-trouble-runs is 0"},

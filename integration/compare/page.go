@@ -48,14 +48,8 @@ func (p page) save(path string, all results) error {
 	}
 	writeSettings(&b, all)
 	writeGoals(&b, all.goals())
-	for _, spec := range all.workloads() {
-		fmt.Fprintf(&b, "### %s: %s\n\n", spec.Name, spec.About)
-		if spec.Trouble != nil {
-			writeHarm(&b, all, spec)
-		} else {
-			writeSpeed(&b, all, spec)
-		}
-	}
+	writeSpeed(&b, all)
+	writeHarm(&b, all)
 	b.WriteString(endMarker + p.after)
 	return os.WriteFile(path, []byte(b.String()), 0o644)
 }
@@ -65,10 +59,7 @@ func writeSettings(b *strings.Builder, all results) {
 	var settings []string
 	measured := map[string][]string{}
 	for _, r := range all {
-		if r.Failure != "" {
-			continue // it has fewer runs, as its row says
-		}
-		setting := fmt.Sprintf("%s, runs: %d; %s", r.Date, len(r.Runs), r.Setting)
+		setting := r.Date + "; " + r.Setting
 		if measured[setting] == nil {
 			settings = append(settings, setting)
 		}
@@ -85,74 +76,105 @@ func writeSettings(b *strings.Builder, all results) {
 	}
 }
 
+// writeGoals lists only those that are not met, since the tables have the figures of the others.
 func writeGoals(b *strings.Builder, goals []goal) {
 	fmt.Fprintf(b, "### Targets\n\n%s.\n\n", tally(goals))
-	b.WriteString("| Workload | sluice's | Measured | Target | |\n|---|---|--:|---|---|\n")
-	for _, g := range goals {
-		writeRow(b, g.workload, g.what, number(g.value), g.target.Text, g.verdict())
+	open := slices.DeleteFunc(goals, func(g goal) bool { return !g.target.Missed(g.value) })
+	for _, g := range open {
+		value := number(g.value)
+		if math.IsNaN(g.value) {
+			value = g.verdict()
+		}
+		fmt.Fprintf(b, "- On %s, sluice's %s is %s, and the target is %s.\n", g.workload, g.what, value, g.target.Text)
 	}
-	b.WriteString("\n")
+	if len(open) > 0 {
+		b.WriteString("\n")
+	}
 }
 
-func writeSpeed(b *strings.Builder, all results, spec workload.Spec) {
-	b.WriteString("| Contender | Records/s | Spread | Efficiency | p99 wait, ms | CPU, µs/record | Peak RSS, MiB | Order violations | Repeats |\n")
-	b.WriteString("|---|--:|--:|--:|--:|--:|--:|--:|--:|\n")
-	for e, r := range all.on(spec) {
-		waited, spread := measured(r.median(wait)), "-"
-		if len(r.Runs) > 0 {
-			spread = fmt.Sprintf("%.1f%%", 100*r.spread(rate)/r.median(rate))
-			if spec.Load > 0 {
-				waited += " (" + number(r.least(wait)) + " to " + number(r.most(wait)) + ")"
+// writeSpeed writes one table for all workloads without trouble.
+func writeSpeed(b *strings.Builder, all results) {
+	specs := slices.DeleteFunc(all.workloads(), func(spec workload.Spec) bool { return spec.Trouble != nil })
+	if len(specs) == 0 {
+		return
+	}
+	b.WriteString("### Good days\n\n")
+	writeHead(b, "Contender", "Records/s", "Spread", "Efficiency", "CPU, µs/record", "Peak RSS, MiB")
+	for _, spec := range specs {
+		writeRow(b, specTitle(spec))
+		for e, r := range all.on(spec) {
+			spread := "-"
+			if len(r.Runs) > 0 {
+				spread = fmt.Sprintf("%.1f%%", 100*r.spread(rate)/r.median(rate))
 			}
+			writeRow(b, rowTitle(e, r, spec), number(r.median(rate)), spread, measured(r.median(efficiency)), number(r.median(cpu)), measured(r.median(peak)))
 		}
-		writeRow(b, rowTitle(e, r, spec), number(r.median(rate)), spread,
-			measured(r.median(efficiency)), waited, number(r.median(cpu)), measured(r.median(peak)),
-			number(r.most(violations)), number(r.most(repeats)))
 	}
 	b.WriteString("\n")
 }
 
-func writeHarm(b *strings.Builder, all results, spec workload.Spec) {
-	columns := views[spec.Trouble.Kind].columns
-	head := []string{"Contender"}
-	for _, c := range columns {
-		head = append(head, c.name)
-	}
-	head = append(head, "Peak RSS, MiB", "Order violations", "Repeats")
-	writeRow(b, head...)
-	b.WriteString("|---|" + strings.Repeat("--:|", len(head)-1) + "\n")
-	for e, r := range all.on(spec) {
-		cells := []string{rowTitle(e, r, spec)}
-		for _, c := range columns {
-			cells = append(cells, number(r.median(c.figure)))
+// writeHarm writes a table for each kind of trouble.
+func writeHarm(b *strings.Builder, all results) {
+	var last *view
+	for _, spec := range all.workloads() {
+		if spec.Trouble == nil {
+			continue
 		}
-		writeRow(b, append(cells, measured(r.median(peak)), number(r.most(violations)), number(r.most(repeats)))...)
+		v := viewOf(spec)
+		if last == nil {
+			b.WriteString("### Bad days\n")
+		}
+		if v == last {
+			writeRow(b, specTitle(spec))
+		} else {
+			head := []string{specTitle(spec)}
+			for _, c := range v.columns {
+				head = append(head, c.name)
+			}
+			b.WriteString("\n")
+			writeHead(b, append(head, "Peak RSS, MiB")...)
+		}
+		last = v
+		for e, r := range all.on(spec) {
+			cells := []string{rowTitle(e, r, spec)}
+			for _, c := range v.columns {
+				cells = append(cells, number(r.median(c.figure)))
+			}
+			writeRow(b, append(cells, measured(r.median(peak)))...)
+		}
 	}
-	b.WriteString("\n")
+	if last != nil {
+		b.WriteString("\n")
+	}
 }
+
+func specTitle(spec workload.Spec) string { return "**" + spec.Name + ": " + spec.About + "**" }
 
 // rowTitle is the contender's title, with what the reader must know of its runs.
 func rowTitle(e entrant, r result, spec workload.Spec) string {
 	var remarks []string
-	if r.Tuning != "" {
-		remarks = append(remarks, r.Tuning)
+	add := func(applies bool, format string, values ...any) {
+		if applies {
+			remarks = append(remarks, fmt.Sprintf(format, values...))
+		}
 	}
-	if e.isJava() && spec.Trouble != nil && spec.Trouble.MaxAttempts > 0 {
-		remarks = append(remarks, "with a breaker in its handler")
-	}
-	if r.wasCut() && spec.Trouble == nil {
-		remarks = append(remarks, "cut off")
-	}
-	if made := r.least(restarts); made < float64(spec.Restarts) {
-		remarks = append(remarks, "restarts: "+number(made))
-	}
-	if r.Failure != "" {
-		remarks = append(remarks, fmt.Sprintf("%s in run %d", r.Failure, len(r.Runs)+1))
-	}
+	add(r.Tuning != "", "%s", r.Tuning)
+	add(spec.Trouble == nil && r.median(wait) > 0, "p99 wait %s ms, from %s to %s", number(r.median(wait)), number(r.least(wait)), number(r.most(wait)))
+	add(spec.Trouble == nil && r.wasCut(), "cut off")
+	add(r.most(violations) > 0, "%s order violations", number(r.most(violations)))
+	add(r.most(repeats) > 0, "%s repeats", number(r.most(repeats)))
+	add(r.least(restarts) < float64(spec.Restarts), "only %s restarts", number(r.least(restarts)))
+	add(r.Failure != "", "%s in run %d", r.Failure, len(r.Runs)+1)
 	if remarks == nil {
 		return e.title
 	}
 	return e.title + " (" + strings.Join(remarks, "; ") + ")"
+}
+
+// writeHead begins a table whose columns after the first are numbers.
+func writeHead(b *strings.Builder, cells ...string) {
+	writeRow(b, cells...)
+	b.WriteString("|---|" + strings.Repeat("--:|", len(cells)-1) + "\n")
 }
 
 func writeRow(b *strings.Builder, cells ...string) {

@@ -33,7 +33,7 @@ func (all results) goals() []goal {
 		over := func(contender string, f figure) float64 { return own.median(f) / all.of(spec, contender).median(f) }
 
 		if spec.Trouble != nil {
-			for _, c := range views[spec.Trouble.Kind].columns {
+			for _, c := range viewOf(spec).columns {
 				if c.target.Text != "" {
 					add(strings.ToLower(c.name), own.median(c.figure), c.target)
 				}
@@ -55,7 +55,7 @@ func (all results) goals() []goal {
 			add("rate / that of hash lanes", over(hashLanes, rate), workload.AtLeast(1.7))
 		case workload.W5.Name:
 			add("rate / Parallel Consumer's", over(parallelConsumer, rate), workload.AtLeast(5))
-			add("rate / that of plain PollFetches", over(plainPoll, rate), workload.AtLeast(0.65))
+			add("rate / that of plain PollFetches", over(plainPoll, rate), workload.AtLeast(0.7))
 			add("rate / that of hash lanes", over(hashLanes, rate), workload.AtLeast(1))
 		case workload.W12.Name:
 			add("rate / that of hash lanes", over(hashLanes, rate), workload.AtLeast(1))

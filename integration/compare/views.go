@@ -16,40 +16,59 @@ type view struct {
 	columns []column
 }
 
-var views = map[workload.Kind]view{
-	workload.Stuck: {
-		bar: column{name: "% of healthy finished", figure: shareMeanwhile},
-		columns: []column{
-			{"Healthy records finished while keys are stuck, %", shareMeanwhile, workload.AtLeast(100)},
-			{name: "Healthy records/s", figure: healthyRate},
-			{name: "The same with no trouble", figure: calmRate},
-			{"Healthy rate / that with no trouble", keptRate, workload.AtLeast(0.9)},
-			{name: "All records finished after, s", figure: allFinished},
-		},
-	},
+// viewOf is for a workload with trouble. Workloads with the same view share a table.
+func viewOf(spec workload.Spec) *view {
+	if spec.Tenants > 0 {
+		return tenantViews[spec.Trouble.Kind]
+	}
+	return keyViews[spec.Trouble.Kind]
+}
+
+var (
+	finishedMeanwhile = column{"Healthy records finished meanwhile, %", shareMeanwhile, workload.AtLeast(100)}
+	finishedBar       = column{name: "% of healthy finished", figure: shareMeanwhile}
+	finishedByTheCut  = column{name: "Healthy records finished, %", figure: shareMeanwhile}
+	healthyPerSecond  = column{name: "Healthy records/s", figure: healthyRate}
+	finishedAfter     = column{name: "All finished after, s", figure: allFinished}
+)
+
+func rateKept(least float64) column { return column{"Rate kept", keptRate, workload.AtLeast(least)} }
+
+var keyViews = map[workload.Kind]*view{
+	workload.Stuck: {finishedBar, []column{finishedMeanwhile, healthyPerSecond, rateKept(0.9), finishedAfter}},
 	workload.Burst: {
-		bar: column{name: "s to first healthy, lower is better", figure: firstHealthy},
-		columns: []column{
-			{"Time to the first healthy record, s", firstHealthy, workload.AtMost(2)},
-			{name: "Healthy records finished, %", figure: shareMeanwhile},
-			{name: "Healthy records/s", figure: healthyRate},
-		},
+		column{name: "s to first healthy, lower is better", figure: firstHealthy},
+		[]column{{"First healthy record after, s", firstHealthy, workload.AtMost(2)}, finishedByTheCut, healthyPerSecond},
 	},
 	workload.Outage: {
-		bar: column{name: "dead letters, lower is better", figure: deadLetters},
-		columns: []column{
+		column{name: "dead letters, lower is better", figure: deadLetters},
+		[]column{
 			{"Healthy records dead-lettered", deadLetters, workload.AtMost(200)},
 			{"Calls during the outage", failedCalls, workload.AtMost(1000)},
-			{"Time from its end to 0.9 of the rate, s", recovery, workload.AtMost(12)},
+			{"Recovery, s", recovery, workload.AtMost(12)},
 		},
 	},
 	workload.Hang: {
-		bar: column{name: "healthy records/s", figure: healthyRate},
-		columns: []column{
-			{name: "Healthy records/s", figure: healthyRate},
-			{name: "The same with no trouble", figure: calmRate},
-			{"Healthy rate / that with no trouble", keptRate, workload.AtLeast(0.6)},
-			{name: "Calls that timed out", figure: failedCalls},
+		column{name: "healthy records/s", figure: healthyRate},
+		[]column{healthyPerSecond, rateKept(0.6), {name: "Calls that timed out", figure: failedCalls}},
+	},
+}
+
+var tenantViews = map[workload.Kind]*view{
+	workload.Stuck: {
+		finishedBar,
+		[]column{finishedMeanwhile, healthyPerSecond, rateKept(0.9), {"Failed calls", failedCalls, workload.AtMost(200)}, finishedAfter},
+	},
+	workload.Burst: {
+		column{name: "longest wait in s", figure: longestWait},
+		[]column{{"Longest wait, s", longestWait, workload.AtMost(3)}, finishedByTheCut, {"Busy handlers", busy, workload.AtLeast(0.95)}},
+	},
+	workload.Hang: {
+		column{name: "p99 wait in s", figure: waitBefore},
+		[]column{
+			{"p99 wait before the deploy, s", waitBefore, workload.AtMost(1)},
+			{"p99 wait from then on, s", waitAfter, workload.AtMost(3)},
+			finishedByTheCut,
 		},
 	},
 }

@@ -8,6 +8,7 @@ import java.util.Arrays;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 
 /** Answers each job on standard input with a trace, as contender.Drive does in Go. */
 public final class Driver {
@@ -41,10 +42,10 @@ public final class Driver {
     long cpu = cpuNanos();
     var group = new FutureTask<Void>(this::form);
     new Thread(group).start();
-    if (job.restarts() == 0) {
+    if (job.restarts() == 0 && !deploys()) {
       group.get();
     }
-    probe.await(job.limitNanos(), () -> !group.isDone());
+    probe.await(job.limitNanos(), () -> job.restarts() > 0 && !group.isDone());
     cpu = cpuNanos() - cpu;
     int restarted = restarts;
     over = true;
@@ -62,7 +63,11 @@ public final class Driver {
   /** Starts one member, or two that it then replaces in turn. */
   private Void form() throws InterruptedException {
     if (job.restarts() == 0) {
-      members[0] = new Member(job, job.concurrency(), job.trouble() == null ? probe::handle : new Downstream(probe, job)::call);
+      Consumer<byte[]> handle = job.trouble() == null ? probe::handle : new Downstream(probe, job)::call;
+      members[0] = new Member(job, job.concurrency(), handle);
+      if (deploys()) {
+        deploy(handle);
+      }
       return null;
     }
     for (int i = 0; i < members.length + job.restarts(); i++) {
@@ -83,6 +88,21 @@ public final class Driver {
       restarts = Math.max(0, i - 1);
     }
     return null;
+  }
+
+  private boolean deploys() {
+    return job.trouble() != null && job.trouble().deployNanos() > 0;
+  }
+
+  /** Starts another member at the trouble's time, and stops the first. */
+  private void deploy(Consumer<byte[]> handle) throws InterruptedException {
+    while (probe.first.get() == 0) {
+      Thread.sleep(5);
+    }
+    TimeUnit.NANOSECONDS.sleep(job.trouble().deployNanos());
+    members[1] = new Member(job, job.concurrency(), handle);
+    members[0].stop();
+    members[0] = null;
   }
 
   private static long cpuNanos() {

@@ -11,5 +11,7 @@ record Job(
     long heartbeatNanos,
     long limitNanos,
     int buffer,
+    boolean virtual,
+    boolean tenants,
     Trouble trouble,
     String deadLetters) {}

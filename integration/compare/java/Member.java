@@ -15,7 +15,7 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 /** Confluent Parallel Consumer as one member of a group. */
 final class Member {
   private final ParallelStreamProcessor<String, byte[]> processor;
-  private final OutageGuard guard; // null unless attempts are limited
+  private final OutageGuard guard; // null unless attempts are limited or there are tenants
 
   Member(Job job, int concurrency, Consumer<byte[]> handle) {
     var client = new Properties();
@@ -37,14 +37,15 @@ final class Member {
         .commitMode(CommitMode.PERIODIC_CONSUMER_ASYNCHRONOUS)
         .commitInterval(Duration.ofSeconds(1));
     Trouble trouble = job.trouble();
-    guard = trouble != null && trouble.maxAttempts() > 0 ? new OutageGuard(job) : null;
+    guard = trouble != null && (trouble.maxAttempts() > 0 || job.tenants()) ? new OutageGuard(job) : null;
     if (trouble != null) {
       options.retryDelayProvider(record -> {
         Duration wait = trouble.waitAfter(record.getNumberOfFailedAttempts());
-        return guard == null ? wait : Collections.min(List.of(wait, OutageGuard.INTERVAL));
+        return trouble.maxAttempts() == 0 ? wait : Collections.min(List.of(wait, OutageGuard.INTERVAL));
       });
+      options.shutdownTimeout(Duration.ofSeconds(10).plusNanos(trouble.timeoutNanos())); // longer than any call
     }
-    processor = ParallelStreamProcessor.createEosStreamProcessor(options.build());
+    processor = job.virtual() ? new OnVirtualThreads(options.build()) : ParallelStreamProcessor.createEosStreamProcessor(options.build());
     processor.subscribe(List.of(job.topic()));
     if (guard == null) {
       processor.poll(context -> handle.accept(context.getSingleConsumerRecord().value()));

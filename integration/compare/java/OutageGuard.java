@@ -1,4 +1,5 @@
 import io.confluent.parallelconsumer.PCRetriableException;
+import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -12,18 +13,18 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
 /**
- * A circuit breaker and a limit on attempts. Parallel Consumer has neither, and its README tells
- * users to build both into their handler.
+ * A circuit breaker for each tenant, or one for all, and a limit on attempts. Parallel Consumer has
+ * neither, and its README tells users to build both into their handler.
  */
 final class OutageGuard implements AutoCloseable {
-  /** The time between calls while the downstream is down, and the longest wait of a record. */
+  /** The time between calls while the downstream is down, and the longest wait of a record with limited attempts. */
   static final Duration INTERVAL = Duration.ofSeconds(1);
 
   private final Job job;
   private final KafkaProducer<String, byte[]> producer;
   private final Map<ConsumerRecord<String, byte[]>, Integer> failures = new ConcurrentHashMap<>();
-  private final AtomicLong lastTried = new AtomicLong();
-  private volatile boolean down;
+  /** When each downstream that is down was last tried, by its tenant. */
+  private final Map<String, AtomicLong> down = new ConcurrentHashMap<>();
 
   OutageGuard(Job job) {
     this.job = job;
@@ -33,16 +34,18 @@ final class OutageGuard implements AutoCloseable {
 
   /** Calls handle, unless the downstream is down. A record that is turned away spends no attempt. */
   void attempt(ConsumerRecord<String, byte[]> record, Consumer<byte[]> handle) {
-    if (down && !mayTry()) {
+    String tenant = job.tenants() ? new String(record.headers().lastHeader("tenant").value(), StandardCharsets.UTF_8) : "";
+    AtomicLong lastTried = down.get(tenant);
+    if (lastTried != null && !mayTry(lastTried)) {
       throw new PCRetriableException("the downstream is down");
     }
     try {
       handle.accept(record.value());
-      down = false;
+      down.remove(tenant);
     } catch (PCRetriableException e) {
-      lastTried.set(System.nanoTime());
-      down = true;
-      if (failures.merge(record, 1, Integer::sum) < job.trouble().maxAttempts()) {
+      down.put(tenant, new AtomicLong(System.nanoTime()));
+      int most = job.trouble().maxAttempts();
+      if (most == 0 || failures.merge(record, 1, Integer::sum) < most) {
         throw e;
       }
       deadLetter(record);
@@ -50,7 +53,7 @@ final class OutageGuard implements AutoCloseable {
     failures.remove(record);
   }
 
-  private boolean mayTry() {
+  private static boolean mayTry(AtomicLong lastTried) {
     long last = lastTried.get();
     long now = System.nanoTime();
     return now - last >= INTERVAL.toNanos() && lastTried.compareAndSet(last, now);

@@ -5,6 +5,7 @@ record Trouble(
     String kind,
     long fromNanos,
     long untilNanos,
+    long deployNanos,
     long backoffNanos,
     long maxBackoffNanos,
     long timeoutNanos,

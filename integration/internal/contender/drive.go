@@ -32,6 +32,10 @@ type Job struct {
 	Limit time.Duration `json:"limitNanos"`
 	// Buffer is Parallel Consumer's messageBufferSize, or 0 to let it choose.
 	Buffer int `json:"buffer"`
+	// Virtual has Parallel Consumer run its handlers on virtual threads.
+	Virtual bool `json:"virtual"`
+	// Tenants says that each record names its tenant in workload.TenantHeader.
+	Tenants bool `json:"tenants"`
 	// Trouble is what goes wrong, or nil.
 	Trouble *workload.Trouble `json:"trouble"`
 	// DeadLetters is the topic for records that reach Trouble.MaxAttempts.
@@ -43,7 +47,7 @@ func NewJob(c *workload.Cluster, topic *workload.Topic, spec workload.Spec, limi
 	job := Job{
 		Brokers: c.Brokers, Topic: topic.Name, Group: c.NewGroup(),
 		Records: spec.Records, Concurrency: spec.Concurrency, Restarts: spec.Restarts, Limit: limit,
-		Trouble: spec.Trouble,
+		Tenants: spec.Tenants > 0, Trouble: spec.Trouble,
 	}
 	if spec.Restarts > 0 {
 		// Members learn of a rebalance by heartbeat. At the usual 3 s, the
@@ -80,11 +84,14 @@ func Drive(ctx context.Context, member Member, job Job) (workload.Trace, error) 
 	ctx, end := context.WithCancelCause(ctx)
 	g := &group{member: member, job: job, handle: job.handler(probe), end: end}
 
-	if job.Restarts == 0 {
-		g.start(ctx, g.handle)
-	} else {
+	switch {
+	case job.Restarts > 0:
 		g.rolling.Store(true)
 		g.running.Go(func() { g.roll(ctx) })
+	case job.Trouble != nil && job.Trouble.Deploy > 0:
+		g.running.Go(func() { g.deploy(ctx) })
+	default:
+		g.start(ctx, g.handle)
 	}
 	err := probe.Wait(ctx, job.Limit, &g.rolling)
 	cpu = workload.CPU() - cpu
@@ -149,17 +156,35 @@ func (g *group) roll(ctx context.Context) {
 			time.Sleep(settle)
 			stop()
 		}
-		working := make(chan struct{})
-		signal := sync.OnceFunc(func() { close(working) })
-		stops[i%2] = g.start(ctx, func(ctx context.Context, value []byte) error {
-			signal()
-			return g.handle(ctx, value)
-		})
-		select {
-		case <-ctx.Done():
+		if stops[i%2] = g.startWorking(ctx); ctx.Err() != nil {
 			return
-		case <-working:
-			g.restarts.Store(int32(max(0, i-1)))
 		}
+		g.restarts.Store(int32(max(0, i-1)))
 	}
+}
+
+// deploy runs one member, and at the trouble's time starts another and stops the first.
+func (g *group) deploy(ctx context.Context) {
+	stop := g.startWorking(ctx)
+	select {
+	case <-ctx.Done():
+	case <-time.After(g.job.Trouble.Deploy):
+		g.start(ctx, g.handle)
+		stop()
+	}
+}
+
+// startWorking is start, and returns once the member has begun a call or ctx has ended.
+func (g *group) startWorking(ctx context.Context) (stop func()) {
+	working := make(chan struct{})
+	signal := sync.OnceFunc(func() { close(working) })
+	stop = g.start(ctx, func(ctx context.Context, value []byte) error {
+		signal()
+		return g.handle(ctx, value)
+	})
+	select {
+	case <-ctx.Done():
+	case <-working:
+	}
+	return stop
 }

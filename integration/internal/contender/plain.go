@@ -13,6 +13,8 @@ import (
 const (
 	partitionQueue = 4    // fetches
 	laneQueue      = 1024 // records
+	// allLaneQueues bounds them together, or 100,000 lanes would take gigabytes.
+	allLaneQueues = 1 << 22
 )
 
 // Poll calls the handler from a plain PollFetches loop. With an empty handler,
@@ -80,7 +82,7 @@ func HashLanes(ctx context.Context, job Job, handle Handler) error {
 	lanes := make([]chan item, job.Concurrency)
 	var workers sync.WaitGroup
 	for i := range lanes {
-		lanes[i] = make(chan item, laneQueue)
+		lanes[i] = make(chan item, min(laneQueue, allLaneQueues/len(lanes)))
 		workers.Go(func() {
 			for it := range lanes[i] {
 				if !l.work(ctx, it.batch, it.index) {

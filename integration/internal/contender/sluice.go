@@ -8,11 +8,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/integration/internal/workload"
 	"github.com/sluice/sluice/parallel"
 )
 
 // Sluice returns sluice as a Member. Its settings are the defaults but for the
-// concurrency, the rules of the job's trouble, and what tune changes unless that
+// concurrency, the job's tenants and the rules of its trouble, and what tune changes unless that
 // is nil.
 func Sluice(tune func(*parallel.Config), opts ...kgo.Opt) Member {
 	return func(ctx context.Context, job Job, handle Handler) error {
@@ -21,6 +22,9 @@ func Sluice(tune func(*parallel.Config), opts ...kgo.Opt) Member {
 		if t := job.Trouble; t != nil {
 			cfg.Backoff = func(attempt int, _ error) time.Duration { return t.Wait(attempt) }
 			cfg.HandlerTimeout, cfg.MaxAttempts, cfg.DeadLetterTopic = t.Timeout, t.MaxAttempts, job.DeadLetters
+		}
+		if job.Tenants {
+			cfg.TenantHeader = workload.TenantHeader
 		}
 		if tune != nil {
 			tune(&cfg)

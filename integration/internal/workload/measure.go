@@ -76,6 +76,27 @@ func (t Trace) Waits(sent []time.Time) []time.Duration {
 	return waits
 }
 
+// SentBetween returns sent without the records that were sent outside those times, which
+// count from the first call.
+func (t Trace) SentBetween(sent []time.Time, from, until time.Duration) []time.Time {
+	within := make([]time.Time, len(sent))
+	for id, at := range sent {
+		if since := max(0, at.Sub(t.time(t.First))); since >= from && since < until {
+			within[id] = at
+		}
+	}
+	return within
+}
+
+// Busy is how many calls that succeeded were running between those times, on average.
+func (t Trace) Busy(from, until time.Duration) float64 {
+	var total time.Duration
+	for id, start := range t.Start {
+		total += max(0, min(micros(t.End[id]-t.First), until)-max(micros(start-t.First), from))
+	}
+	return total.Seconds() / (until - from).Seconds()
+}
+
 // Quantile returns the least of values that the share q of them do not exceed,
 // or zero if there are none.
 func Quantile[T cmp.Ordered](values []T, q float64) T {

@@ -16,6 +16,8 @@ const (
 	valueSize = 100
 	// troubledAt is the byte of a value that is 1 if its key is a troubled one.
 	troubledAt = 12
+	// TenantHeader names a record's tenant, in a workload that has some.
+	TenantHeader = "tenant"
 )
 
 // Plan is a Spec with every record drawn.
@@ -44,8 +46,8 @@ func (s Spec) Plan() *Plan {
 	sizes := make([]int32, s.Partitions)
 	for i := range p.tasks {
 		t := &p.tasks[i]
-		if s.Trouble.draws(r, i, s.Records) {
-			t.key, t.micros = int32(s.Keys+r.IntN(s.Trouble.Keys)), int32(s.Trouble.Work.Microseconds())
+		if s.drawsTrouble(r, i) {
+			t.key, t.micros = int32(s.Keys+s.troubledKey(r, i)), int32(s.Trouble.Work.Microseconds())
 		} else if t.key = int32(drawKey()); s.Work != nil {
 			t.micros = int32(s.Work(r).Microseconds())
 		}
@@ -68,10 +70,21 @@ func (s Spec) Plan() *Plan {
 
 // allKeys counts the healthy keys and the troubled ones, which are numbered after them.
 func (s Spec) allKeys() int {
-	if s.Trouble == nil {
+	switch {
+	case s.Trouble == nil:
 		return s.Keys
+	case s.KeyEach:
+		return s.Keys + s.Records
 	}
 	return s.Keys + s.Trouble.Keys
+}
+
+// troubledKey draws which of the troubled keys record i has.
+func (s Spec) troubledKey(r *rand.Rand, i int) int {
+	if s.KeyEach {
+		return i
+	}
+	return r.IntN(s.Trouble.Keys)
 }
 
 func (p *Plan) isTroubled(t task) bool { return int(t.key) >= p.Keys }
@@ -117,11 +130,19 @@ func (p *Plan) record(t task, filler *rand.ChaCha8) *kgo.Record {
 		value[troubledAt] = 1
 	}
 	_, _ = filler.Read(value[troubledAt+1:]) // never fails
-	return &kgo.Record{
+	r := &kgo.Record{
 		Partition: p.partition(t),
 		Key:       strconv.AppendInt([]byte("key-"), int64(t.key), 10),
 		Value:     value,
 	}
+	if p.Tenants > 0 {
+		tenant := int(t.key) / p.Partitions % p.Tenants // so that each has records in every partition
+		if p.isTroubled(t) {
+			tenant = p.Tenants
+		}
+		r.Headers = []kgo.RecordHeader{{Key: TenantHeader, Value: strconv.AppendInt(nil, int64(tenant), 10)}}
+	}
+	return r
 }
 
 func decode(value []byte) task {

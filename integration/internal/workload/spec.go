@@ -26,6 +26,9 @@ type Spec struct {
 	Zipf float64
 	// KeyEach gives each record a key of its own instead. Keys is then Records.
 	KeyEach bool
+	// Tenants, if above zero, is how many tenants the healthy keys belong to. The troubled
+	// keys are then those of one more.
+	Tenants int
 	// Work draws a record's handler time. With nil the handler is empty.
 	Work func(*rand.Rand) time.Duration
 	// Concurrency is the limit on handlers, over all members of the group.
@@ -86,7 +89,7 @@ var (
 
 // All lists the standard workloads in order.
 func All() []Spec {
-	return []Spec{W1Keys20, W1Keys100, W1Keys10000, W2, W3, W4, W5, W6, W7, W8, W8b, W9, W10, W11, W12}
+	return []Spec{W1Keys20, W1Keys100, W1Keys10000, W2, W3, W4, W5, W6, W7, W8, W8b, W9, W10, W11, W12, W13, W14, W15, W16}
 }
 
 // Fixed is a Spec.Work that takes d for every record.

@@ -36,20 +36,23 @@ func (p *Plan) All() iter.Seq[*kgo.Record] {
 	}
 }
 
-// Feed produces the plan's records steadily, at rate per second. It returns
-// when each was handed to the producer, by record id, also if ctx ends first.
+// Feed produces the plan's healthy records steadily, at rate per second, and the troubled
+// ones without a pause. It returns when each healthy one was handed to the producer, by
+// record id, also if ctx ends first.
 func (t *Topic) Feed(ctx context.Context, p *Plan, rate float64) ([]time.Time, error) {
 	sent := make([]time.Time, p.Records)
 	err := t.Produce(ctx, func(yield func(*kgo.Record) bool) {
 		filler := rand.NewChaCha8([32]byte{seed})
-		began := time.Now()
-		for i, task := range p.tasks {
-			due := began.Add(time.Duration(float64(i) / rate * float64(time.Second)))
-			if wait := time.Until(due); wait > 0 {
-				// Shorter naps would only take CPU from the consumer.
-				time.Sleep(max(wait, time.Millisecond))
+		began, healthy := time.Now(), 0
+		for _, task := range p.tasks {
+			if !p.isTroubled(task) {
+				due := began.Add(time.Duration(float64(healthy) / rate * float64(time.Second)))
+				if wait := time.Until(due); wait > 0 {
+					// Shorter naps would only take CPU from the consumer.
+					time.Sleep(max(wait, time.Millisecond))
+				}
+				sent[task.id], healthy = time.Now(), healthy+1
 			}
-			sent[task.id] = time.Now()
 			if !yield(p.record(task, filler)) {
 				return
 			}

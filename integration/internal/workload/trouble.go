@@ -35,6 +35,8 @@ type Trouble struct {
 	From  time.Duration `json:"fromNanos"`
 	Until time.Duration `json:"untilNanos"`
 	Cut   time.Duration `json:"-"`
+	// Deploy is when the member is stopped and another starts, unless it is zero.
+	Deploy time.Duration `json:"deployNanos"`
 	// Settled is when the measuring of the healthy records' rate begins.
 	Settled time.Duration `json:"-"`
 
@@ -46,6 +48,9 @@ type Trouble struct {
 	// MaxAttempts makes a dead letter of a record that fails so often, unless it is zero.
 	MaxAttempts int `json:"maxAttempts"`
 }
+
+// tenants is how many healthy ones a workload has, if any.
+const tenants = 1000
 
 // These are sluice's defaults.
 const (
@@ -80,7 +85,31 @@ var (
 			Backoff: backoff / 10, MaxBackoff: maxBackoff / 10, Timeout: 500 * time.Millisecond,
 		},
 	}
+	W13 = Spec{
+		Name: "W13", About: "a dead tenant", Partitions: 1, Records: 1_000_000, Keys: 1_000_000, KeyEach: true, Tenants: tenants,
+		Work: Fixed(time.Millisecond), Concurrency: 64,
+		Trouble: &Trouble{
+			Kind: Stuck, Share: 0.1, Work: time.Millisecond, Until: 22 * time.Second, Cut: 35 * time.Second,
+			Backoff: backoff, MaxBackoff: maxBackoff,
+		},
+	}
+	W14 = liveTenants("W14", "a tenant's burst", 6000, 500_000, Trouble{Kind: Burst, Cut: 14 * time.Second})
+	W15 = liveTenants("W15", "a hanging tenant", 12_000, 3000, Trouble{
+		Kind: Hang, Deploy: 13 * time.Second, Cut: 26 * time.Second,
+		Backoff: backoff, MaxBackoff: maxBackoff, Timeout: 10 * time.Second,
+	})
 )
+
+// liveTenants has healthy records arrive at 500 a second, and one more tenant write a burst.
+func liveTenants(name, about string, healthy, burst int, t Trouble) Spec {
+	const perSecond, work, concurrency = 500, 50 * time.Millisecond, 64
+	records := healthy + burst
+	t.Share, t.Work, t.Until = float64(burst)/float64(records), work, t.Cut
+	return Spec{
+		Name: name, About: about, Partitions: 4, Records: records, Keys: records, KeyEach: true, Tenants: tenants,
+		Work: Fixed(work), Concurrency: concurrency, Load: perSecond * work.Seconds() / concurrency, Trouble: &t,
+	}
+}
 
 func stuckKeys(name, about string, keys int) Spec {
 	return Spec{
@@ -105,13 +134,18 @@ func (t *Trouble) Calm() *Trouble {
 	return &calm
 }
 
-// draws reports whether record i of n belongs to a troubled key. t may be nil.
-func (t *Trouble) draws(r *rand.Rand, i, n int) bool {
+// drawsTrouble reports whether record i belongs to a troubled key. With a Load, those
+// come all at once, after a twentieth of the healthy records.
+func (s Spec) drawsTrouble(r *rand.Rand, i int) bool {
+	t, n := s.Trouble, float64(s.Records)
 	switch {
 	case t == nil:
 		return false
+	case s.Load > 0:
+		first := int((1 - t.Share) * n / 20)
+		return i >= first && float64(i-first) < t.Share*n
 	case t.Kind == Burst:
-		return float64(i) < t.Share*float64(n)
+		return float64(i) < t.Share*n
 	}
 	return r.Float64() < t.Share
 }
@@ -122,7 +156,7 @@ func (t *Trouble) hastened(factor int) *Trouble {
 		return nil
 	}
 	h := *t
-	for _, d := range []*time.Duration{&h.From, &h.Until, &h.Cut, &h.Settled, &h.Backoff, &h.MaxBackoff, &h.Timeout} {
+	for _, d := range []*time.Duration{&h.From, &h.Until, &h.Cut, &h.Deploy, &h.Settled, &h.Backoff, &h.MaxBackoff, &h.Timeout} {
 		*d /= time.Duration(factor)
 	}
 	return &h
