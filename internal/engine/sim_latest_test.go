@@ -47,7 +47,7 @@ func (w *world) giveOrigin(r *record) {
 		return
 	}
 	source, letter := anyOf(w, r.log.records...), new(kgo.Record)
-	records.SetOrigin(letter, records.Place{Topic: r.log.tp.Topic, Partition: r.log.tp.Partition, Offset: source.origin, Time: w.Origin})
+	letter.Headers = records.AppendOrigin(letter.Headers, records.Place{Topic: r.log.tp.Topic, Partition: r.log.tp.Partition, Offset: source.origin, Time: w.Origin})
 	r.key, r.lane, r.origin, r.headers = source.key, source.lane, source.origin, letter.Headers
 }
 

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -62,11 +63,15 @@ func Origin(r *kgo.Record) Place {
 	return PlaceOf(r)
 }
 
-// SetLastRead writes into a dead letter where its source was read.
-func SetLastRead(letter *kgo.Record, place Place) { lastRead.write(letter, place) }
+// AppendLastRead appends a dead letter's headers for where its source was read.
+func AppendLastRead(headers []kgo.RecordHeader, place Place) []kgo.RecordHeader {
+	return lastRead.appendTo(headers, place)
+}
 
-// SetOrigin writes into a dead letter where its source was first written.
-func SetOrigin(letter *kgo.Record, place Place) { firstWritten.write(letter, place) }
+// AppendOrigin appends a dead letter's headers for where its source was first written.
+func AppendOrigin(headers []kgo.RecordHeader, place Place) []kgo.RecordHeader {
+	return firstWritten.appendTo(headers, place)
+}
 
 // PlaceOf returns r's own place.
 func PlaceOf(r *kgo.Record) Place { return Place{r.Topic, r.Partition, r.Offset, r.Timestamp} }
@@ -92,10 +97,15 @@ func (names placeHeaders) read(r *kgo.Record) (place Place, ok bool) {
 	return Place{topic, int32(partition), int64(offset), time.UnixMilli(millis)}, true
 }
 
-func (names placeHeaders) write(r *kgo.Record, place Place) {
-	h := Headers{Record: r}
-	h.Set(names.topic, place.Topic)
-	h.Set(names.partition, strconv.Itoa(int(place.Partition)))
-	h.Set(names.offset, strconv.FormatInt(place.Offset, 10))
-	h.Set(names.timestamp, strconv.FormatInt(place.Time.UnixMilli(), 10))
+func (names placeHeaders) appendTo(headers []kgo.RecordHeader, place Place) []kgo.RecordHeader {
+	const usualDigits = 32
+	free := make([]byte, 0, len(place.Topic)+usualDigits) // one allocation serves all four
+	header := func(key string, value []byte) kgo.RecordHeader {
+		free = value[len(value):]
+		return kgo.RecordHeader{Key: key, Value: slices.Clip(value)}
+	}
+	headers = append(headers, header(names.topic, append(free, place.Topic...)))
+	headers = append(headers, header(names.partition, strconv.AppendInt(free, int64(place.Partition), 10)))
+	headers = append(headers, header(names.offset, strconv.AppendInt(free, place.Offset, 10)))
+	return append(headers, header(names.timestamp, strconv.AppendInt(free, place.Time.UnixMilli(), 10)))
 }

@@ -36,10 +36,13 @@ func Clone(r *kgo.Record) *kgo.Record {
 // Headers is an OpenTelemetry TextMapCarrier over a record's headers.
 type Headers struct{ Record *kgo.Record }
 
+// sameKey ignores the letter case of ASCII.
+func sameKey(a, b string) bool { return len(a) == len(b) && strings.EqualFold(a, b) }
+
 // Get returns the last value of a header, whatever the letter case of its key.
 func (h Headers) Get(key string) string {
 	for _, header := range slices.Backward(h.Record.Headers) {
-		if strings.EqualFold(header.Key, key) {
+		if sameKey(header.Key, key) {
 			return string(header.Value)
 		}
 	}
@@ -47,11 +50,13 @@ func (h Headers) Get(key string) string {
 }
 
 // Set replaces every header with that key by one.
-func (h Headers) Set(key, value string) {
-	h.Record.Headers = append(
-		slices.DeleteFunc(h.Record.Headers, func(header kgo.RecordHeader) bool { return strings.EqualFold(header.Key, key) }),
-		kgo.RecordHeader{Key: key, Value: []byte(value)},
-	)
+func (h Headers) Set(key, value string) { h.SetAll(kgo.RecordHeader{Key: key, Value: []byte(value)}) }
+
+// SetAll is Set for headers whose keys differ. It keeps their values.
+func (h Headers) SetAll(headers ...kgo.RecordHeader) {
+	h.Record.Headers = append(slices.DeleteFunc(h.Record.Headers, func(old kgo.RecordHeader) bool {
+		return slices.ContainsFunc(headers, func(header kgo.RecordHeader) bool { return sameKey(old.Key, header.Key) })
+	}), headers...)
 }
 
 // Keys lists the headers' keys.

@@ -2,10 +2,13 @@ package records
 
 import (
 	"errors"
-	"regexp"
+	"strings"
 )
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
+// unfitForTopic is no regular expression, since Emit asks for each record.
+func unfitForTopic(c rune) bool {
+	return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-'
+}
 
 // CheckTopic returns an error, worded to follow a subject, if Kafka cannot have
 // a topic of that name. The error leaves the name out: it may be a record's data.
@@ -13,7 +16,7 @@ func CheckTopic(name string) error {
 	switch {
 	case name == "":
 		return errors.New("is empty, want a topic name")
-	case len(name) > 249 || name == "." || name == ".." || !topicName.MatchString(name):
+	case len(name) > 249 || name == "." || name == ".." || strings.ContainsFunc(name, unfitForTopic):
 		return errors.New("is no topic name, want up to 249 of the characters a-z, A-Z, 0-9, '.', '_' and '-'")
 	}
 	return nil

@@ -21,11 +21,11 @@ const (
 func deadLetter(d *engine.DeadLetter, group string) *kgo.Record {
 	source := d.Source
 	letter := records.Clone(&kgo.Record{Topic: d.Topic, Key: source.Key, Value: source.Value, Headers: source.Headers})
-	records.SetLastRead(letter, records.PlaceOf(source))
-	headers := records.Headers{Record: letter}
-	headers.Set(HeaderGroup, group)
-	headers.Set(HeaderAttempts, strconv.Itoa(d.Attempts))
-	headers.Set(HeaderError, d.Failure.Text)
-	records.SetOrigin(letter, records.Origin(source))
+	headers := records.AppendLastRead(make([]kgo.RecordHeader, 0, 11), records.PlaceOf(source))
+	headers = append(headers,
+		kgo.RecordHeader{Key: HeaderGroup, Value: []byte(group)},
+		kgo.RecordHeader{Key: HeaderAttempts, Value: strconv.AppendInt(nil, int64(d.Attempts), 10)},
+		kgo.RecordHeader{Key: HeaderError, Value: []byte(d.Failure.Text)})
+	records.Headers{Record: letter}.SetAll(records.AppendOrigin(headers, records.Origin(source))...)
 	return letter
 }

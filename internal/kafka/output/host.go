@@ -33,7 +33,9 @@ func (h *host) Oversize(r *kgo.Record, limit int) error { return h.cfg.Sizes.ove
 
 func (h *host) Letter(d *engine.DeadLetter) *kgo.Record {
 	letter := deadLetter(d, h.cfg.Group)
-	h.spans[d] = h.cfg.Telemetry.StartDeadLetter(d.Failure.Trace, letter)
+	if span := h.cfg.Telemetry.StartDeadLetter(d.Failure.Trace, letter); span != nil {
+		h.spans[d] = span
+	}
 	return letter
 }
 

@@ -78,9 +78,14 @@ func (t *Telemetry) start(ctx context.Context, call *engine.Call, options []trac
 
 // StartDeadLetter starts the span of a dead letter, and writes its context into
 // the letter's headers. failed is the context of the last attempt, or nil.
+// The span is nil when there is no tracer provider.
 func (t *Telemetry) StartDeadLetter(failed context.Context, letter *kgo.Record) trace.Span {
 	if failed == nil {
 		failed = t.Extract(context.Background(), letter)
+	}
+	if !t.tracing() {
+		t.cfg.Propagator.Inject(failed, records.Headers{Record: letter})
+		return nil
 	}
 	ctx, span := t.tracer.Start(failed, "send "+letter.Topic, trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(
 		semconv.MessagingSystemKafka, semconv.MessagingOperationName("send"), semconv.MessagingOperationTypeSend,
