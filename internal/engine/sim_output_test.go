@@ -325,7 +325,9 @@ func (m *member) setBack(it *item, s engine.Standing) {
 		m.failf("promise 4: the result of %s is given up for no reason", it)
 	}
 	it.unwritten = 0
-	switch {
+	switch t := it.ownership; {
+	case !s.InLane && t.parks && !t.draining && m.engine.IsParked(t.log.tp, it.name):
+		it.state = waiting // in the same event its lane was parked, and it went back to the log
 	case !s.InLane:
 		it.dropped = true
 	case s.Status == engine.Failed && it.dead:
