@@ -116,6 +116,6 @@ func (w *Window[T]) End(now time.Duration, t Ticket, r *Result) {
 	case r.Refused:
 		w.overload.refused(r.Refusals, w.least())
 	case r.Succeeded:
-		w.overload.succeeded(t.size, r.Refusals > 0)
+		w.overload.succeeded(now, t.size, r)
 	}
 }

@@ -1,5 +1,7 @@
 package window
 
+import "time"
+
 const (
 	// A lane's first refusals cut the window. Later ones suggest that the lane is
 	// the cause, and stubbornRefusals of them stop the cutting.
@@ -15,21 +17,21 @@ type overload struct {
 	usual      float64 // the average size at the start of calls that succeeded
 	stubborn   int     // late refusals since a refused lane last succeeded
 	answered   bool    // a call has succeeded since stubborn last rose
+	successAt  time.Duration
 }
 
 func (o *overload) step() float64 { return min(1, o.size/2) }
 
-// succeeded takes the success of a call that began in a window of size then. If that
-// was far below the usual, the refusals measured no capacity: they were an outage, and
-// it is over. In case that is wrong, the usual size must then be learnt again.
-func (o *overload) succeeded(then float64, wasRefused bool) {
-	if max(then, o.size) < o.usual/slowFactor {
-		o.size, o.usual = min(o.most, o.usual), then
+// succeeded takes the success of a call that began in a window of size then. If that was far
+// below the usual, or nothing had succeeded for a while, the refusals measured no capacity: they
+// were an outage, and it is over. In case that is wrong, the usual size must then be learnt again.
+func (o *overload) succeeded(now time.Duration, then float64, r *Result) {
+	if max(then, o.size) < o.usual/slowFactor || now-r.Took-o.successAt > LongestGap {
+		o.size, o.usual = min(o.most, max(o.size, o.usual)), then
 	} else {
 		o.usual += (then - o.usual) / smoothing
 	}
-	o.answered = true
-	if wasRefused {
+	if o.answered, o.successAt = true, now; r.Refusals > 0 {
 		o.stubborn = 0
 	}
 	if o.size < o.most {

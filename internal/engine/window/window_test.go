@@ -276,3 +276,20 @@ func TestResizeKeepsACut(t *testing.T) {
 		t.Errorf("it is %d after a resize to 4", w.Size())
 	}
 }
+
+func TestAWindowThatFewLanesHaveCutComesBackWithTheFirstSuccess(t *testing.T) {
+	for _, lanes := range []int{1, 6, 25} {
+		w := world{concurrency: 64, records: endless, lanes: lanes, downstream: func(w *world, _ *head) (answer, time.Duration) {
+			if w.now > time.Second && w.now < 10*time.Second {
+				return refusal, ms
+			}
+			return success, 200 * ms
+		}}
+		for before := w.start().runUntil(10 * time.Second).done; w.done == before; {
+			w.runUntil(w.now + 100*ms)
+		}
+		if w.window.Cut() {
+			t.Errorf("%d lanes: after the first success the window is %d", lanes, w.window.Size())
+		}
+	}
+}
