@@ -21,10 +21,12 @@ func TestASilentBrokerIsWaitedForOnlyOnce(t *testing.T) {
 			waits.Add(1)
 		}
 	}()
-	client := must(kgo.NewClient(append(impatience(4*time.Second, nil),
-		kgo.SeedBrokers(silent.Addr().String(), fake(t).brokers[0]), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))...))
-	defer client.Close()
-	must(kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), client))
+	opts := []kgo.Opt{kgo.SeedBrokers(silent.Addr().String(), fake(t).brokers[0]), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond })}
+	for waits.Load() == 0 { // kgo asks its seeds in a random order
+		client := must(kgo.NewClient(append(impatience(4*time.Second, nil), opts...)...))
+		must(kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), client))
+		client.Close()
+	}
 	if n := waits.Load(); n != 1 {
 		t.Errorf("it was waited for %d times, want once", n)
 	}

@@ -19,7 +19,7 @@ import (
 
 // partitionWith returns a partition with so many records, each in a lane of its own.
 func partitionWith(count int) *partition {
-	p := &partition{}
+	p := &partition{route: &route{watchlist: &watchlist{}}}
 	p.ledger = ledger.NewSet[state](ledger.Config{}, mail.NewBox()).Open(0, ledger.Opening{}, ledger.Rules{}, state{p: p})
 	for offset := range int64(count) {
 		p.ledger.Append(0, []Entry{{Offset: offset, Lane: ordering.Lane(offset), Record: Record{Kafka: &kgo.Record{}}}}, 0)
