@@ -25,7 +25,7 @@ compat: ## Run those tests on older Kafka; then MirrorMaker 2, commits over 1 Mi
 	for v in 3.9.1 $(OLDEST_KAFKA); do SLUICE_KAFKA_VERSION=$$v $(MAKE) integration || exit 1; done
 	go test -count 1 -timeout 15m -tags integration ./integration/realkafka -long -run 'MirrorMaker|LeaderChange|OutgrowOneBatch|ProduceQuota|WhatExpires|TieredStorage' -parallel 1
 	go run ./integration/cmd/withkafka $(SHORT_TIMERS:%=-set %) -- go test -count 1 -tags integration ./cmd/sluice -long -run BrokersTimers
-	go test -count 1 -timeout 15m -tags integration ./integration/chaos -releases -run UpgradeAndRollback
+	go test -count 1 -timeout 15m -tags integration ./integration/chaos -releases -run 'UpgradeAndRollback|OlderRelease'
 
 compat-short: ## Run a minute of tests on the oldest Kafka
 	SLUICE_KAFKA_VERSION=$(OLDEST_KAFKA) go test -race -count 1 -parallel 4 -timeout 5m -tags integration ./integration/realkafka \
@@ -46,10 +46,11 @@ bench: ## Measure speed and memory against the targets, on kfake (6 minutes)
 compare: ## Compare with other consumers on real Kafka, and rewrite docs/comparison.md (19 minutes)
 	go run ./integration/compare
 
-chaos: ## Run every fault on three real brokers (13 minutes); ONLY=kill/eager/txn picks some
+chaos: ## Run every fault on three real brokers (26 minutes); ONLY=kill/eager/txn picks some
 	mkdir -p chaos-logs
 	go test -v -timeout 90m -tags integration -artifacts -outputdir $(CURDIR)/chaos-logs -run 'TestFaults/$(ONLY)' ./integration/chaos -full
 	$(if $(ONLY),,go test -v -count 1 -tags integration -run TestScheduler ./integration/chaos -scheduler)
+	$(if $(ONLY),,go test -v -count 1 -timeout 30m -tags integration -run TestMembersThatDie ./integration/chaos -crashes)
 
 postgres: ## Start a throwaway PostgreSQL and print its DATABASE_URL
 	go run ./integration/cmd/withpostgres

@@ -113,7 +113,7 @@ func TestCommitKeepsAnEpochWhereTheRecordBeforeItIsUnknown(t *testing.T) {
 // how many were taken and where they end. They must be stored whole.
 func admit(t *testing.T, next func(after int64) commit.Range) (count int, span int64) {
 	t.Helper()
-	const start, epoch, limit = 1 << 60, 1 << 30, 4096
+	const start, epoch, limit = 1 << 60, 1 << 30, 4096 - commit.HuntBytes
 	tracker := commit.NewTracker(commit.Snapshot{Next: start})
 	end := int64(start)
 	for r := next(end); tracker.Claim(r, limit); r = next(end) {
@@ -132,17 +132,17 @@ func admit(t *testing.T, next func(after int64) commit.Range) (count int, span i
 
 func TestTheStatedCapacityHolds(t *testing.T) {
 	t.Run("every other offset", func(t *testing.T) {
-		if _, span := admit(t, func(after int64) commit.Range { return one(after + 1) }); span != 24_264 {
-			t.Fatalf("%d offsets fit, want 24,264", span)
+		if _, span := admit(t, func(after int64) commit.Range { return one(after + 1) }); span != 23_656 {
+			t.Fatalf("%d offsets fit, want 23,656", span)
 		}
 	})
 	t.Run("random offsets", func(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 2))
-		if _, span := admit(t, func(after int64) commit.Range { return one(after + random.Int64N(4) + 1) }); span < 24_260 {
-			t.Fatalf("%d offsets fit, want about 24,264", span)
+		if _, span := admit(t, func(after int64) commit.Range { return one(after + random.Int64N(4) + 1) }); span < 23_652 {
+			t.Fatalf("%d offsets fit, want about 23,656", span)
 		}
 	})
-	for between, want := range map[int64]int{127: 1516, 16_383: 1011, 2_097_151: 758, 268_435_455: 606} {
+	for between, want := range map[int64]int{127: 1478, 16_383: 985, 2_097_151: 739, 268_435_455: 591} {
 		holes, _ := admit(t, func(after int64) commit.Range { return commit.Range{Start: after + 1, End: after + 1 + between} })
 		if holes != want {
 			t.Errorf("%d holes fit with %d finished offsets between them, want %d", holes, between, want)

@@ -80,7 +80,7 @@ func New(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 	for _, r := range routing.list {
 		routes.all = append(routes.all, newRoute(s, cfg, r, emit))
 	}
-	s.core.pool = newPool(s.core, s.life, routes.all)
+	s.core.pool = newPool(s.core, s.life, routes.all, s.log)
 	return &Consumer{
 		shared: s, cfg: cfg, options: options, settings: settings, routes: routes,
 		health: health{
@@ -96,6 +96,7 @@ func engineConfig(cfg Config, routing *routing, settings client.Settings, origin
 		RouteOf:            routing.indexOf,
 		StopAtEnd:          cfg.StopAtEnd,
 		Origin:             origin,
+		Crashed:            ErrCrashed,
 		QuickCall:          quickCall,
 		ReadCommitted:      settings.ReadCommitted,
 		Concurrency:        cfg.Concurrency,

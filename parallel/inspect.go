@@ -78,6 +78,8 @@ type PartitionReport struct {
 	// Failing are records that have been failing for some seconds, the longest first.
 	// The commit lists as many as it has room for.
 	Failing []FailingRecord `json:"failing,omitempty"`
+	// Crash is nil unless owners have died in a row, so that a record may be killing them.
+	Crash *CrashReport `json:"crash,omitempty"`
 
 	// Note says why metadata that sluice wrote is not counted.
 	Note string `json:"note"`
@@ -334,6 +336,7 @@ func (p *PartitionReport) measure(log extent.Log, committed kadm.Offset, topicID
 	case group.SameTopic(stored.TopicID, topicID, committed.LeaderEpoch):
 		finished = commit.Below(stored.Finished, end)
 		p.listStuck(stored, start)
+		p.Crash = crashReportOf(stored.Hunt)
 	case stored.TopicID == noID || topicID == noID:
 		p.Note = "the completed set cannot be matched to the topic without its ID"
 	default:

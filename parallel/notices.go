@@ -23,10 +23,19 @@ func (r *reporter) logNotices() {
 			r.life.lastCommitFailed(n.TopicPartition, notices[i].Err)
 		}
 	})
+	var cancelled int64
+	var work time.Duration
 	for _, n := range notices {
-		if limit := r.limits[n.Kind]; limit == nil || limit.Allow() {
+		if n.Kind == engine.DrainCancelled { // partitions drain together, and share a line
+			r.telemetry.DrainCancelled(n.Topic, n.Count)
+			cancelled, work = cancelled+n.Count, work+n.Took
+		} else if limit := r.limits[n.Kind]; limit == nil || limit.Allow() {
 			r.logNotice(n)
 		}
+	}
+	if cancelled > 0 {
+		r.log.Warn("a drain cancelled calls that were still running, so their work is done again; raise Config.DrainTimeout above the slowest call",
+			"calls", cancelled, "work", work.Round(time.Millisecond))
 	}
 }
 
@@ -77,6 +86,15 @@ func (r *reporter) logNotice(n engine.Notice) {
 		log.Warn("the breaker is open: every call fails, so records wait while probes look for the end of the outage", "error", n.Failure.Text)
 	case engine.BreakerClosed:
 		log.Info("the breaker is closed: a call has succeeded")
+	case engine.HuntBegan:
+		log.Warn("the partition's last two owners died, so its records run apart to find one that kills the process")
+	case engine.HuntGroup:
+		log.Info("running a group of suspects", "from", n.From, "to", n.Offset)
+	case engine.HuntEnded:
+		log.Info("no suspect is left to try, so the partition's records run as usual")
+	case engine.LongCall:
+		log.Warn("a call took longer than Config.DrainTimeout, so a deploy or a rebalance would cancel such calls; raise that above the slowest call",
+			"offset", n.Offset, "took", n.Took.Round(time.Millisecond))
 	case engine.Uncommitted:
 		log.Error("the last commit failed, so records will repeat", "error", n.Err)
 	}

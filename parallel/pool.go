@@ -2,6 +2,7 @@ package parallel
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -30,6 +31,7 @@ type pool struct {
 	core   *core
 	life   *lifecycle
 	routes []*route
+	log    *slog.Logger
 
 	// core.mu guards the rest.
 	workers    map[*engine.Call]*worker
@@ -40,8 +42,8 @@ type pool struct {
 	contexts   contexts
 }
 
-func newPool(c *core, life *lifecycle, routes []*route) *pool {
-	return &pool{core: c, life: life, routes: routes, workers: map[*engine.Call]*worker{}}
+func newPool(c *core, life *lifecycle, routes []*route, log *slog.Logger) *pool {
+	return &pool{core: c, life: life, routes: routes, log: log, workers: map[*engine.Call]*worker{}}
 }
 
 type worker struct {
@@ -117,6 +119,9 @@ func (p *pool) work(w *worker) {
 // call makes w's call, and then those of its streak for as long as they succeed.
 func (p *pool) call(parent context.Context, state *attempt.Context, w *worker) {
 	route := p.routes[w.call.Route]
+	if w.call.Suspect {
+		logSuspect(p.log, w.call.Records[0])
+	}
 	for started := w.started; ; state = w.contexts.next() {
 		w.result = engine.Result{Failure: noVerdict}
 		route.handle(parent, state, &w.call, started, &w.result)

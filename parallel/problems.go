@@ -47,8 +47,12 @@ func (p *problems) report(subject string, err error) time.Duration {
 	return p.Set(subject, err)
 }
 
-// outageProblems lists the open breakers, the routes that spare records and the partitions that have stopped. Those are
-// no faults of the member, so they are not among the problems that Health goes by.
+// lastingProblems are those that the engine knows of. They are no faults of the member, so Health does not go by them.
+func lastingProblems(s *engine.Stats) []Problem {
+	return append(crashProblems(s), outageProblems(s)...)
+}
+
+// outageProblems lists the open breakers, the routes that spare records and the partitions that have stopped.
 func outageProblems(s *engine.Stats) (list []Problem) {
 	add := func(subject, route string, lasted time.Duration, text string) {
 		if route != "" {

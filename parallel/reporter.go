@@ -53,6 +53,8 @@ func newReporter(s *shared, limiter *rate.Limiter) *reporter {
 		engine.TenantsParked: rate.NewLimiter(1, 10),
 		engine.TenantDown:    rate.NewLimiter(1, 10),
 		engine.TenantBack:    rate.NewLimiter(1, 10),
+		engine.HuntBegan:     rate.NewLimiter(1, 10),
+		engine.HuntEnded:     rate.NewLimiter(1, 10),
 		engine.Parked:        rate.NewLimiter(1, 10),
 		engine.DeadLettered:  rate.NewLimiter(10, 100),
 	}}
@@ -136,7 +138,7 @@ func (r *reporter) checkHangs() {
 
 // logOutages tells of those that last. Each opening of a breaker has a line already.
 func (r *reporter) logOutages(stats *engine.Stats) {
-	for _, p := range outageProblems(stats) {
+	for _, p := range lastingProblems(stats) {
 		if lasted := time.Since(p.Since); lasted >= repeatAfter && r.due(p.Subject) {
 			r.log.Warn("waiting out a problem", "subject", p.Subject, "for", lasted.Round(time.Second), "error", p.Error)
 		}

@@ -67,6 +67,8 @@ type Stats struct {
 	RereadBytes int64 `json:"reread_bytes"`
 	// ParkedLost counts parked records that the log lost before they ran.
 	ParkedLost int64 `json:"parked_lost"`
+	// CancelledCalls counts the calls that were still running when DrainTimeout was over.
+	CancelledCalls int64 `json:"cancelled_calls"`
 
 	// Problems are faults that last and may yet recover, such as a missing
 	// topic or unreachable brokers.
@@ -197,13 +199,13 @@ func (c *Consumer) Stats() Stats {
 		Backlog: from.Backlog.Records, BacklogAge: from.Backlog.Age, Throttled: from.Backlog.Throttled,
 		Finished: from.Finished, FailedAttempts: from.FailedAttempts, DeadLetters: from.DeadLetters, Replaced: from.Replaced, Skipped: from.Skipped,
 		ParkedLanes: from.ParkedLanes, ParkedRecords: from.ParkedRecords, RereadBytes: from.RereadBytes, ParkedLost: from.ParkedLost,
-		DownTenants: from.DownTenants, ParkedTenants: from.ParkedTenants,
+		DownTenants: from.DownTenants, ParkedTenants: from.ParkedTenants, CancelledCalls: from.CancelledCalls,
 		Routes: c.routes.statsOf(from.Routes, c.core.origin), Problems: []Problem{}, Partitions: make([]PartitionStats, len(from.Partitions)),
 	}
 	for _, p := range c.problems.List() {
 		s.Problems = append(s.Problems, Problem{p.Subject, fault.Text(p.Err), p.Since})
 	}
-	s.Problems = append(s.Problems, outageProblems(&from)...)
+	s.Problems = append(s.Problems, lastingProblems(&from)...)
 	for i, p := range from.Partitions {
 		s.Partitions[i] = PartitionStats{
 			Topic: p.Topic, Partition: p.Partition, Committed: p.Committed, End: p.End, Lag: p.Lag(), Remaining: p.Remaining, NotDue: p.NotDue,

@@ -92,7 +92,7 @@ func TestTheJSONFormOfStats(t *testing.T) {
 		const waiting = `"waiting":{"lane":1,"backoff":0,"delay":0,"token":0,"limit":0,"window":0,"tenant":0,"worker":0,"output":0,"failed":1}`
 		wantIs(t, "JSON", string(text), `{"group":"mailer","state":"running","lease_expired":false,"paused":false,"running":0,"concurrency":64,"window":64,"breaker_open":false,"limits":[],`+
 			`"buffered_records":2,"buffered_bytes":4,`+waiting+`,"backlog":0,"backlog_age":0,"throttled":0,"parked_lanes":0,"parked_records":0,"down_tenants":0,"parked_tenants":0,`+
-			`"finished":0,"failed_attempts":1,"dead_letters":0,"skipped":0,"replaced":0,"reread_bytes":0,"parked_lost":0,"problems":[],`+
+			`"finished":0,"failed_attempts":1,"dead_letters":0,"skipped":0,"replaced":0,"reread_bytes":0,"parked_lost":0,"cancelled_calls":0,"problems":[],`+
 			`"routes":[{"topics":["orders"],"weight":1,"concurrency":0,"ordering":"key","key_func":false,"running":0,"window":64,"breaker_open":false,"buffered_records":2,"buffered_bytes":4,`+waiting+`,`+
 			`"remaining":2,"backlog":0,"finished":0,"failed_attempts":1,"dead_letters":0,"skipped":0,"replaced":0,`+
 			`"narrowed":false,"last_success":"0001-01-01T00:00:00Z","last_dead_letter":""}],`+

@@ -73,7 +73,7 @@ func TestOnlyACallFarLongerThanTheOthersIsLogged(t *testing.T) {
 	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
 		k.produce(spelled("aaaa")...)
 		m := k.start(parallel.Config{
-			Handler: sleeper(nil, 15*time.Second, 50*time.Second, 90*time.Second, 7*time.Minute), CommitInterval: time.Second,
+			Handler: sleeper(nil, 15*time.Second, 50*time.Second, 90*time.Second, 7*time.Minute), CommitInterval: time.Second, DrainTimeout: 10 * time.Minute,
 		}, quietClient...)
 		time.Sleep(4 * time.Minute)
 		if logs := m.logs.String(); strings.Contains(logs, "WARN") {

@@ -67,6 +67,10 @@ func (a amendment) apply(c kadm.Offset) (kadm.Offset, error) {
 		m.Finished, m.FinishedEpoch = with(m.Finished, offset), max(m.FinishedEpoch, a.record.LeaderEpoch)
 	}
 	m.Notes = slices.DeleteFunc(m.Notes, func(n commit.Note) bool { return n.Offset == offset })
+	m.Hunt.Accused = slices.DeleteFunc(m.Hunt.Accused, func(a commit.Accused) bool { return a.Offset == offset })
+	if m.Hunt.Alone && m.Hunt.Running.Start == offset { // or the next owner would accuse it
+		m.Hunt.Running = commit.Range{}
+	}
 	var whole bool
 	if c.Metadata, whole = m.Encode(a.limit); !whole {
 		return c, fmt.Errorf("the completed set would not fit in %d bytes with this record: raise --max-metadata-bytes if the broker allows more", a.limit)

@@ -99,6 +99,7 @@ func writeLag(w io.Writer, r parallel.GroupReport, now time.Time) error {
 			figure(p.Committed), figure(p.End), figure(p.Lag), figure(p.Remaining), figure(p.Backlog), holes(p))
 	}
 	fmt.Fprintln(table)
+	writeCrashes(table, r, now)
 	writeStuck(table, r, now)
 	writeTenants(table, r, now)
 	return table.Flush()
@@ -195,6 +196,24 @@ func lasted(since, now time.Time) string {
 	return max(0, now.Sub(since)).Round(time.Second).String()
 }
 
+// writeCrashes lists the partitions in which a record may be killing the process.
+func writeCrashes(table io.Writer, r parallel.GroupReport, now time.Time) {
+	hunted := slices.DeleteFunc(slices.Clone(r.Partitions), func(p parallel.PartitionReport) bool { return p.Crash == nil })
+	if len(hunted) == 0 {
+		return
+	}
+	fmt.Fprintln(table, "CRASHES IN\tPARTITION\tFOR\tSUSPECTS\tACCUSED\tCONVICTED")
+	for _, p := range hunted {
+		c, suspects := p.Crash, none
+		if c.Suspects != nil {
+			suspects = span(*c.Suspects)
+		}
+		fmt.Fprintf(table, "%s\t%d\t%v\t%s\t%s\t%s\n", printable.Text(p.Topic), p.Partition, max(0, now.Sub(c.Since)).Round(time.Second),
+			suspects, listOf(c.Accused, figure), listOf(c.Convicted, figure))
+	}
+	fmt.Fprintln(table)
+}
+
 func owner(o *parallel.Owner) string {
 	if o == nil {
 		return none
@@ -207,13 +226,20 @@ func holes(p parallel.PartitionReport) string {
 	if why := cmp.Or(p.Error, p.Note); why != "" {
 		return "(" + printable.Text(why) + ")"
 	}
+	return listOf(p.Holes, span)
+}
+
+func span(r parallel.OffsetRange) string {
+	if last := r.End - 1; last > r.Start {
+		return figure(r.Start) + "-" + figure(last)
+	}
+	return figure(r.Start)
+}
+
+func listOf[T any](items []T, text func(T) string) string {
 	var listed []string
-	for _, hole := range p.Holes {
-		text := figure(hole.Start)
-		if last := hole.End - 1; last > hole.Start {
-			text += "-" + figure(last)
-		}
-		listed = append(listed, text)
+	for _, item := range items {
+		listed = append(listed, text(item))
 	}
 	return cmp.Or(strings.Join(listed, ","), none)
 }

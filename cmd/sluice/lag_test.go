@@ -6,12 +6,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/parallel"
 )
@@ -85,4 +88,33 @@ func TestIncompleteTotalsAreAnError(t *testing.T) {
 	if cells := row(t, lag.stdout.String(), c.orders); !slices.Equal(cells[2:6], []string{"3", "-", "-", "-"}) {
 		t.Errorf("the row is %q, want the commit and no other figure", cells)
 	}
+}
+
+func TestLagShowsAHuntWhileTheServiceIsDown(t *testing.T) {
+	c := fake(t)
+	c.stick()()
+	offsets, err := c.admin.FetchOffsets(t.Context(), c.group)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stored, _ := offsets.Lookup(c.orders, 0)
+	m, _ := commit.Decode(stored.Metadata)
+	m.Hunt = commit.Hunt{
+		Owned: true, Deaths: commit.MaxDeaths, Since: time.Now().Unix(), Running: commit.Range{Start: 10, End: 11}, Alone: true,
+		Accused: []commit.Accused{{Offset: 3, Strikes: commit.Convicted}, {Offset: 10, Strikes: 1}, {Offset: 11, Strikes: 2}},
+	}
+	stored.Metadata, _ = m.Encode(4096)
+	if err := c.admin.CommitAllOffsets(t.Context(), c.group, kadm.Offsets{c.orders: {0: stored.Offset}}); err != nil {
+		t.Fatal(err)
+	}
+	want := func(cells ...string) {
+		t.Helper()
+		_, table, _ := strings.Cut(c.succeeds("lag", "--group", c.group), "CRASHES IN")
+		if got := row(t, table, c.orders); !slices.Equal(got[2:], cells) {
+			t.Errorf("the row is %q, want it to end in %q", got, cells)
+		}
+	}
+	want("10", "10,11", "3")
+	c.succeeds("skip", "--group", c.group, "--topic", c.orders, "--partition", "0", "--offset", "10", "--discard")
+	want("-", "11", "3")
 }

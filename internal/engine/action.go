@@ -55,7 +55,7 @@ func (e *Engine) retry(n *node) {
 	}
 	switch n.Status() {
 	case WaitBackoff, WaitDelay, WaitTenant, Failed:
-		if n.History().Attempts() > 0 { // otherwise it was invalid when it was read, and has no lane or time to run in
+		if n.Own().p.hunt.Retry(e.now, n.Offset) || n.History().Attempts() > 0 { // otherwise it was invalid when it was read, and has no lane or time to run in
 			n.Record.Invalid = nil
 		}
 		if n.Record.Due = min(n.Record.Due, e.now); n.Record.NeedsHandler() {

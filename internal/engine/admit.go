@@ -36,6 +36,7 @@ const (
 	ruleClosedLane
 	ruleDue
 	ruleOutputRoom
+	ruleHunt
 	ruleTenant
 	ruleShare
 	ruleOvertaking
@@ -96,6 +97,11 @@ var rules = [ruleCount]rule{
 		instead:   (*Engine).stallForOutput,
 		notBehind: "the room goes by calls, and the batch is one already",
 	},
+	// A round stops the whole member, so none is called for a record that the rules above would hold.
+	ruleHunt: {
+		holds:   func(e *Engine, n *node) (wait, bool) { return wait{}, e.huntHolds(n) },
+		instead: (*Engine).obeyHunt,
+	},
 	ruleTenant: {
 		holds:     func(e *Engine, n *node) (wait, bool) { return wait{}, e.tenantHolds(n) },
 		instead:   (*Engine).holdForTenant,
@@ -138,6 +144,7 @@ func (e *Engine) awake(p *partition) ruleSet {
 		ruleReplaced.when(p.route.rules.LatestOnly) |
 		ruleReadAhead.when(p.ahead.reading) |
 		ruleClosedLane.when(len(e.calls.closed) > 0) |
+		ruleHunt.when(p.hunt.Awake()) |
 		ruleOutputRoom.when(e.output.tight())
 }
 
@@ -175,7 +182,7 @@ func company(n *node) int {
 
 // mayRun reports whether p may start a record, if it has a runnable one.
 func (p *partition) mayRun() bool {
-	return p.active() && !p.pause.byUser && !p.stall.holds && !p.ledger.Stalled() && !p.ledger.AwaitsCommit()
+	return p.active() && !p.pause.byUser && !p.stall.holds && !p.ledger.Stalled() && !p.ledger.AwaitsCommit() && !p.hunt.AwaitsCommit()
 }
 
 // admitTurn asks the rules and the completed set about a head that was taken in its partition's

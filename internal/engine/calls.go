@@ -31,6 +31,8 @@ type Call struct {
 	AtOnce int
 	// Probes counts those of its tenant, this one included, if it probes a tenant that is down.
 	Probes int
+	// Suspect says that its one record runs alone, to show whether it kills the process.
+	Suspect bool
 	// Queued is how long its oldest record was runnable before it started.
 	Queued time.Duration
 
@@ -96,13 +98,15 @@ func (c *calls) end(now time.Duration, call *Call) {
 	call.brief = now-call.nodes[0].StartedAt() < briefCall
 }
 
-// cancel asks for the end of every call that has a chosen record.
-func (c *calls) cancel(cause error, chosen func(*node) bool) {
+// cancel asks for the end of every call that has a chosen record, and returns those.
+func (c *calls) cancel(cause error, chosen func(*node) bool) []Cancel {
+	before := len(c.cancels)
 	for _, call := range c.running {
 		if !call.cancelled && slices.ContainsFunc(call.nodes, chosen) {
 			c.cancelOne(call, cause)
 		}
 	}
+	return c.cancels[before:]
 }
 
 func (c *calls) cancelOne(call *Call, cause error) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/hunt"
 	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/rebalance"
 )
@@ -32,6 +33,7 @@ type Commit struct {
 
 	p       *partition
 	receipt ledger.Receipt
+	mark    hunt.Version
 }
 
 // answers is how a partition's commits have fared.
@@ -81,16 +83,17 @@ func (e *Engine) PlanCommit(now time.Duration) (Plan, error) {
 	plan := Plan{sentAt: now}
 	renewer := e.schedule.renewer(now, &e.gate.lease, e.owned.all)
 	for _, p := range e.owned.all {
-		if !p.ledger.Dirty() && p != renewer && p.ownership.Phase() != rebalance.Committing {
+		if !p.ledger.Dirty() && !e.markUnsaved(p) && p != renewer && p.ownership.Phase() != rebalance.Committing {
 			continue
 		}
+		mark := e.markForHunt(p)
 		c, err := p.ledger.Plan(now)
 		if err != nil {
 			return Plan{}, err
 		}
 		plan.Commits = append(plan.Commits, Commit{
 			TopicPartition: p.TopicPartition, TopicID: p.ledger.TopicID(), Offset: c.Offset, Epoch: c.Epoch, Metadata: c.Metadata,
-			p: p, receipt: c.Receipt,
+			p: p, receipt: c.Receipt, mark: mark,
 		})
 	}
 	return plan, nil
@@ -109,6 +112,7 @@ func (e *Engine) Committed(now time.Duration, plan Plan, session time.Duration) 
 		}
 		if p.commits.take(c.Err); c.Err == nil {
 			p.ledger.Stored(c.receipt)
+			p.hunt.Stored(c.mark)
 		}
 		e.endCommittedSkips(p)
 		switch {

@@ -23,6 +23,8 @@ type Config struct {
 	FetchMaxWait time.Duration
 	// TakeToken, if set, spends a token for one call or says how long to wait.
 	TakeToken func(now time.Duration) (ok bool, wait time.Duration)
+	// Crashed is the error of a record that kills the process. Without it, none is looked for.
+	Crashed error
 
 	Concurrency        int
 	Limits             []limit.Spec
@@ -35,6 +37,8 @@ type Config struct {
 	Transactional      bool
 	StopAtEnd          bool
 }
+
+func (c *Config) hunts() bool { return c.Crashed != nil }
 
 // RouteConfig is the same for a parallel.Route.
 type RouteConfig struct {

@@ -30,6 +30,7 @@
 //	window  how many calls a route may have while its downstream is in trouble
 //	limit   rates and caps, with package line for those that wait
 //	tenant  each tenant's share of a route, and its breaker
+//	hunt    which record kills the process
 //	share   which route gets a free worker
 //	mail    signals, notices and the few types that all share
 //
@@ -47,6 +48,8 @@
 //	what is fetched, and read again      fetch.go, poll.go, reread.go, reader.go
 //	when a commit goes                   commit.go, schedule.go
 //	who owns a partition, and how long   assignments.go, handover.go, goal.go
+//	what a drain throws away             drainloss.go
+//	what follows a death of the process  crashes.go
 //	which records a later one replaces   latest.go
 //	what an operator may do              pause.go, action.go, skip.go
 //	what an operator sees                stats.go, routestats.go, troubled.go

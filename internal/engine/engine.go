@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/flow"
+	"github.com/sluice/sluice/internal/engine/hunt"
 	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/internal/engine/ledger/parking"
 	"github.com/sluice/sluice/internal/engine/limit"
@@ -18,6 +19,7 @@ type Engine struct {
 	mail     *mail.Box          // what the caller has yet to hear
 	ledgers  *ledger.Set[state] // each partition's records, and what its commit says
 	flow     *flow.Control      // what to fetch
+	hunt     *hunt.Hunt         // which records may kill the process
 	owned    assignments        // which partitions, in which phase
 	stirred  []*partition       // those that drain, and have changed in this event
 	routes   routes             // how their records run, and whose turn it is
@@ -45,9 +47,10 @@ func New(cfg Config) *Engine {
 	e := &Engine{cfg: cfg, mail: mail.NewBox(), output: outputRoom{half: most.Bytes / 2}}
 	e.ledgers = ledger.NewSet[state](ledger.Config{
 		Origin: cfg.Origin, MaxRecords: most.Records, MaxBytes: most.Bytes, MaxMetadataBytes: cfg.MaxMetadataBytes,
-		ReadCommitted: cfg.ReadCommitted, Transactional: cfg.Transactional,
+		ReadCommitted: cfg.ReadCommitted, Transactional: cfg.Transactional, Hunts: cfg.hunts(),
 	}, e.mail)
 	e.flow = flow.New(e.mail, most, cfg.FetchMaxWait)
+	e.hunt = hunt.New(hunt.Config{Origin: cfg.Origin, CommitInterval: cfg.CommitInterval}, e.mail)
 	e.routes = newRoutes(cfg, &e.limits, e.flow)
 	e.routes.resize(cfg.Concurrency)
 	if cfg.StopAtEnd {
@@ -82,7 +85,7 @@ func (e *Engine) Advance(now time.Duration) time.Duration {
 	}
 	next = min(next, standing, e.advanceSkips())
 	e.settle()
-	next = min(next, e.timers.next(), e.advanceFlow(), e.gate.opensAt(now), e.nextAdmission(), e.routes.nextBatch(now))
+	next = min(next, e.advanceHunt(), e.timers.next(), e.advanceFlow(), e.gate.opensAt(now), e.nextAdmission(), e.routes.nextBatch(now))
 	e.mail.Advanced(next)
 	return next
 }

@@ -25,7 +25,7 @@ func (e *Engine) begin(r *route, call *Call, probe bool, nodes ...*node) {
 	call.ticket = r.window.Begin(e.now, c)
 	r.limits.BeginCall(e.now)
 	r.share.Begin(e.now)
-	call.Route = r.index
+	call.Route, call.Suspect = r.index, e.hunt.Begin(e.now)
 	e.resizeTenants()
 }
 

@@ -20,6 +20,7 @@ func (e *Engine) Fetched(now time.Duration, f Fetch) {
 		return
 	}
 	p.ledger.SawEnd(f.End)
+	p.hunt.SawEnd(f.End)
 	if e.goals != nil {
 		e.aim(p, f.End)
 	}
@@ -41,6 +42,7 @@ func (e *Engine) diverge(p *partition, offset int64) {
 		e.goBack(p, p.ledger.Replay)
 	} else {
 		e.goBack(p, func() []*node { return p.ledger.Rewind(offset) })
+		p.hunt.Rewound(offset)
 	}
 }
 

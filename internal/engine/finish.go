@@ -49,6 +49,7 @@ func (e *Engine) leaveLane(n *node, leave func(*node, time.Duration) (next *node
 	}
 	p, next := n.Own().p, leave(n, e.now)
 	p.skips.left(n, p.ledger.Version())
+	p.hunt.Finished(n.Offset)
 	if next == nil && n.History().Failure() == nil {
 		p.route.emptiedAt = max(p.route.emptiedAt, n.StartedAt()+1)
 	} else if next != nil && next.Phase() == ledger.PhaseQueued {

@@ -51,13 +51,14 @@ func (e *Engine) Activate(now time.Duration, a Assignment) {
 	}, p.route.rules, state{p: p})
 	p.fetch = e.flow.Add(a.TopicPartition, p.route.fetch, a.Seeking)
 	p.ahead.reading, p.pause.byUser = p.route.rules.LatestOnly, e.gate.pauses.partitions[a.TopicPartition]
+	e.openHunt(p, a)
 	e.owned.add(p)
 	e.updatePause(p)
 	e.mail.Raise(SignalCommitAt)
 	if p.ledger.AuditFailed() {
 		e.goBack(p, p.ledger.Replay)
 	}
-	if p.ledger.AwaitsCommit() {
+	if p.ledger.AwaitsCommit() || p.hunt.AwaitsCommit() {
 		e.schedule.hurry()
 	}
 }
@@ -131,9 +132,10 @@ func (e *Engine) stepDrain(p *partition) {
 	for p.ownership.Step(e.now, p.ledger.Idle()) {
 		switch p.ownership.Phase() {
 		case rebalance.Cancelling:
-			e.calls.cancel(p.drain.cause, func(n *node) bool { return n.Own().p == p })
+			e.cancelOverdue(p)
 		case rebalance.Committing:
 			e.dropAll(p, everyRecord)
+			p.hunt.Leave()
 			// It commits even with nothing new: a delayed request may have undone the last one.
 			p.drain.retryUntil = e.now + rebalance.CommitTime
 			e.schedule.hurry()
@@ -165,6 +167,7 @@ func (e *Engine) release(p *partition) {
 	}
 	e.endSkips(p, errSkipCutShort, func(*Skip) bool { return true })
 	p.ledger.Close()
+	p.hunt.Leave()
 	e.flow.Remove(p.fetch)
 	e.owned.release(p)
 	e.mail.Raise(SignalOwns | SignalSends)

@@ -18,6 +18,7 @@ func TestImportsGoOneWay(t *testing.T) {
 		"ledger":         {"ledger/parking", "limit", "line", "mail", "retry"},
 		"ledger/parking": {},
 		"flow":           {"mail"},
+		"hunt":           {"mail"},
 		"retry":          {"mail", "window"},
 		"window":         {"line"},
 		"tenant":         {"line", "window"},

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/flow"
+	"github.com/sluice/sluice/internal/engine/hunt"
 	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/rebalance"
 )
@@ -17,6 +18,7 @@ type partition struct {
 	ownership rebalance.Ownership
 	ledger    *ledger.Ledger[state]
 	fetch     *flow.Partition
+	hunt      *hunt.Partition
 
 	// What the other parts of the engine keep for each partition.
 	place   place
@@ -31,6 +33,8 @@ type partition struct {
 	drain   drain
 	// unsharedUntil is when its records may wait for their tenants' shares again.
 	unsharedUntil time.Duration
+	// stoodAside says that some of its lanes wait for the end of the hunt's rounds.
+	stoodAside bool
 }
 
 func (p *partition) active() bool { return p.ownership.Phase() == rebalance.Active }

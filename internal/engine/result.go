@@ -30,6 +30,8 @@ func (e *Engine) Return(now time.Duration, call *Call, r Result) {
 	e.now = now
 	e.endStreak(call, &r)
 	e.calls.end(now, call)
+	e.survived(call, &r)
+	e.compareWithDrain(call)
 	e.end(call, &r)
 	if first := call.nodes[0]; r.Failure == nil && len(r.Each) < len(call.nodes) {
 		route := first.Own().p.route

@@ -22,15 +22,16 @@ type route struct {
 	// deadLetterTopic is empty if records that fail for good stay.
 	deadLetterTopic string
 
-	watchlist   *watchlist
-	watched     bool
-	share       *share.Route
-	fetch       *flow.Route
-	totals      Totals
-	turns       turns
-	batches     batcher
-	credit      credit
-	toldKeyless bool
+	watchlist    *watchlist
+	watched      bool
+	share        *share.Route
+	fetch        *flow.Route
+	totals       Totals
+	turns        turns
+	batches      batcher
+	credit       credit
+	toldKeyless  bool
+	toldLongCall bool
 
 	ownLimits []*limit.Limit[*ledger.Record[state]] // those that no other route shares
 	limits    *limit.Scope[*ledger.Record[state]]

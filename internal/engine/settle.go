@@ -23,10 +23,13 @@ func (e *Engine) changed(p *partition) {
 }
 
 // settle ends an event. It lets the drains go on that the event has stirred, and those that
-// their steps stir in turn.
+// their steps stir in turn. Then the hunt's round goes on, if there is one.
 func (e *Engine) settle() {
 	for len(e.stirred) > 0 {
 		e.stepStirred()
+	}
+	if e.hunt.Busy() {
+		e.stepHunt()
 	}
 }
 

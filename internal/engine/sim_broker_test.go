@@ -213,7 +213,7 @@ func (w *world) decode(c *engine.Commit) commit.Snapshot {
 	if err != nil || m.Next != c.Offset || m.Mode != uint8(w.logs[c.Partition].route.Ordering) {
 		w.t.Fatalf("the commit of offset %d has the metadata %+v, %v", c.Offset, m, err)
 	}
-	return commit.Snapshot{Next: c.Offset, Epoch: c.Epoch, Finished: m.Finished, FinishedEpoch: m.FinishedEpoch, Parked: m.Parked, Notes: m.Notes}
+	return commit.Snapshot{Next: c.Offset, Epoch: c.Epoch, Finished: m.Finished, FinishedEpoch: m.FinishedEpoch, Parked: m.Parked, Notes: m.Notes, Hunt: m.Hunt}
 }
 
 // request is a commit, or a whole transaction, on its way.

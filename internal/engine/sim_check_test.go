@@ -317,7 +317,7 @@ func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, s *engine.Sta
 	for _, f := range w.features {
 		stopped = stopped || f.holdsBack != nil && f.holdsBack(m, t, s, p)
 	}
-	if m.engine.StoppedByOutput(t.log.tp) {
+	if m.engine.StoppedByOutput(t.log.tp) && !m.engine.HeldByHunt(t.log.tp) {
 		if stopped = true; m.engine.OutputBytes() <= w.MaxBufferedBytes/2 {
 			m.failf("promise 3: %s waits for room for output, which there is", t.log.tp)
 		}

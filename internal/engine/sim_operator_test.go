@@ -151,5 +151,8 @@ func (m *member) followRetry(it *item, shown engine.LaneStats) {
 		it.state = doomed
 	default:
 		it.state, it.dead = waiting, false
+		if m.w.kills(it.record) && m.w.calm {
+			m.w.calmDeaths--
+		}
 	}
 }

@@ -328,6 +328,8 @@ func (m *member) setBack(it *item, s engine.Standing) {
 	switch t := it.ownership; {
 	case !s.InLane && t.parks && !t.draining && m.engine.IsParked(t.log.tp, it.name):
 		it.state = waiting // in the same event its lane was parked, and it went back to the log
+	case !s.InLane && !it.ownership.draining && !it.removed && m.engine.IsParked(it.log.tp, it.name):
+		it.state = waiting // in the log
 	case !s.InLane:
 		it.dropped = true
 	case s.Status == engine.Failed && it.dead:

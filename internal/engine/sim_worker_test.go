@@ -99,6 +99,9 @@ func (m *member) endQuickCall() {
 }
 
 func (m *member) endCall(c *call) {
+	if m.diesOf(c) {
+		return
+	}
 	m.calls = slices.DeleteFunc(m.calls, func(other *call) bool { return other == c })
 	result := m.handle(c)
 	if m.goOn(c, result) {

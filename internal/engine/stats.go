@@ -13,6 +13,7 @@ type Totals struct {
 	Skipped                               int64
 	Replaced                              int64
 	RereadBytes                           int64
+	CancelledCalls                        int64
 }
 
 func (t *Totals) add(more Totals) {
@@ -22,6 +23,7 @@ func (t *Totals) add(more Totals) {
 	t.Skipped += more.Skipped
 	t.Replaced += more.Replaced
 	t.RereadBytes += more.RereadBytes
+	t.CancelledCalls += more.CancelledCalls
 }
 
 // Stats is a snapshot of the engine.
@@ -56,6 +58,7 @@ type PartitionStats struct {
 	PausedTotal [PauseReasons]time.Duration
 	Spared      Spared
 	Backlog     Backlog
+	Hunt        HuntStatus
 }
 
 // A snapshot looks at about maxScanned unsorted records in all, to count those
@@ -108,7 +111,7 @@ func (e *Engine) Stats(now time.Duration) Stats {
 func (p *partition) stats(now time.Duration, runnable Status, scan int) PartitionStats {
 	s := PartitionStats{
 		TopicPartition: p.TopicPartition, Stats: p.ledger.Stats(now, p.runnable(runnable), scan),
-		Draining: !p.active(), Pause: p.pause.reason, Spared: p.spared(now),
+		Draining: !p.active(), Pause: p.pause.reason, Spared: p.spared(now), Hunt: p.hunt.Status(),
 	}
 	if s.PausedFor, s.PausedTotal = p.pause.times(now); s.Pause == NotPaused {
 		s.Parked.Obstacle = NoObstacle

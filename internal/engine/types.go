@@ -76,6 +76,11 @@ const (
 	ParkedVanished  = mail.ParkedVanished
 	Replayed        = mail.Replayed
 	Skipped         = mail.Skipped
+	HuntBegan       = mail.HuntBegan
+	HuntGroup       = mail.HuntGroup
+	HuntEnded       = mail.HuntEnded
+	DrainCancelled  = mail.DrainCancelled
+	LongCall        = mail.LongCall
 )
 
 // Package ledger describes these.

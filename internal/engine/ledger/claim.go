@@ -14,7 +14,7 @@ import (
 func (l *Ledger[X]) room() int { return l.roomBeside(l.parked.Len()) }
 
 func (l *Ledger[X]) roomBeside(lanes int) int {
-	room := l.set.room.forWork() - l.rules.Tenancy.ParkedBytes(lanes) - l.forAccused()
+	room := l.set.room.forWork() - l.rules.Tenancy.ParkedBytes(lanes) - l.forHunt()
 	if l.rules.RetryFor > 0 {
 		room -= l.set.room.limit / markShare
 	}

@@ -11,17 +11,13 @@ const leastHuntLimit = 512
 // since no record repeats if that is lost.
 func (l *Ledger[X]) SetHunt(h commit.Hunt) { l.commits.hunt = h }
 
-// forHunt is the room that the completed set leaves to a hunt that has accused nobody.
-func (r *metadataRoom) forHunt() int {
-	if r.hunts && r.limit >= leastHuntLimit {
-		return commit.HuntBytes
+// forHunt is the room that the completed set leaves to the hunt.
+func (l *Ledger[X]) forHunt() int {
+	limit := l.set.room.limit
+	if !l.set.cfg.Hunts || limit < leastHuntLimit {
+		return 0
 	}
-	return 0
-}
-
-// forAccused is the room that it leaves beyond that.
-func (l *Ledger[X]) forAccused() int {
-	return min(len(l.commits.hunt.Accused)*commit.AccusedBytes, l.set.room.limit/2)
+	return commit.HuntBytes + min(len(l.commits.hunt.Accused)*commit.AccusedBytes, limit/2)
 }
 
 // Reach returns an offset below which there are up to want records in memory, from the head at

@@ -129,7 +129,7 @@ func (l *Ledger[X]) headOffsets(parked commit.Parked) (offsets []int64) {
 // withMarks puts marks before the notes for a commit of offset next, if those may not all fit.
 func (l *Ledger[X]) withMarks(notes []commit.Note, next int64, parked commit.Parked) []commit.Note {
 	var marks []commit.Note
-	room := l.offsets.Spare(l.set.room.limit-l.set.room.forHunt()-l.forAccused()-l.rules.Tenancy.ParkedBytes(len(parked.Lanes))) / noteBytes
+	room := l.offsets.Spare(l.set.room.limit-l.forHunt()-l.rules.Tenancy.ParkedBytes(len(parked.Lanes))) / noteBytes
 	if inherited := l.notes.marks; inherited != nil && !inherited.outdated {
 		marks = slices.DeleteFunc(slices.Clone(inherited.list), func(n commit.Note) bool { return n.Offset < next })
 	} else if len(notes) > room && l.rules.RetryFor > 0 {

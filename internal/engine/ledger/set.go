@@ -42,7 +42,7 @@ type Set[X any] struct {
 // NewSet returns a set with no ledger.
 func NewSet[X any](cfg Config, box *mail.Box) *Set[X] {
 	return &Set[X]{
-		cfg: cfg, mail: box, room: metadataRoom{limit: cfg.MaxMetadataBytes, neverCut: cfg.Transactional, hunts: cfg.Hunts},
+		cfg: cfg, mail: box, room: metadataRoom{limit: cfg.MaxMetadataBytes, neverCut: cfg.Transactional},
 		budget: parking.NewBudget(parking.Amount{Records: cfg.MaxRecords, Bytes: cfg.MaxBytes}), retention: map[string]Retention{},
 	}
 }
@@ -75,14 +75,13 @@ type metadataRoom struct {
 	limit int
 	// neverCut: a transaction's completed set must be written whole.
 	neverCut bool
-	hunts    bool
 }
 
 // forWork is the size that work is admitted against. A set that is never cut
 // keeps some room for the holes that an abort reopens.
 func (r *metadataRoom) forWork() int {
 	if r.neverCut {
-		return r.limit - r.limit/16 - r.forHunt()
+		return r.limit - r.limit/16
 	}
-	return r.limit - r.forHunt()
+	return r.limit
 }

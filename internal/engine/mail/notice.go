@@ -1,5 +1,7 @@
 package mail
 
+import "time"
+
 // NoticeKind says what a Notice is about.
 type NoticeKind uint8
 
@@ -23,6 +25,11 @@ const (
 	ParkedVanished                    // a parked lane's last record, at Offset or later, left the log before it ran
 	Replayed                          // inherited parked lanes failed their audit, so all from Offset up runs again
 	Skipped                           // the skip from Offset has taken Count records, and is committed unless Err is set
+	HuntBegan                         // the last two owners died, so the partition's records run apart
+	HuntGroup                         // the suspects from From to Offset are about to run
+	HuntEnded                         // they run as usual again
+	DrainCancelled                    // a drain has run out of time for Count calls, which had run for Took in all
+	LongCall                          // the first call to outlast a drain has returned, after Took
 )
 
 // Notice is an event that an operator should hear of.
@@ -33,6 +40,7 @@ type Notice struct {
 	Count        int64
 	More         bool
 	Limit        int
+	Took         time.Duration
 	Failure      *Failure
 	Err          error
 }

@@ -20,7 +20,7 @@ var seconds = metric.WithExplicitBucketBoundaries(
 type instruments struct {
 	duration, queued, drain                  metric.Float64Histogram
 	consumed, attempts, deadLetters, commits metric.Int64Counter
-	actions                                  metric.Int64Counter
+	actions, cancelled                       metric.Int64Counter
 }
 
 // handled passes an instrument on, and its error to otel.Handle.
@@ -46,6 +46,7 @@ func newInstruments(m metric.Meter) instruments {
 		attempts:    counter("sluice.attempts", "{attempt}", "Handler calls, by outcome."),
 		deadLetters: counter("sluice.dead_letters", "{record}", "Dead letters that the broker acknowledged."),
 		actions:     counter("sluice.actions", "{action}", "Retries, skips, pauses and changes of concurrency, by outcome."),
+		cancelled:   counter("sluice.drain.cancelled", "{call}", "Handler calls that were still running when DrainTimeout was over."),
 		commits:     counter("sluice.commits", "{commit}", "Commit requests, by outcome."),
 	}
 }
@@ -101,6 +102,11 @@ func (t *Telemetry) Committed(err error) {
 		outcome = Error
 	}
 	t.commits.Add(context.Background(), 1, metric.WithAttributes(t.group, outcomeKey.String(outcome.String())))
+}
+
+// DrainCancelled counts calls for topic that a drain has cancelled.
+func (t *Telemetry) DrainCancelled(topic string, calls int64) {
+	t.cancelled.Add(context.Background(), calls, metric.WithAttributes(t.group, semconv.MessagingDestinationName(topic)))
 }
 
 // Drained measures a hand-over.

@@ -1,0 +1,102 @@
+package engine_test
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// Some records kill each process that runs them, also once faults have stopped. So the group
+// finishes only if it finds them.
+func TestSimulatedCrashesKeepThePromises(t *testing.T) {
+	for _, v := range variants(4) {
+		simulate(t, v.String(), func(w *world) bool { return w.convicted }, func(t *rapid.T) settings {
+			s := drawSettings(t, pick(t, "mode", modes...), v)
+			s.Crashed, s.killers, s.stuckKeys = errCrashed, pick(t, "some killers", 1, 2, 3), pick(t, "stuckKeys", 0, 0, 1)
+			return s
+		})
+	}
+}
+
+// crashesFeature is the hunt for a record that kills the process. Crashes and losses soon after a
+// start set it off in histories without such a record too.
+func crashesFeature() feature {
+	return feature{
+		draw: func(t *rapid.T, s *settings) {
+			if pick(t, "hunts", true, true, true, false) {
+				s.Crashed, s.killers = errCrashed, pick(t, "killers", 0, 0, 0, 0, 1, 2)
+			}
+		},
+		holdsBack: func(m *member, t *ownership, _ *engine.Stats, p *engine.PartitionStats) bool {
+			return m.engine.HeldByHunt(t.log.tp) || len(p.Hunt.Accused) > 0 && p.Counts[engine.WaitDelay] > 0
+		},
+		atStart: (*member).checkMark,
+		always:  (*member).followConvictions,
+	}
+}
+
+// crashes is the settings' part.
+type crashes struct {
+	killers int // how many of the first records kill their process
+
+	convicted bool
+	// calmDeaths counts the processes that were killed after faults had stopped, less those that
+	// an operator's retries account for.
+	calmDeaths int
+}
+
+// kills spares the histories that could not end: those whose commits have no room for a hunt, and
+// those in which nobody would free the record's lane.
+func (w *world) kills(r *record) bool {
+	first := int64(w.partitions * w.backlog)
+	return r.id < first && (r.id+int64(w.salt>>40))%first*7%first < int64(w.killers) &&
+		!w.tight() && (r.log.route.DeadLetterTopic != "" || w.operated)
+}
+
+// diesOf ends the process if c has a record that kills it.
+func (m *member) diesOf(c *call) bool {
+	w := m.w
+	if !slices.ContainsFunc(c.items, func(it *item) bool { return w.kills(it.record) }) {
+		return false
+	}
+	if w.calm && !m.expelled && !c.items[0].log.truncated { // a truncation sets a hunt back
+		if w.calmDeaths++; w.calmDeaths > 6*w.killers {
+			m.failf("%d records have killed %d processes", w.killers, w.calmDeaths)
+		}
+	}
+	m.exit("is killed by a record")
+	return true
+}
+
+// checkMark holds the engine to its word that a death would be noticed, and that a suspect is
+// committed first and runs alone.
+func (m *member) checkMark(c *call) {
+	if slices.ContainsFunc(m.calls, func(other *call) bool { return other.Suspect }) || c.Suspect && len(m.calls)+len(c.items) > 1 {
+		m.failf("%v starts beside a suspect, or is one and has company", c.items)
+	}
+	if m.w.Crashed == nil || m.w.tight() {
+		return
+	}
+	for _, it := range c.items {
+		if h := m.w.decode(it.log.stored).Hunt; !h.Owned && !m.w.huge || c.Suspect != h.Alone || h.Alone && h.Running.Start != it.offset {
+			m.failf("%s starts, alone: %t, and the stored commit says %+v", it, c.Suspect, h)
+		}
+	}
+}
+
+func (m *member) followConvictions(s *engine.Stats) {
+	for _, p := range s.Partitions {
+		for _, offset := range p.Hunt.Convicted {
+			it := m.ownerships[p.Partition].at(offset)
+			if it == nil || it.state != waiting || it.dropped {
+				continue
+			}
+			if it.state, m.w.convicted = doomed, true; !m.w.kills(it.record) && !it.log.truncated {
+				m.failf("%s is convicted, and kills nobody", it)
+			}
+		}
+	}
+}
