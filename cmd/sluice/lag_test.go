@@ -115,6 +115,6 @@ func TestLagShowsAHuntWhileTheServiceIsDown(t *testing.T) {
 		}
 	}
 	want("10", "10,11", "3")
-	c.succeeds("skip", "--group", c.group, "--topic", c.orders, "--partition", "0", "--offset", "10", "--discard")
+	c.succeeds("skip", "--group", c.group, "--topic", c.orders, "--partition", "0", "--offset", "10")
 	want("-", "11", "3")
 }
