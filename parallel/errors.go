@@ -64,8 +64,10 @@ func IsOverloaded(err error) bool {
 
 // markOf is errors.AsType, except that it does not look into a BatchErrors.
 func markOf[T error](err error) (mark T, ok bool) {
-	if e, has := err.(interface{ As(any) bool }); has && e.As(&mark) {
-		return mark, true
+	if e, has := err.(interface{ As(any) bool }); has {
+		if target := new(T); e.As(target) { // &mark would cost every error an allocation
+			return *target, true
+		}
 	}
 	if mark, ok = err.(T); ok { //nolint:errorlint // it walks the tree itself
 		return mark, true

@@ -85,7 +85,9 @@ func (r *route) handle(parent context.Context, state *attempt.Context, call *eng
 		} else {
 			v := verdict{route: r, call: call, trace: traced, timedOut: errors.Is(context.Cause(ctx), errHandlerTimeout)}
 			if *result, outcome = v.judge(err, emitted); outcome != telemetry.Success {
-				message = fault.Text(err)
+				if span != nil {
+					message = fault.Text(err)
+				}
 				if parent.Err() != nil {
 					outcome = telemetry.Cancelled
 				}
