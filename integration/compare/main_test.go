@@ -109,7 +109,7 @@ func TestRerunReplacesOnlyItsOwnResults(t *testing.T) {
 	for text, want := range map[string]bool{
 		"above\n" + beginMarker: true, endMarker + "\nbelow\n": true, "stale": false,
 		"1,111": false, "| sluice | 2,222 |": true, "| sluice | 3,333 | 18.0% |": true,
-		"| Hash lanes (2 order violations; 7 repeats) |": true, "On W4, sluice's efficiency is 0.900": true, "On W3, sluice's efficiency": false,
+		"| Hash lanes (2 order violations; 7 repeats) |": true, "| W4: efficiency | 0.900 |": true, "W3: efficiency": false,
 	} {
 		if strings.Contains(page, text) != want {
 			t.Errorf("has %q: want %v, in\n%s", text, want, page)

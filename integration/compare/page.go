@@ -80,16 +80,14 @@ func writeSettings(b *strings.Builder, all results) {
 func writeGoals(b *strings.Builder, goals []goal) {
 	fmt.Fprintf(b, "### Targets\n\n%s.\n\n", tally(goals))
 	open := slices.DeleteFunc(goals, func(g goal) bool { return !g.target.Missed(g.value) })
+	if len(open) == 0 {
+		return
+	}
+	writeHead(b, "Not met", "Measured", "Target")
 	for _, g := range open {
-		value := number(g.value)
-		if math.IsNaN(g.value) {
-			value = g.verdict()
-		}
-		fmt.Fprintf(b, "- On %s, sluice's %s is %s, and the target is %s.\n", g.workload, g.what, value, g.target.Text)
+		writeRow(b, g.workload+": "+g.what, number(g.value), g.target.Text)
 	}
-	if len(open) > 0 {
-		b.WriteString("\n")
-	}
+	b.WriteString("\n")
 }
 
 // writeSpeed writes one table for all workloads without trouble.
