@@ -198,6 +198,9 @@ func (r *route) overloaded() bool {
 func (r *route) seemsDown() bool {
 	all, suspects, counted := 0, 0, map[string]bool{}
 	for _, l := range r.stuck {
+		if suspects >= 3 {
+			break
+		}
 		if counted[l.Tenant] {
 			continue
 		}
