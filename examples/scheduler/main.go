@@ -5,7 +5,7 @@
 //	DATABASE_URL=postgres://... go run ./examples/scheduler -brokers host:9092 \
 //		-requests requests -dead-letters requests-dead -targets reminders
 //
-// docs/examples.md gives the format of a request and of the table.
+// docs/examples.md gives the format of a request, and schema.sql that of the table.
 package main
 
 import (

@@ -5,7 +5,7 @@
 //
 //	go run ./examples/service
 //
-// To make it yours, replace forward.go, and remove playground.go and scenes.go.
+// To make it yours, replace forward.go, and remove playground.go, scenes.go and crash.go.
 package main
 
 import (

@@ -20,16 +20,18 @@ import (
 )
 
 const (
-	playPartitions = 4
-	playOrders     = "orders"
-	playDead       = "orders-dead"
+	playPartitions   = 4
+	playOrders       = "orders"
+	playTenantHeader = "customer"
+	playDead         = "orders-dead"
 )
 
 // playground is the world around the service: its traffic, its API, and a page that
 // chooses how those behave.
 type playground struct {
-	scene atomic.Pointer[scene]
-	calls atomic.Int32 // that the API has under way
+	scene   atomic.Pointer[scene]
+	service supervisor
+	calls   atomic.Int32 // that the API has under way
 }
 
 // play runs the service on an embedded broker, in a playground.
@@ -45,15 +47,15 @@ func play(ctx context.Context, s settings, log *slog.Logger) (err error) {
 			return err
 		}
 	}
-	p := new(playground)
+	p := &playground{service: supervisor{broker: box.Embedded}}
 	p.scene.Store(s.scene)
-	mux := http.NewServeMux()
-	mux.Handle("/playground", http.NewCrossOriginProtection().Handler(http.HandlerFunc(p.choose)))
+	page := http.NewCrossOriginProtection().Handler(http.HandlerFunc(p.choose))
 	api := httptest.NewServer(http.HandlerFunc(p.answer))
 	defer api.Close()
 
 	s.brokers, s.target = box.Brokers, api.URL
 	s.consumer.Group, s.consumer.Topics, s.consumer.DeadLetterTopic = "mailer", []string{playOrders}, playDead
+	s.consumer.TenantHeader = playTenantHeader
 	s.consumer.Limits = []parallel.Limit{{Name: "the API's quota", Rate: 500, Burst: 100}}
 	s.consumer.MaxBufferedRecords = 400               // so small that trouble soon fills it
 	s.page.ShowKeys, s.page.AllowActions = true, true // nothing here is real
@@ -61,7 +63,7 @@ func play(ctx context.Context, s settings, log *slog.Logger) (err error) {
 	log.Info("see what goes wrong on /status, and choose another scene on /playground", "scene", s.scene.Name)
 
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return serve(ctx, s, log, mux) })
+	tasks.Go(func() error { return p.service.run(ctx, s, log, page) })
 	tasks.Go(func() error {
 		if err := p.write(ctx, box.Client); ctx.Err() == nil {
 			return err
@@ -86,7 +88,10 @@ func (p *playground) write(ctx context.Context, client *kgo.Client) error {
 		for i := range records {
 			o := s.newOrder(number-first, number)
 			value, _ := json.Marshal(o) // it cannot fail for these types
-			records[i], number = &kgo.Record{Topic: playOrders, Partition: o.partition, Key: []byte(o.key), Value: value}, number+1
+			records[i], number = &kgo.Record{
+				Topic: playOrders, Partition: o.partition, Key: []byte(o.key), Value: value,
+				Headers: []kgo.RecordHeader{{Key: playTenantHeader, Value: []byte(o.Customer)}},
+			}, number+1
 		}
 		if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
 			return err
@@ -107,6 +112,10 @@ func (p *playground) answer(w http.ResponseWriter, r *http.Request) {
 	if err := json.NewDecoder(r.Body).Decode(&o); err != nil {
 		w.WriteHeader(http.StatusBadRequest)
 		return
+	}
+	if s.deadly && o.Customer == brokenCustomer {
+		p.service.kill()
+		panic(http.ErrAbortHandler)
 	}
 	if s.answer != nil {
 		if status := s.answer(o, int(calls)); status != 0 {

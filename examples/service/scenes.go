@@ -24,6 +24,8 @@ type scene struct {
 	answer func(o order, calls int) int
 	// slow is added to the time of each call.
 	slow time.Duration
+	// deadly: an order of brokenCustomer kills the service.
+	deadly bool
 }
 
 var scenes = []*scene{
@@ -37,9 +39,18 @@ var scenes = []*scene{
 		},
 		answer: refuse(brokenCustomer),
 	},
+	{
+		Name: "tenant-down", About: "The API refuses all the orders of one customer, which have many keys.", burst: 400, perSecond: 20,
+		order: func(i int, o *order) {
+			if i < 400 || i%5 == 0 {
+				o.Customer, o.key = brokenCustomer, fmt.Sprint("order-", o.Order)
+			}
+		},
+		answer: refuse(brokenCustomer),
+	},
 	{Name: "catching-up", About: "Thousands of orders come at once.", burst: 5000, perSecond: 20},
 	{Name: "falling-behind", About: "The API takes four seconds for each call.", perSecond: 50, slow: 4 * time.Second},
-	{Name: "no-keys", About: "Orders come without keys, so most workers have nothing to do.", perSecond: 30, order: func(_ int, o *order) { o.key = "" }},
+	{Name: "no-keys", About: "Orders come without keys or customers, so most workers have nothing to do.", perSecond: 30, order: func(_ int, o *order) { o.key, o.Customer = "", "" }},
 	{Name: "outage", About: "The API fails every call.", perSecond: 20, answer: always(http.StatusBadGateway)},
 	{
 		Name: "overload", About: "The API has room for only five calls at once.", burst: 200, perSecond: 20,
@@ -62,6 +73,14 @@ var scenes = []*scene{
 			}
 		},
 		answer: refuse("guest-"),
+	},
+	{
+		Name: "crash", About: "One order kills the service each time that it is handled. The hunt for it shows after a few deaths, in about 40 s.", perSecond: 10, deadly: true,
+		order: func(i int, o *order) {
+			if i == 0 {
+				o.Customer = brokenCustomer
+			}
+		},
 	},
 }
 

@@ -17,7 +17,7 @@ const about = `Posts each record to an HTTP API, with a status page, traces, met
 Given no brokers, it runs on an embedded one, with traffic and an API of its own.`
 
 var variables = cli.Env{
-	"brokers": "KAFKA_BROKERS", "topics": "KAFKA_TOPICS", "group": "KAFKA_GROUP", "dead-letters": "KAFKA_DEAD_LETTERS",
+	"brokers": "KAFKA_BROKERS", "topics": "KAFKA_TOPICS", "group": "KAFKA_GROUP", "dead-letters": "KAFKA_DEAD_LETTERS", "tenant-header": "TENANT_HEADER",
 	"target": "TARGET_URL", "listen": "LISTEN_ADDRESS", "traces": "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
 	"ordering": "ORDERING", "concurrency": "CONCURRENCY", "max-attempts": "MAX_ATTEMPTS",
 	"timeout": "HANDLER_TIMEOUT", "drain-timeout": "DRAIN_TIMEOUT",
@@ -40,8 +40,9 @@ func readSettings(p cli.Process) (s settings, err error) {
 	flags.StringVar(&c.Group, "group", "", "the consumer group (required with -brokers)")
 	flags.StringVar(&s.target, "target", "", "the `URL` to post each record to (required with -brokers)")
 	flags.StringVar(&c.DeadLetterTopic, "dead-letters", "", "the `topic` for records that fail for good; without it each holds its lane")
+	flags.StringVar(&c.TenantHeader, "tenant-header", "", "the `header` that names each record's tenant, so that one in trouble holds up no other")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:9464", "the `address` of /status and the other endpoints, which ask for no password")
-	flags.BoolVar(&s.page.ShowKeys, "show-keys", false, "show record keys on /status")
+	flags.BoolVar(&s.page.ShowKeys, "show-keys", false, "show record keys and the names of tenants on /status")
 	flags.BoolVar(&s.page.AllowActions, "allow-actions", false, "let anyone who reaches /status retry, skip and pause")
 	flags.StringVar(&s.traces, "traces", "", "the OTLP/HTTP `URL` for traces (default: $OTEL_EXPORTER_OTLP_ENDPOINT/v1/traces if that is set, or no export)")
 	flags.TextVar(&c.Ordering, "ordering", c.Ordering, "what runs in order, as a `mode`: key, partition or unordered")

@@ -38,33 +38,51 @@ var scenes = []struct{ name, verdict, says string }{
 	{name: "dead-letters", verdict: "dead_letters", says: "answered 422"},
 	{name: "outage", verdict: "outage", says: "skip nothing"},
 	{name: "overload", verdict: "overload", says: "would make it worse"},
+	{name: "tenant-down", verdict: "stuck", says: "1 tenant is down"},
 	{name: "falling-behind", verdict: "falling_behind", says: "Every worker is busy"},
 	{name: "stuck", verdict: "stuck", says: "acme"},
 	{name: "no-keys", verdict: "falling_behind", says: "without a key"},
 	{name: "partition-stopped", verdict: "partition_stopped", says: "answered 403"},
 }
 
-func TestThePlaygroundBringsAboutEachVerdict(t *testing.T) {
+func buildService(t *testing.T) string {
 	program := filepath.Join(t.TempDir(), "service")
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../examples/service").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	urls := map[string]string{}
+	return program
+}
+
+func TestThePlaygroundBringsAboutEachVerdict(t *testing.T) {
+	program, urls := buildService(t), map[string]string{}
 	for _, scene := range scenes {
 		urls[scene.name] = play(t, program, scene.name)
 	}
 	b := newTab(t)
-	const whole = `summary.scrollHeight <= summary.clientHeight || summary.querySelector(".cure").getBoundingClientRect().bottom <= summary.getBoundingClientRect().bottom`
 	for _, scene := range scenes {
 		t.Log(scene.name)
-		b.onDesktop()
-		b.do(chromedp.Navigate(urls[scene.name]))
-		b.await(`summary.dataset.verdict == "` + scene.verdict + `" && document.querySelectorAll("polyline").length == 2 && ` + says("summary", scene.says))
-		b.want(whole)
-		b.photograph(scene.name)
-		b.onPhone()
-		b.want(whole)
-		b.want(`document.documentElement.scrollWidth <= 360`)
-		b.photograph(scene.name + "-phone")
+		b.watch(urls[scene.name], scene.name, scene.verdict, scene.says)
 	}
+}
+
+// A hunt is soon over, so this scene does not wait its turn among the others.
+func TestThePageFollowsACrashThroughEachDeath(t *testing.T) {
+	program, b := buildService(t), newTab(t)
+	b.watch(play(t, program, "crash"), "crash", "hunting_crash", "was its only call")
+	b.await(`["well", "catching_up"].includes(summary.dataset.verdict)`)
+}
+
+// watch opens a page, waits for a verdict with that text, and checks that its cure shows whole on both screens.
+func (b *tab) watch(url, name, verdict, text string) {
+	b.t.Helper()
+	const whole = `summary.scrollHeight <= summary.clientHeight || summary.querySelector(".cure").getBoundingClientRect().bottom <= summary.getBoundingClientRect().bottom`
+	b.onDesktop()
+	b.do(chromedp.Navigate(url))
+	b.await(`summary.dataset.verdict == "` + verdict + `" && document.querySelectorAll("polyline").length == 2 && ` + says("summary", text))
+	b.want(whole)
+	b.photograph(name)
+	b.onPhone()
+	b.want(whole)
+	b.want(`document.documentElement.scrollWidth <= 360`)
+	b.photograph(name + "-phone")
 }

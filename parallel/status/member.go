@@ -65,7 +65,7 @@ func (x *examination) crashHunt() []finding {
 		return nil
 	}
 	return []finding{{
-		Verdict: verdictCrash, Level: levelWatch, Title: "Hunting a crash.", Error: strings.Join(lines, "\n"), list: listFindings,
+		Verdict: verdictCrash, Level: levelWatch, Title: "Hunting a crash.", Error: strings.Join(lines, "; "), list: listFindings,
 		Detail: "The process keeps dying. The search for a record that kills it has gone on " + x.since(since) + ".",
 		Cure:   "Let it go on, though the process may die again: the record is then put aside by itself. If this began with a deploy, roll that back.",
 	}}
