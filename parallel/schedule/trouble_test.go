@@ -78,10 +78,11 @@ func TestATopicThatCannotBeWrittenDelaysOnlyItsOwnRequests(t *testing.T) {
 		spoil               func(*cluster, string) func()
 		asks, ends, because string
 		prefix              string
+		size                int
 	}{
-		"a deleted target":            {deleteTopic, other, other, "UNKNOWN_TOPIC", ""},
-		"a denied target":             {denyWrites, other, other, "grant", "scheduler"},
-		"a deleted dead-letter topic": {deleteTopic, "nowhere", dead, "UNKNOWN_TOPIC", ""},
+		"a deleted target":            {deleteTopic, other, other, "UNKNOWN_TOPIC", "", 100_000},
+		"a denied target":             {denyWrites, other, other, "grant", "scheduler", 0},
+		"a deleted dead-letter topic": {deleteTopic, "nowhere", dead, "UNKNOWN_TOPIC", "", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRights(t, func(t *testing.T, k *cluster) {
@@ -92,13 +93,13 @@ func TestATopicThatCannotBeWrittenDelaysOnlyItsOwnRequests(t *testing.T) {
 				mend := c.spoil(k, c.ends)
 				time.Sleep(2 * time.Second)
 
-				// They alternate on one partition, with more holes and bytes than that has room for.
-				const count = 1500
+				// They alternate on one partition, where the large ones are more than there is room for as output.
+				const count = 120
 				var batch []*kgo.Record
 				due := time.Now().Add(3 * time.Second)
 				for i := range count {
 					batch = append(batch,
-						schedule.At(requests, due, &kgo.Record{Topic: c.asks, Key: []byte("key"), Value: []byte(strconv.Itoa(i) + strings.Repeat(" ", 6000))}),
+						schedule.At(requests, due, &kgo.Record{Topic: c.asks, Key: []byte("key"), Value: []byte(strconv.Itoa(i) + strings.Repeat(" ", c.size))}),
 						schedule.At(requests, due, &kgo.Record{Topic: target, Key: []byte("key"), Value: []byte(due.Format(time.RFC3339Nano))}))
 				}
 				read := k.follow(target)
@@ -109,7 +110,10 @@ func TestATopicThatCannotBeWrittenDelaysOnlyItsOwnRequests(t *testing.T) {
 				if late := got[count-1].lateness(t); late > 2*time.Second {
 					t.Errorf("the healthy target's last record is %v late", late)
 				}
-				wantMentions(t, m.Lanes(10), c.ends, c.because)
+				if stuck := m.Lanes(10); len(stuck) != 1 || m.Stats().Waiting.Output > 0 {
+					t.Errorf("%d requests are stuck and %d held, want only the one that shows the trouble", len(stuck), m.Stats().Waiting.Output)
+				}
+				wantMentions(t, m.Lanes(1), c.ends, c.because)
 				wantMentions(t, log.String(), "cannot be written", "topic="+c.ends)
 				if s := m.Stats(); s.State != parallel.StateRunning || s.Finished > 14*count {
 					t.Errorf("it is %s after %d steps, want it running, with growing waits between a request's steps", s.State, s.Finished)
