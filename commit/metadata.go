@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The format is specified in docs/metadata.md. Stored strings must keep opening.
@@ -62,6 +63,9 @@ type Metadata struct {
 	Parked        Parked
 	Notes         []Note
 	Hunt          Hunt
+	// Delay is how long each record waits from its timestamp, for those who look at the group from
+	// outside. It is stored in whole seconds, rounded up, and only if there is room to spare.
+	Delay time.Duration
 }
 
 // SetBytes is the room for the set itself in limit bytes of metadata.
@@ -79,7 +83,7 @@ func (m Metadata) Encode(limit int) (encoded string, whole bool) {
 		m.Parked = Parked{}
 	}
 	// A reader that knows no hunt goes by the last note that it finds for a record.
-	if m.Notes = append(m.Hunt.notes(m.Next), m.Notes...); len(m.Parked.Lanes) > 0 || len(m.Notes) > 0 {
+	if m.Notes = withDelay(append(m.Hunt.notes(m.Next), m.Notes...), m.Next, m.Delay); len(m.Parked.Lanes) > 0 || len(m.Notes) > 0 {
 		if raw, whole := m.encodeParked(room); raw != nil {
 			return seal(raw), whole
 		}
@@ -206,6 +210,7 @@ func Decode(encoded string) (Metadata, error) {
 		base += f.number(maxOffset - m.Next)
 		m.Parked = f.parked(m.Next, flags&flagKeyFunc != 0, version == tenantVersion)
 		m.Hunt, m.Notes = splitHunt(f.notes(m.Next))
+		m.Notes, m.Delay = splitDelay(m.Notes)
 	}
 	m.Hunt.Owned = owned
 	ok := true

@@ -32,8 +32,8 @@ type GroupReport struct {
 	Lag       int64 `json:"lag"`
 	Remaining int64 `json:"remaining"`
 	Backlog   int64 `json:"backlog"`
-	// BacklogAge is the time since the oldest record of the backlog was written, to
-	// within a tenth. It is 0 below two seconds, and while any partition has an Error.
+	// BacklogAge is the time since the oldest record of the backlog was written or came due,
+	// to within a tenth. It is 0 below two seconds, and while any partition has an Error.
 	BacklogAge time.Duration `json:"backlog_age"`
 	// ParkedTenants counts the tenants that are parked in any partition, each once for each
 	// topic, and FailingTenants those of them that are down with a plain error.
@@ -64,7 +64,8 @@ type PartitionReport struct {
 	// Backlog is the part of Remaining that more workers would help, as far as a commit
 	// shows that: what the owner has yet to reach, unless the newest record that it has
 	// tried keeps failing. In a group without members it is all that is not known to be
-	// stuck or parked. A commit does not show a pause, a limit or a delay.
+	// stuck or parked. It leaves out the records that wait for a Delay of over 30 s. A commit
+	// does not show a shorter one, a DueAt, a pause or a limit.
 	Backlog int64 `json:"backlog"`
 	// Holes are the first ten runs of unfinished offsets that have finished ones
 	// above them. The first holds the commit back.
@@ -152,6 +153,7 @@ func Inspect(ctx context.Context, admin *kadm.Client, group string) (GroupReport
 		report: GroupReport{Group: group, Partitions: []PartitionReport{}},
 		owners: map[string]map[int32]*Owner{},
 		listed: kadm.TopicsSet{},
+		pasts:  map[time.Duration]extent.Past{},
 	}
 	if err := in.run(ctx); err != nil {
 		return GroupReport{}, fmt.Errorf("parallel: inspecting group %q: %w", group, err)
@@ -164,6 +166,8 @@ type inspection struct {
 	report GroupReport
 	owners map[string]map[int32]*Owner
 	listed kadm.TopicsSet // the topics and partitions to report
+	// pasts has where the logs ended one delay ago, for each delay that a commit tells of.
+	pasts map[time.Duration]extent.Past
 }
 
 func (in *inspection) run(ctx context.Context) error {
@@ -189,7 +193,7 @@ func (in *inspection) run(ctx context.Context) error {
 		in.listed.Add(name, slices.Collect(maps.Keys(topic.Partitions))...)
 	}
 
-	var oldest kadm.Offsets // of each partition's backlog
+	oldest := map[time.Duration]kadm.Offsets{} // of each partition's backlog, by its delay
 	complete := true
 	for _, t := range in.listed.Sorted() {
 		for _, n := range t.Partitions {
@@ -203,9 +207,12 @@ func (in *inspection) run(ctx context.Context) error {
 			if !exists {
 				log.Err = cmp.Or(topic.Err, error(kerr.UnknownTopicOrPartition))
 			}
-			if err := cmp.Or(stored.Err, log.Err); err == nil {
-				if first := p.countBacklog(p.measure(log, stored.Offset, topic.ID), in.report.Members > 0); p.Backlog > 0 {
-					oldest.AddOffset(t.Topic, n, first, -1)
+			delay, due, err := in.due(ctx, &p, log, stored)
+			if err == nil {
+				if first := p.countBacklog(p.measure(log, stored.Offset, topic.ID), due, in.report.Members > 0); p.Backlog > 0 {
+					records := oldest[delay]
+					records.AddOffset(t.Topic, n, first, -1)
+					oldest[delay] = records
 				}
 			} else {
 				complete = false
@@ -218,12 +225,36 @@ func (in *inspection) run(ctx context.Context) error {
 		}
 	}
 	in.report.countTenants()
-	if complete { // or each request would wait for the leader that is down
-		if in.report.BacklogAge, err = extent.Age(ctx, in.admin, oldest); err != nil {
+	if !complete {
+		return nil // each request for the age would wait for the leader that is down
+	}
+	for delay, records := range oldest {
+		age, err := extent.Age(ctx, in.admin, records, delay)
+		if err != nil {
 			return fmt.Errorf("looking up the age of its backlog: %w", err)
 		}
+		in.report.BacklogAge = max(in.report.BacklogAge, age)
 	}
 	return nil
+}
+
+// due returns the delay that a partition's commit tells of, and the offset below which its records
+// are due. The error says why the partition cannot be measured.
+func (in *inspection) due(ctx context.Context, p *PartitionReport, log extent.Log, committed kadm.OffsetResponse) (delay time.Duration, end int64, err error) {
+	if err := cmp.Or(committed.Err, log.Err); err != nil {
+		return 0, 0, err
+	}
+	stored, _ := commit.Decode(committed.Metadata) // measure reports one that is damaged
+	if delay = stored.Delay; delay == 0 {
+		return 0, log.End, nil
+	}
+	if _, known := in.pasts[delay]; !known {
+		in.pasts[delay] = extent.At(ctx, in.admin, time.Now().Add(-delay), in.listed.Topics()...)
+	}
+	if end, err = in.pasts[delay].End(p.Topic, p.Partition, log); err != nil {
+		err = fmt.Errorf("looking up which records are due: %w", err)
+	}
+	return delay, end, err
 }
 
 func (r *GroupReport) countTenants() {
@@ -368,17 +399,18 @@ func (p *PartitionReport) measure(log extent.Log, committed kadm.Offset, topicID
 	return left
 }
 
-// countBacklog sets Backlog, and returns the offset at which that begins.
+// countBacklog sets Backlog, and returns the offset at which that begins. The records from
+// due up wait for their time.
 //
 // An owner runs the oldest record that can run, so one that it has passed over lacks
 // something other than a worker. If nothing has finished above a failing record, the
 // partition is not moving, as in an outage. That cannot be relied on once the group is
 // empty: its backlog would stay at zero for ever, and nobody would start it again.
-func (p *PartitionReport) countBacklog(left unfinished, hasMembers bool) (first int64) {
+func (p *PartitionReport) countBacklog(left unfinished, due int64, hasMembers bool) (first int64) {
 	if hasMembers && slices.ContainsFunc(p.Failing, func(f FailingRecord) bool { return f.Offset >= left.top }) {
 		return left.top
 	}
-	p.Backlog = max(0, p.End-left.top)
+	p.Backlog = max(0, due-left.top)
 	if !hasMembers && len(p.Failing) == 0 && left.holes > 0 {
 		p.Backlog += left.holes
 		return p.Holes[0].Start

@@ -63,7 +63,7 @@ func (r Route) usesKeyFunc() bool { return r.KeyFunc != nil && r.Ordering == ord
 func (r Route) engineConfig() engine.RouteConfig {
 	ec := engine.RouteConfig{
 		Name: strings.Join(r.Topics, ","), Weight: r.Weight, Concurrency: r.Concurrency, Limits: specsOf(r.Limits),
-		Ordering: r.Ordering, KeyFunc: r.usesKeyFunc(), LatestOnly: r.LatestOnly, FixedDelay: r.Delay > 0, Tenancy: r.tenantNamer().tenancy(),
+		Ordering: r.Ordering, KeyFunc: r.usesKeyFunc(), LatestOnly: r.LatestOnly, FixedDelay: r.Delay, Tenancy: r.tenantNamer().tenancy(),
 		MaxAttempts: r.MaxAttempts, RetryFor: r.RetryFor, DeadLetterTopic: r.DeadLetterTopic, DisableBreaker: r.DisableBreaker,
 	}
 	if r.BatchHandler != nil {

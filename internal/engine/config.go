@@ -46,8 +46,8 @@ type RouteConfig struct {
 	Name string
 	// KeyFunc says that lanes are named through a function of the user's.
 	KeyFunc bool
-	// FixedDelay says that every record waits equally long, so none overtakes a lane that waits.
-	FixedDelay bool
+	// FixedDelay is how long every record waits, or 0. Under one, none overtakes a lane that waits.
+	FixedDelay time.Duration
 	// Tenancy says how tenants are named.
 	Tenancy commit.Tenancy
 	// BatchSize is 0 when records run one by one.

@@ -23,7 +23,7 @@ const (
 func delayedScript(t *testing.T) *script {
 	return newScript(t, func(cfg *Config) {
 		cfg.Concurrency, cfg.MaxBufferedRecords, cfg.FetchMaxWait = 4, 20, 400*ms
-		cfg.Routes, cfg.RouteOf = []engine.RouteConfig{{FixedDelay: true}}, func(string) int { return 0 }
+		cfg.Routes, cfg.RouteOf = []engine.RouteConfig{{FixedDelay: time.Second}}, func(string) int { return 0 }
 	})
 }
 

@@ -100,8 +100,8 @@ func (w *world) produce(l *partitionLog, count int) {
 				r.key[1] = byte(w.rand.IntN(3))
 			}
 		}
-		if l.route.FixedDelay {
-			r.dueAt = w.now + fixedDelay
+		if l.route.FixedDelay > 0 {
+			r.dueAt = w.now + l.route.FixedDelay
 		} else if w.oneIn(w.delayed) {
 			r.delay = anyOf(w, 10*ms, 300*ms, 1500*ms)
 		}

@@ -18,7 +18,7 @@ func delayFeature() feature {
 
 func drawDelays(t *rapid.T, s *settings) {
 	for i := range s.Routes {
-		s.Routes[i].FixedDelay = pick(t, "FixedDelay", false, false, false, true)
+		s.Routes[i].FixedDelay = pick(t, "FixedDelay", 0, 0, 0, fixedDelay)
 	}
 }
 

@@ -88,7 +88,7 @@ func (l *Ledger[X]) Plan(now time.Duration) (Commit, error) {
 	})
 	s := l.offsets.SnapshotAt(lowest)
 	m := commit.Metadata{Scope: l.commits.scope, Next: s.Next, Finished: s.Finished, FinishedEpoch: s.FinishedEpoch, Parked: parked, Hunt: l.commits.hunt}
-	if len(m.Finished) == 0 {
+	if m.Delay = l.toldDelay(); len(m.Finished) == 0 {
 		m.FinishedEpoch = s.Epoch // a mirror keeps this one, and leaves the commit's own out
 	} else if m.FinishedEpoch == commit.NoEpoch {
 		m.FinishedEpoch = l.commits.leaderEpoch

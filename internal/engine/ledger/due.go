@@ -7,6 +7,18 @@ import "time"
 // stalled, however full it is: it borrows no buffer, counts as not paused, and under a
 // fixed delay parks nothing.
 
+// longestUntold is the longest delay that commits do not tell of. Earlier releases allowed no more
+// by default, and so their members meet no note that they do not know.
+const longestUntold = 30 * time.Second
+
+// toldDelay is the delay that commits tell of, so that Inspect takes no waiting record for a backlog.
+func (l *Ledger[X]) toldDelay() time.Duration {
+	if l.rules.FixedDelay <= longestUntold {
+		return 0
+	}
+	return l.rules.FixedDelay
+}
+
 // AwaitsTime reports whether the newest record is not due at that time, and most of
 // the others cannot run either.
 func (l *Ledger[X]) AwaitsTime(at time.Duration) bool {

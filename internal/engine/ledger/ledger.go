@@ -16,8 +16,8 @@ type Rules struct {
 	// KeyFunc says that lanes are named through a function of the user's.
 	KeyFunc    bool
 	LatestOnly bool
-	// FixedDelay says that every record waits equally long, so none overtakes a lane that waits.
-	FixedDelay bool
+	// FixedDelay is how long every record waits, or 0. Under one, none overtakes a lane that waits.
+	FixedDelay time.Duration
 	// Tenancy says how tenants are named, and Troubles which of them are down.
 	Tenancy  commit.Tenancy
 	Troubles Troubles
@@ -116,6 +116,9 @@ func (s *Set[X]) Open(now time.Duration, o Opening, rules Rules, blank X) *Ledge
 	if o.Unsaved {
 		l.commits.stored.offset = -1
 		l.requireCommit()
+	}
+	if l.toldDelay() > 0 {
+		l.commits.version++ // the stored commit may not tell of it
 	}
 	l.passAudit()
 	if l.parked.Len() > 0 {

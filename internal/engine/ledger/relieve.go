@@ -73,7 +73,7 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 	if !bufferFull && !l.stalled && !l.cramped() || now < l.park.lookAt || l.rules.Ordering != ordering.Key || l.draining {
 		return false
 	}
-	if l.rules.FixedDelay && l.AwaitsTime(now) {
+	if l.rules.FixedDelay > 0 && l.AwaitsTime(now) {
 		return false // what is still in the log is due later yet
 	}
 	l.park.lookAt = l.nextLook(now)

@@ -14,17 +14,17 @@ const (
 	mostAge  = 365 * 24 * time.Hour
 )
 
-// Age returns how long ago the oldest of the records at these offsets was written. It
-// may be too low by a tenth.
+// Age returns how long ago the oldest of the records at these offsets came due, which is
+// delay after it was written. It may be too low by a tenth.
 //
 // It reads no record, so it needs only the Describe permission. Instead it asks where
 // the logs stood at some earlier time, and searches for the time at which they passed
 // the offsets. It asks once if the records are new, and up to twelve times if not.
-func Age(ctx context.Context, admin *kadm.Client, records kadm.Offsets) (time.Duration, error) {
+func Age(ctx context.Context, admin *kadm.Client, records kadm.Offsets, delay time.Duration) (time.Duration, error) {
 	if len(records) == 0 {
 		return 0, nil // kadm would take no names for all topics
 	}
-	now, topics := time.Now(), records.TopicsSet().Topics()
+	now, topics := time.Now().Add(-delay), records.TopicsSet().Topics()
 	reached, unreached := time.Duration(0), time.Duration(0)
 	for age := leastAge; ; {
 		stood, err := admin.ListOffsetsAfterMilli(ctx, now.Add(-age).UnixMilli(), topics...)

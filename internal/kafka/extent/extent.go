@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 )
 
+var errLeftOut = errors.New("it left the partition out")
+
 // Topic is a topic as it was at one moment. It has no partitions if Err is set.
 type Topic struct {
 	ID         kadm.TopicID
@@ -36,12 +38,8 @@ func Measure(ctx context.Context, admin *kadm.Client, topics ...string) (map[str
 	if err != nil {
 		return nil, err
 	}
-	listing := ctx
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		listing, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
+	listing, cancel := halfOf(ctx)
+	defer cancel()
 	// Each request lasts as long as its slowest leader, so neither can wait for the other.
 	var starts kadm.ListedOffsets
 	var startsErr error
@@ -69,6 +67,40 @@ func Measure(ctx context.Context, admin *kadm.Client, topics ...string) (map[str
 	return measured, nil
 }
 
+// halfOf returns a context that has half of the time that ctx has left.
+func halfOf(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return context.WithTimeout(ctx, time.Until(deadline)/2)
+	}
+	return context.WithCancel(ctx)
+}
+
+// Past is where logs ended at an earlier time.
+type Past struct {
+	ends kadm.ListedOffsets
+	err  error
+}
+
+// At looks up where the logs of some topics ended at a time. It gives leaders half of the time that ctx has left.
+func At(ctx context.Context, admin *kadm.Client, at time.Time, topics ...string) Past {
+	ctx, cancel := halfOf(ctx)
+	defer cancel()
+	ends, err := admin.ListOffsetsAfterMilli(ctx, max(0, at.UnixMilli()), topics...)
+	return Past{ends, err}
+}
+
+// End returns where one partition's log ended then. now is that log as it is.
+func (p Past) End(topic string, partition int32, now Log) (int64, error) {
+	end, ok := p.ends.Lookup(topic, partition)
+	switch {
+	case !ok:
+		return 0, cmp.Or(p.err, errLeftOut)
+	case end.Offset < 0: // nothing has been written since
+		return now.End, end.Err
+	}
+	return min(end.Offset, now.End), end.Err
+}
+
 // answer picks one partition from the result of a request.
 func answer(p kadm.PartitionDetail, listed kadm.ListedOffsets, err error) (kadm.ListedOffset, error) {
 	offset, ok := listed.Lookup(p.Topic, p.Partition)
@@ -86,5 +118,5 @@ func answer(p kadm.PartitionDetail, listed kadm.ListedOffsets, err error) (kadm.
 			}
 		}
 	}
-	return offset, fmt.Errorf("its leader, broker %d, did not answer: %w", p.Leader, cmp.Or(err, errors.New("it left the partition out")))
+	return offset, fmt.Errorf("its leader, broker %d, did not answer: %w", p.Leader, cmp.Or(err, errLeftOut))
 }
