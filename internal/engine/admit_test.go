@@ -17,6 +17,7 @@ func TestEveryRuleHoldsOnEveryPath(t *testing.T) {
 		latestOnly bool
 		finished   []commit.Range
 		notes      []commit.Note
+		mark       commit.Hunt
 		// tenant is the record's. Tenant a has a call running, and a record in its line.
 		tenant string
 		wake   func(e *Engine, p *partition, n *node)
@@ -32,6 +33,7 @@ func TestEveryRuleHoldsOnEveryPath(t *testing.T) {
 			e.output.add(&partition{}, 9*e.output.half, false)
 			e.output.capped *= 3
 		}},
+		ruleHunt:       {mark: commit.Hunt{Owned: true, Deaths: 1}},
 		ruleTenant:     {tenant: "a", wake: func(e *Engine, _ *partition, _ *node) { e.SetConcurrency(2) }},
 		ruleShare:      {tenant: "a"},
 		ruleOvertaking: {tenant: "b", finished: []commit.Range{{Start: 5, End: 6}, {Start: 8, End: 9}}},
@@ -51,7 +53,7 @@ func TestEveryRuleHoldsOnEveryPath(t *testing.T) {
 			Routes: []RouteConfig{route}, RouteOf: func(string) int { return 0 }, Origin: time.Unix(0, 0),
 			Concurrency: 8, MaxBufferedRecords: 10, MaxBufferedBytes: 1000, MaxMetadataBytes: metadata,
 		})
-		e.Activate(0, Assignment{TopicPartition: tp, From: commit.Snapshot{Notes: s.notes, Finished: s.finished}})
+		e.Activate(0, Assignment{TopicPartition: tp, From: commit.Snapshot{Notes: s.notes, Finished: s.finished, Hunt: s.mark}})
 		record := Record{Kafka: &kgo.Record{Key: []byte("k")}}
 		entries := []Entry{{Offset: 0, Record: record}, {Offset: 1, Record: record}}
 		if s.tenant != "" {

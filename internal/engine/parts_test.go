@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/internal/engine/hunt"
 	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/internal/engine/mail"
 	"github.com/sluice/sluice/ordering"
@@ -19,7 +20,7 @@ import (
 
 // partitionWith returns a partition with so many records, each in a lane of its own.
 func partitionWith(count int) *partition {
-	p := &partition{route: &route{watchlist: &watchlist{}}}
+	p := &partition{route: &route{watchlist: &watchlist{}}, hunt: new(hunt.Partition)}
 	p.ledger = ledger.NewSet[state](ledger.Config{}, mail.NewBox()).Open(0, ledger.Opening{}, ledger.Rules{}, state{p: p})
 	for offset := range int64(count) {
 		p.ledger.Append(0, []Entry{{Offset: offset, Lane: ordering.Lane(offset), Record: Record{Kafka: &kgo.Record{}}}}, 0)
