@@ -26,7 +26,7 @@ func (v *supervisor) kill() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.revive == nil {
-		v.revive = v.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.CoordinatorLoadInProgress, Count: -1}).Remove
+		v.revive = v.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownMemberID, Count: -1}).Remove
 		v.stop()
 	}
 }

@@ -75,7 +75,7 @@ var scenes = []*scene{
 		answer: refuse("guest-"),
 	},
 	{
-		Name: "crash", About: "One order kills the service each time that it is handled. The hunt for it shows after a few deaths, in about 40 s.", perSecond: 10, deadly: true,
+		Name: "crash", About: "One order kills the service each time that it is handled. The hunt for it takes about 20 s.", perSecond: 10, deadly: true,
 		order: func(i int, o *order) {
 			if i == 0 {
 				o.Customer = brokenCustomer

@@ -96,7 +96,7 @@ func (b *tab) want(condition string) {
 
 func (b *tab) await(condition string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !b.holds(condition); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !b.holds(condition); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			shown, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
 			b.t.Fatalf("gave up waiting for %s, on the page\n%s", condition, shown)

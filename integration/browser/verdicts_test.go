@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 )
@@ -77,7 +78,12 @@ func (b *tab) watch(url, name, verdict, text string) {
 	b.t.Helper()
 	const whole = `summary.scrollHeight <= summary.clientHeight || summary.querySelector(".cure").getBoundingClientRect().bottom <= summary.getBoundingClientRect().bottom`
 	b.onDesktop()
-	b.do(chromedp.Navigate(url))
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(200 * time.Millisecond) { // the service may be between two lives
+		if err := chromedp.Do(b.ctx, chromedp.Navigate(url)); err == nil || time.Now().After(deadline) {
+			must(b.t, err)
+			break
+		}
+	}
 	b.await(`summary.dataset.verdict == "` + verdict + `" && document.querySelectorAll("polyline").length == 2 && ` + says("summary", text))
 	b.want(whole)
 	b.photograph(name)
