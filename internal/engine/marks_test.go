@@ -210,3 +210,32 @@ func TestWithTransactionsAMarkLeavesOutAResultThatWasAborted(t *testing.T) {
 		t.Errorf("the commit has the notes %v and the error %v, want the marks %v", stored.Notes, err, want)
 	}
 }
+
+// A changed KeyFunc, or compaction, can make a head of any record.
+func TestAMarkStartsRetryForEarlyForNoRecordThatBecomesAHead(t *testing.T) {
+	const records, follower, late = 300, 150, 5 * time.Second
+	for name, failsAt := range map[string]time.Duration{"its lane is not failing": engine.Never, "its lane failed later": late} {
+		t.Run(name, func(t *testing.T) {
+			d := newDeployed(t, records, 200, func(offset int64) int64 { return offset % follower * (1 + offset/follower*records) })
+			failure := func(offset int64) *engine.Failure {
+				if offset == 0 && d.now < failsAt {
+					return &engine.Failure{Free: true, Wait: late}
+				}
+				return alwaysFails(offset)
+			}
+			d.work(failure)
+			d.wait(late)
+			d.work(failure)
+			d.wait(deployedRetryFor - late)
+			d.key = ownKey
+			d.deploy()
+			dead := d.work(alwaysFails)
+			if slices.Contains(dead, follower) {
+				t.Error("a record that never ran is given up at its first failure")
+			}
+			if d.wait(late); len(dead)+len(d.work(alwaysFails)) < records-2 {
+				t.Error("RetryFor has started again for the others")
+			}
+		})
+	}
+}

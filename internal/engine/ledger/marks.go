@@ -12,7 +12,8 @@ import (
 
 // When more lanes fail than a commit has room for notes, RetryFor would start again for
 // the rest with each owner. Marks then stand in: each is one note for a run of heads that
-// all fail. It has the latest of their times, so that none is given up early.
+// all fail. It has the latest of their times, so that none is given up early. Compaction or
+// a new key function can make a head of any record, so that holds for the others under it too.
 
 const (
 	// noteBytes is about the most that a note or a mark takes.
@@ -103,27 +104,37 @@ func (l *Ledger[X]) keepSpots() {
 	slices.SortFunc(l.spots, func(a, b spot) int { return cmp.Compare(a.offset, b.offset) })
 }
 
-// headOffsets lists the first unfinished offset of each lane, in order. It has all
-// that lie between two with notes.
-func (l *Ledger[X]) headOffsets(parked commit.Parked) (offsets []int64) {
+// unfinished is a record's offset, with that of its lane's first unfinished record.
+type unfinished struct{ offset, head int64 }
+
+// unfinishedRecords lists in order all that lie between two with notes. Of a parked lane it has
+// only the head: the rest can get other names only in a replay, which drops the marks.
+func (l *Ledger[X]) unfinishedRecords(parked commit.Parked) (list []unfinished) {
 	top := int64(-1)
 	for offset := range l.notes.notes {
 		top = max(top, offset)
 	}
 	spots := l.spotsUpTo(top)
-	met := make(map[ordering.Lane]bool, len(spots))
+	heads := make(map[ordering.Lane]int64, len(spots))
 	for _, lane := range parked.Lanes {
-		if met[ordering.Lane(lane.Lane)] = true; lane.First < l.offsets.Position() {
-			offsets = append(offsets, lane.First)
+		if heads[ordering.Lane(lane.Lane)] = lane.First; lane.First < l.offsets.Position() {
+			list = append(list, unfinished{lane.First, lane.First})
 		}
 	}
 	for _, at := range spots {
-		if !met[at.lane] && !l.offsets.Has(at.offset) {
-			met[at.lane], offsets = true, append(offsets, at.offset)
+		if l.offsets.Has(at.offset) {
+			continue
+		}
+		head, met := heads[at.lane]
+		if !met {
+			head, heads[at.lane] = at.offset, at.offset
+		}
+		if !met || at.offset != head {
+			list = append(list, unfinished{at.offset, head})
 		}
 	}
-	slices.Sort(offsets)
-	return offsets
+	slices.SortFunc(list, func(a, b unfinished) int { return cmp.Compare(a.offset, b.offset) })
+	return list
 }
 
 // withMarks puts marks before the notes for a commit of offset next, if those may not all fit.
@@ -133,7 +144,7 @@ func (l *Ledger[X]) withMarks(notes []commit.Note, next int64, parked commit.Par
 	if inherited := l.notes.marks; inherited != nil && !inherited.outdated {
 		marks = slices.DeleteFunc(slices.Clone(inherited.list), func(n commit.Note) bool { return n.Offset < next })
 	} else if len(notes) > room && l.rules.RetryFor > 0 {
-		marks = l.notes.summarize(l.headOffsets(parked), room/2, l.rules.RetryFor/markSpread)
+		marks = l.notes.summarize(l.unfinishedRecords(parked), room/2, l.rules.RetryFor/markSpread)
 	}
 	marked := map[int64]bool{}
 	for _, n := range marks {
@@ -144,11 +155,14 @@ func (l *Ledger[X]) withMarks(notes []commit.Note, next int64, parked commit.Par
 
 // summarize returns marks for the heads that fail, the longest failing first. Their times
 // are as exact as is possible with so many marks, and never off by more than widest.
-func (b *notebook) summarize(heads []int64, want int, widest time.Duration) []commit.Note {
-	notes := make([]commit.Note, len(heads))
-	for i, offset := range heads {
-		if n := b.notes[offset]; n.attempts > 0 {
-			notes[i] = commit.Note{Offset: offset, Attempts: n.attempts, Since: b.seconds(n.since)}
+func (b *notebook) summarize(records []unfinished, want int, widest time.Duration) []commit.Note {
+	var notes []commit.Note
+	for _, r := range records {
+		n := b.notes[r.head]
+		next := commit.Note{Offset: r.offset, Attempts: n.attempts, Since: b.seconds(n.since)}
+		// A record behind a head matters only if a mark could tell too early a time for it.
+		if r.offset == r.head || len(notes) > 0 && notes[len(notes)-1].Attempts > 0 && (n.attempts == 0 || next.Since > notes[len(notes)-1].Since) {
+			notes = append(notes, next)
 		}
 	}
 	var marks []commit.Note
@@ -161,7 +175,7 @@ func (b *notebook) summarize(heads []int64, want int, widest time.Duration) []co
 }
 
 // mergeRuns appends a mark for each run of notes whose times lie within spread seconds.
-// A note without attempts is a head that does not fail, and ends a run.
+// A note without attempts is a record whose lane does not fail, and ends a run.
 func mergeRuns(marks, notes []commit.Note, spread int64) []commit.Note {
 	var earliest int64
 	for i, n := range notes {
