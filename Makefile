@@ -55,7 +55,7 @@ chaos: ## Run every fault on three real brokers (26 minutes); ONLY=kill/eager/tx
 postgres: ## Start a throwaway PostgreSQL and print its DATABASE_URL
 	go run ./integration/cmd/withpostgres
 
-simulate: ## Run the engine's simulation on many more histories, from a random seed, and the whole grid of outages
+simulate: ## Run the engine's simulation on many more histories, from a random seed, and on more of the grid of outages
 	go test ./internal/engine -run Simulated -timeout 2h -rapid.seed 0 -rapid.checks 3000 -rapid.shrinktime 30s
 	go test ./internal/engine -run Grid -grid -timeout 1h
 

@@ -77,7 +77,8 @@ type Config struct {
 	MaxMetadataBytes int
 
 	// Backoff gives the wait after a failed attempt, counted from 1. The default
-	// is 100 ms, doubling up to 30 s, less up to a fifth at random.
+	// is 100 ms, doubling up to 30 s, less up to a fifth at random. From the fourth
+	// wait on, the end of an outage can bring an early try, which spends no attempt.
 	Backoff func(attempt int, err error) time.Duration
 	// MaxAttempts makes a record's failure permanent at that attempt, or at a later
 	// one in an outage. Attempts count from the partition's assignment.
@@ -91,7 +92,8 @@ type Config struct {
 	// DisableBreaker turns off what sluice does about an outage. By default, records
 	// that are past MaxAttempts or RetryFor are spared while under a quarter of the
 	// latest records succeed. When 20 first attempts in a row fail, a breaker also
-	// holds records back, and sends probes until one succeeds.
+	// holds records back, and sends probes until one succeeds. Afterwards, records in
+	// a long Backoff are tried early.
 	DisableBreaker bool
 	// HandlerTimeout cancels the context of a call that lasts longer. The error
 	// that the handler then returns is a failed attempt. The default is none.

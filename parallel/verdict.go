@@ -111,7 +111,7 @@ func (v verdict) failure(err error, attempt int) *engine.Failure {
 	switch delay, asked := RetryDelay(err); {
 	case f.Permanent:
 	case !asked:
-		f.Wait = v.wait(attempt, err)
+		f.Wait, f.Backoff = v.wait(attempt, err), attempt
 	case delay > 0:
 		f.Wait, f.Free = delay, !v.timedOut
 	default:

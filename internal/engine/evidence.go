@@ -45,10 +45,9 @@ func (e *Engine) end(call *Call, result *Result) {
 		r.weigh(call, result, &evidence)
 	} else {
 		for _, n := range call.nodes {
-			evidence.Recovered = evidence.Recovered || n.History().Failing()
-			n.Absolve()
+			evidence.Recovered = r.recovery.absolve(n) || evidence.Recovered
 		}
-		countWhole(call, &evidence, window.Tally{Good: 1})
+		evidence.Count(wholeAttempt(call), 1, 0)
 	}
 	evidence.Joined = first.Own().p.joined()
 	if r.tenants != nil {
@@ -57,6 +56,9 @@ func (e *Engine) end(call *Call, result *Result) {
 	wasOpen := r.window.Open()
 	if r.window.End(e.now, call.ticket, &evidence); r.window.Open() != wasOpen {
 		e.breakerMoved(r, first.Own().p)
+	}
+	if evidence.Succeeded {
+		e.hurry(&r.recovery)
 	}
 	if e.resizeTenants(); r.tenants != nil {
 		e.followTenants(r, first.Own().p, evidence.Succeeded)
@@ -74,10 +76,8 @@ func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
 			f = result.Failure
 		}
 		if f == nil && !stopped[laneOf(n)] {
-			evidence.Succeeded = true
-			evidence.Recovered = evidence.Recovered || n.History().Failing()
-			evidence.Count(call.Attempts[i], window.Tally{Good: 1})
-			n.Absolve()
+			evidence.Succeeded, evidence.Recovered = true, r.recovery.absolve(n) || evidence.Recovered
+			evidence.Count(call.Attempts[i], 1, 0)
 		}
 		if f == nil {
 			continue
@@ -94,21 +94,20 @@ func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
 		}
 		evidence.Failed, evidence.TimedOut, r.lastFailure = true, evidence.TimedOut || f.TimedOut, f
 		if result.Failure == nil {
-			evidence.Count(call.Attempts[i], window.Tally{Bad: 1})
+			evidence.Count(call.Attempts[i], 0, 1)
 		}
 	}
 	if evidence.Failed && result.Failure != nil {
-		countWhole(call, evidence, window.Tally{Bad: 1})
+		evidence.Count(wholeAttempt(call), 0, 1)
 	}
 }
 
-// countWhole counts a call whose records have all fared alike.
-func countWhole(call *Call, evidence *window.Result, t window.Tally) {
-	if len(call.nodes) == 1 {
-		evidence.Count(call.Attempt, t)
-	} else {
-		evidence.CountBatch(t)
+// wholeAttempt is what a call counts as whose records have all fared alike.
+func wholeAttempt(call *Call) int {
+	if len(call.nodes) > 1 {
+		return window.WholeBatch
 	}
+	return call.Attempt
 }
 
 // breakerMoved follows the call of p that opened or closed r's breaker.

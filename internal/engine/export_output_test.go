@@ -8,6 +8,7 @@ type Standing struct {
 	// InCommit says that the next commit would cover it.
 	InCommit         bool
 	Status           Status
+	Attempts         int
 	Invalid, Spoiled bool
 	// Dead, Output, Shared and Held describe its result.
 	Dead, Output, Shared, Held bool
@@ -21,7 +22,7 @@ func (e *Engine) Standings(tp TopicPartition) func(entry *Entry) Standing {
 		found[n.Offset] = Standing{
 			InCommit: n.InCommit(),
 			InLane:   inLane, Joined: s != nil && s.stage == joined, Status: n.Status(),
-			Invalid: n.Record.Invalid != nil, Spoiled: n.Own().spoiled,
+			Attempts: n.History().Attempts(), Invalid: n.Record.Invalid != nil, Spoiled: n.Own().spoiled,
 			Dead: s != nil && s.Dead != nil, Output: s != nil && len(s.Output) > 0, Shared: s != nil && len(s.nodes) > 1,
 			Held: s != nil && s.held,
 		}

@@ -31,8 +31,10 @@ func (e *Engine) IsDown(tp TopicPartition, name string) bool {
 func (e *Engine) TripBreakers(now time.Duration) {
 	for _, r := range e.routes.all {
 		r.lastFailure = &Failure{}
+		failed := window.Result{Failed: true}
+		failed.Count(1, 0, 1)
 		for range 40 {
-			r.window.End(now, r.window.Begin(now, window.Call{Records: 1, First: true}), &window.Result{Failed: true, First: window.Tally{Bad: 1}})
+			r.window.End(now, r.window.Begin(now, window.Call{Records: 1, First: true}), &failed)
 		}
 	}
 }

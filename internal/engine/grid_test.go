@@ -12,7 +12,10 @@ import (
 	"github.com/sluice/sluice/ordering"
 )
 
-var wholeGrid = flag.Bool("grid", false, "run every point of the grids of outages, not a sample")
+var (
+	wideGrid  = flag.Bool("grid", false, "search the grids of outages for about five minutes, with another sample each time")
+	wholeGrid = flag.Bool("grid.whole", false, "run every point of the grids of outages, which takes hours; also to repeat one by its name")
+)
 
 // shape is a topic and its settings.
 type shape struct {
@@ -52,13 +55,16 @@ func shapes(retryFor time.Duration) (all []shape) {
 	return all
 }
 
-// overGrid runs a test for each shape, or by default for one in oneIn of the cheaper ones.
-func overGrid(t *testing.T, name string, all []shape, oneIn int, test func(*testing.T, shape)) {
+// oneIn says how many of a grid's points run, as a rule and with the flag -grid. With 0 none does.
+type oneIn struct{ quick, wide int }
+
+// overGrid runs a test for a sample of the shapes. As a rule that is always the same, and has only the cheaper ones.
+func overGrid(t *testing.T, name string, all []shape, share oneIn, test func(*testing.T, shape)) {
 	var seed [32]byte
 	copy(seed[:], name)
 	sample := rand.New(rand.NewChaCha8(seed))
 	for _, s := range all {
-		if *wholeGrid || sample.IntN(oneIn) == 0 && s.Concurrency < 500 {
+		if *wholeGrid || *wideGrid && rand.IntN(share.wide) == 0 || share.quick > 0 && sample.IntN(share.quick) == 0 && s.Concurrency < 500 {
 			t.Run(name+"/"+s.String(), func(t *testing.T) { test(t, s) })
 		}
 	}
@@ -94,11 +100,15 @@ func anyRecord(bad func(id int) bool) func(*load, *engine.Call) bool {
 }
 
 func TestGridOfOutagesDeadLettersFewRecords(t *testing.T) {
+	overOutages(t, 3*time.Minute, oneIn{40, 2})
+}
+
+func TestGridOfLongOutagesDeadLettersFewRecords(t *testing.T) {
+	overOutages(t, time.Hour, oneIn{0, 80})
+}
+
+func overOutages(t *testing.T, length time.Duration, share oneIn) {
 	const from = 3 * time.Second
-	length := 3 * time.Minute
-	if *wholeGrid {
-		length = time.Hour
-	}
 	for name, fails := range map[string]func(*load, *engine.Call) bool{
 		"all calls":       func(*load, *engine.Call) bool { return true },
 		"99 calls in 100": func(l *load, _ *engine.Call) bool { return l.rand.IntN(100) > 0 },
@@ -106,7 +116,7 @@ func TestGridOfOutagesDeadLettersFewRecords(t *testing.T) {
 		"9 records in 10": anyRecord(func(id int) bool { return scatter(id) >= 10 }),
 	} {
 		for _, failAfter := range []time.Duration{20 * ms, 5 * time.Second} {
-			overGrid(t, fmt.Sprint(failAfter, " ", name), shapes(length/6), 40, func(t *testing.T, s shape) {
+			overGrid(t, fmt.Sprint(failAfter, " ", name), shapes(length/6), share, func(t *testing.T, s shape) {
 				s.MaxBufferedRecords = max(1000, 4*s.Concurrency)        // a full buffer is costly to simulate
 				records := 20_000 + 15*s.Concurrency*max(1, s.BatchSize) // more than a buffer is left when it begins
 				l := s.load(records, troubleIf(200*ms, failAfter, func(l *load, call *engine.Call) bool { return l.now >= from && fails(l, call) })).start(t)
@@ -122,33 +132,46 @@ func TestGridOfOutagesDeadLettersFewRecords(t *testing.T) {
 func TestGridOfBadRecordsGivesThemUpAsConfigured(t *testing.T) {
 	for _, percent := range []int{1, 20, 50} {
 		all := slices.DeleteFunc(shapes(2*time.Second), func(s shape) bool { return s.gap > 0 && s.keys > 1000 })
-		overGrid(t, fmt.Sprint(percent, " in 100"), all, 30, func(t *testing.T, s shape) {
+		overGrid(t, fmt.Sprint(percent, " in 100"), all, oneIn{30, 1}, func(t *testing.T, s shape) {
 			records := 3000
 			if s.Ordering == ordering.Partition {
 				records = 200 * s.partitions
 			}
-			run := func(disabled bool) *load {
+			run := func(disabled bool, seed uint64) *load {
 				s.DisableBreaker = disabled
 				l := s.load(records, troubleIf(20*ms, 10*ms, anyRecord(func(id int) bool { return scatter(id) < percent }))).start(t)
-				for l.Stats(l.now).Finished < int64(records) && l.now < 24*time.Hour {
+				for l.rand = rand.New(rand.NewPCG(seed, 2)); l.Stats(l.now).Finished < int64(records) && l.now < 24*time.Hour; {
 					l.runUntil(l.now + max(10*ms, l.now/100))
 				}
 				return l
 			}
-			with, without := run(false), run(true)
-			ratio := without.now.Seconds() / with.now.Seconds()
-			if t.Logf("%.2f of the rate", ratio); ratio < 0.85 || len(with.dead) != len(without.dead) {
-				t.Errorf("%d dead letters in %v, and %d in %v without a breaker", len(with.dead), with.now, len(without.dead), without.now)
+			ratioOver := func(seeds uint64) float64 {
+				var tookWith, tookWithout time.Duration
+				for seed := range seeds {
+					with, without := run(false, 1+seed), run(true, 1+seed)
+					if tookWith, tookWithout = tookWith+with.now, tookWithout+without.now; len(with.dead) != len(without.dead) {
+						t.Errorf("%d dead letters, and %d without a breaker", len(with.dead), len(without.dead))
+					}
+				}
+				return tookWithout.Seconds() / tookWith.Seconds()
+			}
+			ratio := ratioOver(1)
+			if ratio < 0.95 && s.BatchSize > 0 {
+				ratio = ratioOver(16) // the jitter of the last batches' backoffs can double the time of one run
+			}
+			if t.Logf("%.2f of the rate", ratio); ratio < 0.85 {
+				t.Error("want 0.85")
 			}
 		})
 	}
 }
 
-// Workers may be idle only because the records are waiting out their backoff.
 func TestGridOfOutagesEndsAtFullPace(t *testing.T) {
 	const from, to = time.Second, 31 * time.Second
 	refusal := func(l *load, call *engine.Call) (engine.Result, time.Duration) {
-		return engine.Result{Failure: &engine.Failure{Free: true, Overloaded: true, Wait: l.failure(call).Wait}}, ms
+		f := l.failure(call)
+		f.Free, f.Overloaded = true, true
+		return engine.Result{Failure: f}, ms
 	}
 	always := func(*load, *engine.Call) bool { return true }
 	mostly := func(l *load, _ *engine.Call) bool { return l.rand.IntN(10) > 0 }
@@ -159,7 +182,7 @@ func TestGridOfOutagesEndsAtFullPace(t *testing.T) {
 		"refusals": refusal, "errors": troubleIf(0, 20*ms, always), "timeouts": troubleIf(0, 5*time.Second, always),
 		"mostly errors": troubleIf(200*ms, 200*ms, mostly), "mostly timeouts": troubleIf(200*ms, 5*time.Second, mostly),
 	} {
-		overGrid(t, name, all, 32, func(t *testing.T, s shape) {
+		overGrid(t, name, all, oneIn{32, 1}, func(t *testing.T, s shape) {
 			firstSuccess, records := engine.Never, endless
 			if s.Ordering == ordering.Key && s.keys < s.Concurrency {
 				records = 1000 * s.keys * max(1, s.BatchSize/4) // idle workers have the log read to its end, in search of other keys
@@ -177,8 +200,8 @@ func TestGridOfOutagesEndsAtFullPace(t *testing.T) {
 				l.runUntil(l.now + 100*ms)
 			}
 			after := l.runUntil(firstSuccess + 3*time.Second).Stats(l.now)
-			if held := after.Counts[engine.WaitWindow]; after.Window < s.Concurrency || 10*after.Running < 9*s.Concurrency && held > 0 {
-				t.Errorf("3 s after the first success the window is %d, %d calls run, and %d records wait for it", after.Window, after.Running, held)
+			if held := after.Counts[engine.WaitWindow] + after.Counts[engine.WaitBackoff]; after.Window < s.Concurrency || 10*after.Running < 9*min(s.Concurrency, after.Running+held) {
+				t.Errorf("3 s after the first success the window is %d, %d calls run, and the counts are %v", after.Window, after.Running, after.Counts)
 			}
 		})
 	}

@@ -66,8 +66,9 @@ func (l *load) about(d time.Duration) time.Duration {
 
 // failure is a plain error with the default backoff.
 func (l *load) failure(call *engine.Call) *engine.Failure {
-	wait := min(100*ms<<min(max(call.Round, call.Probes+1)+call.Refusals-1, 10), 30*time.Second)
-	return &engine.Failure{Text: "down", Wait: wait - time.Duration(l.rand.Int64N(int64(wait/5)))}
+	step := max(call.Round, call.Probes+1) + call.Refusals
+	wait := min(100*ms<<min(step-1, 10), 30*time.Second)
+	return &engine.Failure{Text: "down", Backoff: step, Wait: wait - time.Duration(l.rand.Int64N(int64(wait/5)))}
 }
 
 func (l *load) runUntil(end time.Duration) *load {

@@ -17,6 +17,8 @@ type state struct {
 	timer     *line.Place[*ledger.Record[state]] // nil until it first waits for a time
 	// spoiled: an earlier record of its lane must run again, so its call must not count.
 	spoiled bool
+	// telling: it has failed so often that its success would suggest the end of an outage.
+	telling bool
 	// For the totals: it is finished for the sake of a later one, or of an operator's skip;
 	// it has been counted as finished.
 	replaced, skipped, counted bool

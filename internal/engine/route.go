@@ -33,6 +33,7 @@ type route struct {
 	toldKeyless  bool
 	toldLongCall bool
 
+	recovery  recovery
 	ownLimits []*limit.Limit[*ledger.Record[state]] // those that no other route shares
 	limits    *limit.Scope[*ledger.Record[state]]
 	window    *window.Window[*ledger.Record[state]]
@@ -62,8 +63,9 @@ func newRoute(cfg RouteConfig) *route {
 			Tenancy: cfg.Tenancy, Troubles: ledger.Troubles{},
 			Policy: retry.Policy{MaxAttempts: cfg.MaxAttempts, RetryFor: cfg.RetryFor},
 		},
-		window:  window.New[*node](cfg.Concurrency, !cfg.DisableBreaker),
-		batches: batcher{size: cfg.BatchSize, wait: cfg.BatchWait},
+		window:   window.New[*node](cfg.Concurrency, !cfg.DisableBreaker),
+		batches:  batcher{size: cfg.BatchSize, wait: cfg.BatchWait},
+		recovery: recovery{off: cfg.DisableBreaker},
 	}
 }
 

@@ -136,7 +136,9 @@ func (e *Engine) takeBack(call *Call) (begun int) {
 	startedAt := first.StartedAt()
 	if begun > 0 {
 		// To have begun a record, the worker must have succeeded with all before it.
-		r.window.End(e.now, call.ticket, &window.Result{Succeeded: true, First: window.Tally{Good: begun}, Took: (e.now - startedAt) / time.Duration(begun)})
+		result := window.Result{Succeeded: true, Took: (e.now - startedAt) / time.Duration(begun)}
+		result.Count(1, begun, 0)
+		r.window.End(e.now, call.ticket, &result)
 		call.ticket = r.window.Begin(e.now, window.Call{Records: 1, First: true})
 		r.totals.Finished += int64(begun - 1)
 		if r.tenants != nil {

@@ -27,6 +27,9 @@ func (e *Engine) wait(n *node, w wait) {
 		e.timers.set(n)
 		e.mail.AdvanceBy(w.until)
 	}
+	if w.why == WaitBackoff {
+		p.route.recovery.rest(n)
+	}
 	e.changed(p)
 }
 

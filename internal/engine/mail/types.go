@@ -32,6 +32,8 @@ type Failure struct {
 	Final bool
 	// Wait is the time until the retry.
 	Wait time.Duration
+	// Backoff is the step of the backoff that gave that wait, from 1, or 0 if it was asked for.
+	Backoff int
 	// AtOnce counts the record's failures in a row, this one included, that asked for a
 	// retry with no wait.
 	AtOnce int

@@ -28,6 +28,7 @@ type History struct {
 	failure         *mail.Failure
 	standing        Standing
 	firstStart      time.Duration // of its first call under this owner
+	hurriedFrom     time.Duration // the end of a backoff that was cut short, until its next failure
 }
 
 // Standing is how a lane has fared since its last success.
@@ -143,6 +144,9 @@ func (h *History) Spare(spared bool) (change int) {
 	h.spared = spared
 	return change
 }
+
+// Hurry notes that the record runs before its backoff ends, at until.
+func (h *History) Hurry(until time.Duration) { h.hurriedFrom = until }
 
 // Isolate keeps the record out of batches with others.
 func (h *History) Isolate() { h.batchLimit = 1 }

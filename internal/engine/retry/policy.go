@@ -38,8 +38,12 @@ func (p Policy) TimeLeft(now time.Duration, h *History) time.Duration {
 }
 
 // Spend charges a failure to a record that it names, and returns how long that waits
-// if it is retried.
+// if it is retried. One that was hurried in vain goes on with its wait, and spends nothing.
 func (p Policy) Spend(now time.Duration, h *History, f *mail.Failure) (_ Verdict, wait time.Duration) {
+	rest := h.hurriedFrom - now
+	if h.hurriedFrom = 0; rest > 0 && f.Backoff > 0 && f.Plain() {
+		return Again, rest
+	}
 	if !f.Free {
 		h.attempts = count(h.Attempts() + 1)
 	}
@@ -60,7 +64,7 @@ func (p Policy) Spend(now time.Duration, h *History, f *mail.Failure) (_ Verdict
 // the batch down to a record that fails alone.
 func (p Policy) SpendInBatch(now time.Duration, h *History, size int, f *mail.Failure) (wait time.Duration) {
 	half := count((size + 1) / 2)
-	if f.Permanent {
+	if h.hurriedFrom = 0; f.Permanent {
 		h.batchLimit = half
 	}
 	if !f.Plain() {

@@ -34,31 +34,27 @@ type Result struct {
 	Refusals int
 	Took     time.Duration
 
-	// First counts the first attempts of single records. Only they can begin an
-	// outage, since a bad record fails any number of times, and fails any batch.
-	First Tally
-	// Other counts second attempts, and batches that succeed or fail whole. They have
-	// a say in when it ends.
-	Other Tally
+	first, second int // the scores of those attempts
 	// Joined counts the records that have come to wait behind others in their lanes since
 	// the last result. Recovered says that a lane succeeded which had been failing.
 	Joined    int
 	Recovered bool
 }
 
-// Count notes how an attempt of one record ended. Later attempts than the second
-// say nothing, since in the end they succeed even where most calls fail.
-func (r *Result) Count(attempt int, t Tally) {
+// WholeBatch is the attempt of a batch whose records have all fared alike.
+const WholeBatch = 2
+
+// Count notes that so many records have succeeded and failed at an attempt. Only first attempts can
+// begin an outage, since a bad record fails any number of times, and fails any batch. Second ones
+// have a say in when it ends. Later ones have none, since in the end they succeed even where most calls fail.
+func (r *Result) Count(attempt, good, bad int) {
 	switch attempt {
 	case 1:
-		r.First.add(t)
+		r.first += successWorth*good - bad
 	case 2:
-		r.Other.add(t)
+		r.second += successWorth*good - bad
 	}
 }
-
-// CountBatch notes how a batch ended whose records have all fared alike.
-func (r *Result) CountBatch(t Tally) { r.Other.add(t) }
 
 // Begin counts a call that starts.
 func (w *Window[T]) Begin(now time.Duration, c Call) Ticket {

@@ -9,44 +9,21 @@
 //   - Refusals shrink the window, and so do timeouts that come from queueing.
 //     Successes widen it again. Calls that hang do not keep it shut meanwhile.
 //
-// Breaker and Evidence can also be used without a Window.
-//
-// A Window has no goroutine, lock, clock or I/O, and is not safe for concurrent
-// use. Its caller keeps a Lane for each lane, and starts calls like this:
-//
-//	for w.HasRoom(now) {
-//		head, probe, ok := w.Next(now)
-//		if !ok {
-//			head = the next runnable lane
-//		}
-//		if !probe && !w.Admits(now, head) {
-//			w.Hold(...)
-//			continue
-//		}
-//		ticket := w.Begin(now, ...)
-//	}
-//
-// It gives each ticket back to End, then makes the lanes from Released runnable
-// again, and tries once more at WakeAt.
+// The package is passive, and not safe for concurrent use. Breaker and Evidence can also be used
+// without a Window. A Window's caller keeps a Lane for each lane. While there is room, it begins a
+// call for the lane from Next, or for a runnable one that Admits lets through, and has Hold keep the
+// others. After each End it makes the lanes from Released runnable again, and it looks again at WakeAt.
 //
 // # Reasons
 //
 //   - Holding calls back and sparing records are separate rules. Holding costs speed, so any
 //     success closes the Breaker. Sparing costs almost nothing, so Evidence wants a lead of
 //     successes that chance cannot give. Neither needs a count of lanes.
-//   - Both judge calls in the order of their start, because failures and successes seldom take
-//     equally long.
-//   - Only first attempts of single records can begin an outage, since one bad record fails any
-//     number of times, and fails any batch. Second attempts and batches help to end it. Records
-//     that pile up behind failing lanes count against its end, or the few keys that need no
-//     downstream would seem to be all.
 //   - An open breaker sorts the whole buffer into its lines. That is how it knows the newest
 //     clean lane of each partition.
 //   - If the breaker closes within 12 probes, its opening was a false alarm. The next alarm
 //     then holds no records until it has lasted twice as long, up to a second. Without this
 //     rule, a handler that fails each first attempt at once loses much of its rate.
-//   - Spared records are paced as a whole. They are the oldest work, so they would crowd out
-//     the new records whose successes end the outage.
 //   - Timeouts halve the window, where a refusal takes one call off it, because each round of
 //     them wastes a whole timeout. From half the timeout up, a window of successes adds only
 //     one call, so members that share a downstream seldom reach the edge. A slow success in a

@@ -17,20 +17,13 @@ const (
 	giveUpGap   = time.Minute
 )
 
-// Tally counts results that speak for a downstream, and against it.
-type Tally struct{ Good, Bad int }
-
-func (t *Tally) add(more Tally) { t.Good, t.Bad = t.Good+more.Good, t.Bad+more.Bad }
-
-func (t *Tally) score() int { return successWorth*t.Good - t.Bad }
-
 // Evidence decides whether the downstream works, and so whether a record that is
 // out of attempts or time may be given up. The zero value takes it that it works.
 type Evidence struct {
 	// A block's score is what it has yet to tell, if its running calls succeed.
 	blocks blocks
-	doubt  int // from 0 to proof
-	outage bool
+	doubt  int  // from 0 to proof
+	outage bool // too few of the latest records have succeeded
 	// stuck counts the records that have come to wait behind others in this outage.
 	// They are not tried, so the few lanes that need no downstream would otherwise
 	// seem to be all. Successes must make up for them first, unless a lane recovers.
@@ -40,9 +33,6 @@ type Evidence struct {
 	// Each give-up since there was last no doubt puts paidAt off by giveUpGap.
 	paidAt time.Duration
 }
-
-// Outage reports whether too few of the latest records have succeeded.
-func (e *Evidence) Outage() bool { return e.outage }
 
 // Begin notes that a call of so many records starts.
 func (e *Evidence) Begin(records int) Mark {
@@ -55,8 +45,8 @@ func (e *Evidence) Begin(records int) Mark {
 // its block cannot outweigh it, and good news once they have all returned.
 func (e *Evidence) End(m Mark, r *Result) {
 	k := m.block
-	if k.score += r.First.score() - successWorth; e.outage {
-		k.score += r.Other.score()
+	if k.score += r.first - successWorth; e.outage {
+		k.score += r.second
 		if e.stuck = min(e.stuck+r.Joined, mostStuck); r.Recovered {
 			e.stuck = 0
 		}

@@ -17,6 +17,9 @@ func (l Lane) Slow() bool { return l.slow }
 // Refusals counts the lane's refused calls since its last success.
 func (l Lane) Refusals() int { return int(l.refusals) }
 
+// Failures counts its plain errors.
+func (l Lane) Failures() int { return int(l.failures) }
+
 // Fail notes a plain error.
 func (l *Lane) Fail(slow bool) {
 	l.failures, l.slow = max(l.failures, l.failures+1), slow

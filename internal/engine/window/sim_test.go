@@ -124,7 +124,12 @@ func (w *world) dispatch() {
 
 func (w *world) end(h *head, t Ticket, a answer, took time.Duration) {
 	r := Result{Succeeded: a == success, Failed: a == failure, Refused: a == refusal, Refusals: h.lane.Refusals(), Took: took}
-	r.Count(h.attempts+1, [...]Tally{success: {Good: 1}, failure: {Bad: 1}, refusal: {}}[a])
+	switch a {
+	case success:
+		r.Count(h.attempts+1, 1, 0)
+	case failure:
+		r.Count(h.attempts+1, 0, 1)
+	}
 	w.window.End(w.now, t, &r)
 	for _, released := range w.window.Released() {
 		w.wake(released)

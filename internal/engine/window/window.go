@@ -86,7 +86,7 @@ func (w *Window[T]) Open() bool { return w.breaker.Open() }
 func (w *Window[T]) Outage() bool { return w.breaker.Lasted() }
 
 // Sparing reports whether there is no evidence that the downstream works.
-func (w *Window[T]) Sparing() bool { return w.evidence.Outage() || w.breaker.alarmed }
+func (w *Window[T]) Sparing() bool { return w.evidence.outage || w.breaker.alarmed }
 
 // Calm reports whether no lane waits here, and only its size bounds the calls.
 func (w *Window[T]) Calm() bool {
