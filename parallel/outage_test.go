@@ -130,10 +130,12 @@ func TestOverloadedSpendsNoAttemptAndNarrowsTheWindow(t *testing.T) {
 				}[j.count()-1]
 			}),
 		})
+		time.Sleep(2 * time.Second)
+		wantIs(t, "Window after two refusals", m.Stats().Window, 62)
 		s := m.awaitFinished(1)
 		wantSame(t, "attempts", j.attemptsAt(0), 1, 1, 1, 1)
 		wantSame(t, "waits", j.gaps(), time.Second, 2*time.Second, time.Millisecond)
-		wantIs(t, "Window", s.Window, 62)
+		wantIs(t, "Window after the success that ends them", s.Window, 64)
 		wantIs(t, "refused calls", meters.read(t).sum("sluice.attempts", "sluice.outcome=overloaded"), 3)
 	})
 }
