@@ -85,6 +85,7 @@ func TestEventsAreCountedByOutcome(t *testing.T) {
 		wantIs(t, "failed commits", r.sum("sluice.commits", "sluice.outcome=error"), 2)
 		wantIs(t, "accepted commits", r.sum("sluice.commits", "sluice.outcome=success"), float64(commits.Hits()))
 		wantIs(t, "drains", r.sum("sluice.drain.duration"), 1)
+		wantIs(t, "calls that the drain cancelled", r.sum("sluice.drain.cancelled", "messaging.destination.name="+topic), 1)
 		wantWithin(t, "seconds of drain", r.sum("sluice.drain.duration.sum"), 2, 2.1)
 		wantIs(t, "unit of durations", r.where("messaging.process.duration")[0].unit, "s")
 	})
