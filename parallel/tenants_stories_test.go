@@ -139,6 +139,33 @@ func TestThousandsOfHangingCallsOfOneTenantDelayNoOther(t *testing.T) {
 	})
 }
 
+func TestANewOwnerBelievesTheCommitThatTenantsWereDown(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		var hang atomic.Bool
+		w := newWebhooks(k, 1, func(ctx context.Context) error {
+			if hang.Load() {
+				<-ctx.Done()
+			}
+			return errDeclined
+		})
+		var dead []string
+		for i := range 30 {
+			dead = append(dead, fmt.Sprint(troubled, i))
+		}
+		m := k.start(w.config())
+		m.awaitOwned(1)
+		w.traffic(40*time.Second, dead...)
+		wantIs(t, "parked tenants", m.Stats().ParkedTenants, len(dead))
+		must(t, m.stop())
+
+		hang.Store(true)
+		m = k.start(w.config())
+		m.awaitOwned(1)
+		time.Sleep(12 * time.Second)
+		wantIs(t, "tenants that are down after one timeout", m.Stats().DownTenants, len(dead))
+	})
+}
+
 func TestATenantAtItsLimitOnTwentyThousandKeysDelaysNoOther(t *testing.T) {
 	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
 		w := newWebhooks(k, 1, func(context.Context) error { return nil })

@@ -91,7 +91,7 @@ func (m *member) backOff(it *item, f *engine.Failure) {
 		it.ownership.blame(it, m.w.now)
 	}
 	if !f.Permanent {
-		m.failedOn(it)
+		m.w.falls.failedOn(it)
 	}
 	if plain && m.w.tenants > 0 {
 		m.w.blameTenant(m.w.tenantNumber(it.record))

@@ -16,13 +16,12 @@ import (
 // Dead tenants have many keys, so their breakers open and close through calls alone.
 func TestSimulatedTenantsGoDownByTheirOwnFailures(t *testing.T) {
 	for _, v := range variants(4) {
-		fell := false
-		simulate(t, v.String(), func(*world) bool { return fell }, func(t *rapid.T) settings {
+		simulate(t, v.String(), func(w *world) bool { return w.falls.some }, func(t *rapid.T) settings {
 			s := drawSettings(t, pick(t, "mode", ordering.Key, ordering.Key, ordering.Unordered), v)
 			s.tenants, s.deadTenants, s.keys, s.backlog = pick(t, "some tenants", 2, 3), pick(t, "deadTenants", 1, 2), 60, 40
 			s.members, s.partitions, s.MaxBufferedRecords, s.MaxBufferedBytes = min(s.members, 2), min(s.partitions, 2), pick(t, "buffer", 24, 1000), 1<<20
 			s.Concurrency, s.steady, s.brisk, s.tokenGap = pick(t, "workers", 12, 4), pick(t, "steady", true, false), true, 0
-			fell, s.fell = false, func() { fell = true }
+			s.falls = &falls{lanes: map[string]map[ownedLane]bool{}}
 			s.withBreakers()
 			return s
 		})
@@ -43,7 +42,7 @@ func sharesFeature() feature {
 				return nil
 			}
 			events := []event{{6, awake((*member).outwaitDownCall)}}
-			if w.fell == nil {
+			if w.falls == nil {
 				events = slices.Insert(events, 0, event{6, ofTenant((*member).tripTenant)})
 			}
 			if w.operated {
@@ -73,8 +72,6 @@ func (s *settings) withBreakers() {
 // tenantBook is what a member has seen of each tenant, by name.
 type tenantBook struct {
 	successes map[string]int
-	// failedLanes has those on which a call has failed, in any ownership.
-	failedLanes map[string]map[ownedLane]bool
 	// retried says that an operator has asked for a probe beside the usual ones.
 	retried bool
 }
@@ -88,31 +85,35 @@ func (b *tenantBook) succeeded(it *item) {
 	}
 }
 
-type ownedLane struct {
-	*ownership
-	lane int64
+// falls is what a history has seen of tenants going down.
+type falls struct {
+	some bool
+	// lanes has each tenant's lanes on which a call has failed, once for each ownership.
+	lanes map[string]map[ownedLane]bool
 }
 
-func (b *tenantBook) failedOn(it *item) {
-	if it.tenant == nil {
+type ownedLane struct {
+	*ownership
+	lane ordering.Lane
+}
+
+func (f *falls) failedOn(it *item) {
+	if f == nil || it.tenant == nil {
 		return
 	}
-	if b.failedLanes == nil {
-		b.failedLanes = map[string]map[ownedLane]bool{}
+	if f.lanes[it.tenant.Name] == nil {
+		f.lanes[it.tenant.Name] = map[ownedLane]bool{}
 	}
-	if b.failedLanes[it.tenant.Name] == nil {
-		b.failedLanes[it.tenant.Name] = map[ownedLane]bool{}
-	}
-	b.failedLanes[it.tenant.Name][ownedLane{it.ownership, int64(it.entry().Lane)}] = true
+	f.lanes[it.tenant.Name][ownedLane{it.ownership, it.entry().Lane}] = true
 }
 
 func (m *member) checkWhyTenantsAreDown(s *engine.Stats) {
-	if m.w.fell == nil || s.DownTenants == 0 {
+	if m.w.falls == nil || s.DownTenants == 0 {
 		return
 	}
-	m.w.fell()
+	m.w.falls.some = true
 	for _, t := range m.engine.Tenants(m.w.now, 1000) {
-		if lanes := len(m.failedLanes[t.Name]); t.State == engine.TenantIsDown && lanes < 5 {
+		if lanes := len(m.w.falls.lanes[t.Name]); t.State == engine.TenantIsDown && lanes < 5 {
 			m.failf("tenant %s is down, after failures on %d lanes", t.Name, lanes)
 		}
 	}

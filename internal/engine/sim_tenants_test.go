@@ -46,8 +46,8 @@ type tenancies struct {
 	tenants, deadTenants int
 	// tenantFunc: a process with a key function names the tenants by one too, and one without has none.
 	tenantFunc bool
-	// fell, if set, is told whenever a tenant is down, which then comes only of its own calls.
-	fell func()
+	// falls is set where tenants go down only by their own calls.
+	falls *falls
 }
 
 func (w *world) tenancy(naming int) commit.Tenancy {

@@ -284,6 +284,28 @@ func TestProbesThatHangGoOneAtATime(t *testing.T) {
 	}
 }
 
+func TestTheProbesOfManyTenantsThatHangLeaveTheOthersTheirWorkers(t *testing.T) {
+	const dead = 60
+	m := deadIf(func(_ *load, tenant int) bool { return tenant < dead })
+	l := load{records: 6000, gap: 20 * ms, handle: m.handle}.withTenants(func(id int) int { return map[bool]int{true: id / 2 % dead, false: dead}[id%2 == 0] }).start(t)
+	if down := l.runUntil(20 * time.Second).Stats(l.now).DownTenants; down != dead {
+		t.Fatalf("%d of %d tenants are down", down, dead)
+	}
+	m.took = func(tenant int) time.Duration {
+		return map[bool]time.Duration{true: time.Minute, false: 20 * ms}[tenant < dead]
+	}
+	// The retries of lanes that have hung have a quarter of their own.
+	for l.runUntil(5 * time.Minute); l.now < 10*time.Minute; l.runUntil(l.now + time.Second) {
+		if l.Running() > 32 {
+			t.Fatalf("at %v, %d calls hang", l.now, l.Running())
+		}
+	}
+	before := m.calls[0]
+	if err := l.RetryTenant(l.now, "0"); err != nil || l.runUntil(l.now+ms).Running() == 0 || m.calls[0] == before {
+		t.Errorf("RetryTenant gives %v, and starts %d calls", err, m.calls[0]-before)
+	}
+}
+
 func TestATenantThatIsDownIsForgottenWithItsLastRecord(t *testing.T) {
 	m := deadIf(func(*load, int) bool { return true })
 	l := load{records: 100, handle: m.handle}.withTenants(func(int) int { return 0 }).start(t)

@@ -15,6 +15,8 @@ const (
 	freeRounds = 3
 	// offerAgain is how long a lane that was picked for a probe may take to start, before another is.
 	offerAgain = time.Second
+	// The probes of tenants that hang share one part in hangShare of the workers.
+	hangShare = 4
 	// vouchFor is how long another tenant's success shows that the downstream works.
 	vouchFor = 10 * time.Second
 )
@@ -53,6 +55,7 @@ type trouble[T comparable] struct {
 	timer            line.Place[*tenant[T]]
 	probeAt          time.Duration
 	probing          bool
+	hurried          bool // an operator has asked for the next probe
 	// offered is the lane that may start as the next probe, and passed the last one that could not.
 	offered, passed T
 	offers          int
@@ -107,13 +110,22 @@ func (s *Set[T]) schedule(t *tenant[T]) {
 	switch k := t.trouble; {
 	case k.probing || k.failing.Len()+k.untried.Len() == 0:
 		k.timer.Leave()
-	case !k.timer.Waiting() || k.timer.Rank() != int64(k.probeAt):
+	case k.slow && !k.hurried:
+		s.slowProbes.Join(&k.timer, int64(k.probeAt))
+	default:
 		s.probes.Join(&k.timer, int64(k.probeAt))
 	}
 }
 
-func (s *Set[T]) probeDue(now time.Duration) bool {
-	return s.probes.Len() > 0 && time.Duration(s.probes.Front().Rank()) <= now
+// probeDue returns a tenant whose next probe may start, or nil.
+func (s *Set[T]) probeDue(now time.Duration) *tenant[T] {
+	if p := s.probes.Front(); p != nil && time.Duration(p.Rank()) <= now {
+		return p.Value
+	}
+	if p := s.slowProbes.Front(); p != nil && time.Duration(p.Rank()) <= now && s.runningSlow < max(1, s.workers/hangShare) {
+		return p.Value
+	}
+	return nil
 }
 
 // pickProbe offers the next probe to a lane. Clean and failing ones take turns.
@@ -123,7 +135,7 @@ func (t *tenant[T]) pickProbe(now time.Duration) *line.Place[T] {
 	if k.offers++; p == nil || k.offers%2 == 0 && k.failing.Len() > 0 {
 		p = k.failing.Front()
 	}
-	k.passed, k.offered, k.probeAt = k.offered, p.Value, now+offerAgain
+	k.passed, k.offered, k.probeAt, k.hurried = k.offered, p.Value, now+offerAgain, false
 	return p
 }
 
@@ -147,12 +159,16 @@ func (s *Set[T]) blame(now time.Duration, t *tenant[T], r record, probe bool, f 
 		k.lanes, k.lanesSince = append(k.lanes, r.lane), max(k.lanesSince, f.LaneSince)
 	}
 
-	switch {
-	case !k.down && (len(k.lanes) < downAfter || !t.breaker.Open()):
+	// Where a commit says that it was down, one failure will do. Five calls that hang, for each
+	// of many tenants, would take every worker after each deploy.
+	switch wasDown := f.TenantSince != window.Never; {
+	case !k.down && !wasDown && (len(k.lanes) < downAfter || !t.breaker.Open()):
 		return
 	case !k.down:
 		// Lanes that were all failing under an earlier owner tell since when the tenant was.
-		k.down, k.fellAt, k.probeAt, k.plainSince = true, now, next, min(k.plainSince, k.lanesSince)
+		if k.down, k.fellAt, k.probeAt = true, now, next; len(k.lanes) == downAfter {
+			k.plainSince = min(k.plainSince, k.lanesSince)
+		}
 		s.down, k.parked = s.down+1, true
 	case probe:
 		t.breaker.Probed(next)
@@ -246,7 +262,7 @@ func (s *Set[T]) Pardon(now, since time.Duration) {
 // Retry lets the next probe of a tenant that is down start now, beside one that runs.
 func (s *Set[T]) Retry(now time.Duration, name string) {
 	if t := s.find(name); t != nil && t.isDown() {
-		t.trouble.probeAt, t.trouble.askedUntil, t.trouble.probing = now, 0, false
+		t.trouble.probeAt, t.trouble.askedUntil, t.trouble.probing, t.trouble.hurried = now, 0, false, true
 		s.changed(t)
 	}
 }

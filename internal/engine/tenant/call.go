@@ -16,7 +16,8 @@ type Call[T comparable] struct {
 	// counted says that the mark is one of a first attempt.
 	counted bool
 	// Probes counts those that its tenant has had, this one included. It is 0 unless it is a probe.
-	Probes int
+	Probes    int
+	slowProbe bool
 	// Witness says that its failure would be the first to speak for one of its tenants.
 	Witness bool
 }
@@ -66,12 +67,15 @@ func (s *Set[T]) Add(c *Call[T], h *Head[T]) {
 	}
 	if t.isProbe(h) {
 		t.trouble.offered, t.trouble.probing = *new(T), true
-		c.Probes = t.breaker.Probes() + 1
+		c.Probes, c.slowProbe = t.breaker.Probes()+1, t.trouble.slow
 	}
 }
 
 // Begin counts a call that starts.
 func (s *Set[T]) Begin(c *Call[T]) {
+	if c.slowProbe {
+		s.runningSlow++
+	}
 	for _, p := range c.parts {
 		t := p.tenant
 		// The order of starts matters only among calls that run together. A batch, or a call that
@@ -136,6 +140,9 @@ func (s *Set[T]) Failed(now time.Duration, c *Call[T], i int, f Failure) {
 
 // End notes that the call has returned.
 func (s *Set[T]) End(now time.Duration, c *Call[T]) {
+	if c.slowProbe {
+		s.runningSlow--
+	}
 	for _, p := range c.parts {
 		t := p.tenant
 		if c.marked {

@@ -31,8 +31,11 @@ type Set[T comparable] struct {
 
 	suspects  []*tenant[T]          // those that have failed since the last Sweep, or still do
 	down      int                   // how many of those are down
-	probes    line.Line[*tenant[T]] // those with a lane to probe, by when
 	deadlines line.Line[*tenant[T]] // those that are down, by when their hold can be lifted
+	// Those with a lane to probe, by when. The second line has those whose latest failure was
+	// slow, and runningSlow counts their probes that run.
+	probes, slowProbes line.Line[*tenant[T]]
+	runningSlow        int
 	// succeededAt is when a call last succeeded while the route's downstream was seen to work.
 	succeededAt time.Duration
 	changes     []Change[T]
@@ -142,18 +145,18 @@ func (s *Set[T]) Leave(p *Place[T]) {
 
 // HasNext reports whether Next would return a lane.
 func (s *Set[T]) HasNext(now time.Duration, others bool) bool {
-	return s.probeDue(now) || s.nextShare(now, others) != nil
+	return s.probeDue(now) != nil || s.nextShare(now, others) != nil
 }
 
 // Next ends the wait of a lane whose turn has come, if HasNext. others says that there are runnable
 // records which the set has not been asked about.
 func (s *Set[T]) Next(now time.Duration, others bool) T {
 	var p *line.Place[T]
-	t := s.nextShare(now, others)
-	if s.probeDue(now) {
-		t = s.probes.Front().Value
+	t := s.probeDue(now)
+	if t != nil {
 		p = t.pickProbe(now)
 	} else {
+		t = s.nextShare(now, others)
 		p = t.waiting.Front()
 	}
 	p.Leave()
@@ -163,10 +166,13 @@ func (s *Set[T]) Next(now time.Duration, others bool) T {
 
 // WakeAt is the next time after now at which time alone lets a call start.
 func (s *Set[T]) WakeAt(now time.Duration) time.Duration {
-	if p := s.probes.Front(); p != nil && time.Duration(p.Rank()) > now {
-		return time.Duration(p.Rank())
+	at := window.Never
+	for _, p := range [...]*line.Place[*tenant[T]]{s.probes.Front(), s.slowProbes.Front()} {
+		if p != nil && time.Duration(p.Rank()) > now {
+			at = min(at, time.Duration(p.Rank()))
+		}
 	}
-	return window.Never
+	return at
 }
 
 // Quiet reports whether no lane waits for its share.
