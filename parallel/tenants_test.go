@@ -251,3 +251,29 @@ func TestATenantAtItsLimitHoldsNoOther(t *testing.T) {
 		wantIs(t, "its state", m.Tenants(1)[0].State, "catching_up")
 	})
 }
+
+func TestANewOwnerGetsPastMoreHolesOfOneTenantThanItsBufferHolds(t *testing.T) {
+	for _, oldBuffer := range []int{10_000, 2000} { // the second parks the tenant
+		for _, fetchBytes := range []int32{1, 1 << 20} {
+			t.Run(fmt.Sprint(oldBuffer, " ", fetchBytes), func(t *testing.T) {
+				onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+					d := declining()
+					d.mended.Store(true)
+					cfg := d.config()
+					cfg.Limits = []parallel.Limit{{Name: "quota", Rate: 5, Key: func(r *kgo.Record) string { return headerOf(r, "tenant") }}}
+					old := cfg
+					old.MaxBufferedRecords = oldBuffer
+					m := k.startOnBacklog(old, append(ofTenants(3000, 1), ofTenants(100, 0)...))
+					eventually(t, "the others to finish", func() bool { return d.others.Load() == 100 })
+					must(t, m.stop())
+
+					k.start(cfg, slowBeat, kgo.FetchMaxPartitionBytes(fetchBytes))
+					time.Sleep(2 * time.Second)
+					k.produce(ofTenants(100, 0)...)
+					time.Sleep(5 * time.Second)
+					wantIs(t, "successes of the others", d.others.Load(), 200)
+				})
+			})
+		}
+	}
+}

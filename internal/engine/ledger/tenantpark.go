@@ -66,13 +66,15 @@ func (l *Ledger[X]) ParkTenants(now time.Duration, p Pressure) (parked bool, dro
 		}
 	}
 	if added+len(dropped) == 0 {
-		return false, nil
+		return full && l.countKept(chosen, s.inheritedTo), nil
 	}
 	if !l.offsets.Cover(ranges, l.roomBeside(l.parked.Len()+added)) {
 		l.park.obstacle = ObstacleMetadata
 		return false, nil
 	}
-	l.enterTenants(chosen, dropped, floor)
+	if l.enterTenants(chosen, dropped, floor); added > 0 {
+		l.countKept(chosen, 0)
+	}
 	if l.stalled, l.crowded, l.park.obstacle = false, false, NoObstacle; added > 0 {
 		l.notify(mail.Notice{Kind: mail.TenantsParked, Count: int64(added)})
 	}
@@ -100,8 +102,10 @@ func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Ten
 	var list []*holding
 	for _, h := range all {
 		entry := l.parked.Tenant(h.tenant.ID)
-		// One that is parked has no more than its part, unless it has gone down since, or others have come.
-		if entry == nil && (inTheWay(h) || h.down && allDown) || entry != nil && (h.down && entry.Tenant.Untried > l.parked.Keeps(true) || l.stalled) {
+		// One that is parked has no more than its part, unless it has gone down since, others have
+		// come, or an earlier owner has left more.
+		inherits := entry != nil && full && l.offsets.Next() < l.tenants.inheritedTo && 4*(int64(h.sorted)-entry.InMemory().Records) >= records
+		if inherits || entry == nil && (inTheWay(h) || h.down && allDown) || entry != nil && (h.down && entry.Tenant.Untried > l.parked.Keeps(true) || l.stalled) {
 			list = append(list, h)
 		}
 	}
@@ -182,12 +186,11 @@ func (r *Record[X]) mayGoBack(down bool) bool {
 // enterTenants gives the chosen tenants their entries, and drops their records that are now in the set.
 func (l *Ledger[X]) enterTenants(chosen map[ordering.Tenant]*holding, dropped []*Record[X], floor int64) {
 	entries := make(map[ordering.Tenant]*parking.Lane, len(chosen))
-	var added []*parking.Lane
 	for _, id := range slices.Sorted(maps.Keys(chosen)) {
 		h, entry := chosen[id], l.parked.Tenant(id)
 		if entry == nil {
 			entry = l.parked.ParkTenant(id, max(floor, h.high+1, h.keptTo))
-			if added = append(added, entry); !h.down {
+			if !h.down {
 				entry.Moved()
 			}
 			l.learnName(entry, h.tenant)
@@ -207,14 +210,24 @@ func (l *Ledger[X]) enterTenants(chosen map[ordering.Tenant]*holding, dropped []
 		r.move(PhaseDropped, Queued)
 		l.remove(r)
 	}
-	// The first of the records that stay count as drawn, so that no more are while those last.
-	for r := l.Oldest(); r != nil && len(added) > 0; r = r.Newer() {
-		if r.Record.Tenant == nil || r.State.drawn != nil {
+}
+
+// countKept counts records that stay in memory as drawn, and reports whether there were any. Mostly
+// those are the first, so that no more are drawn while they last.
+//
+// Below inheritedTo they are as many as a read may bring. Inherited holes may fill the buffer, and
+// cannot go back to the log while it is not known what their tenant has finished above them.
+func (l *Ledger[X]) countKept(chosen map[ordering.Tenant]*holding, inheritedTo int64) (some bool) {
+	for r := l.Oldest(); r != nil && l.set.budget.HasRoom(); r = r.Newer() {
+		if r.Record.Tenant == nil || r.State.drawn != nil || chosen[r.Record.Tenant.ID] == nil {
 			continue
 		}
-		if entry := entries[r.Record.Tenant.ID]; entry != nil && entry.InMemory().Records < int64(l.parked.Keeps(false)) && l.set.budget.HasRoom() {
+		entry := l.parked.Tenant(r.Record.Tenant.ID)
+		if has := entry.InMemory(); has.Records < int64(l.parked.Keeps(false)) || r.Offset < inheritedTo && has.Bytes < l.set.budget.Allowance(true).Bytes {
 			entry.Return(r.Record.Size())
 			l.countDrawn(entry, r)
+			some = true
 		}
 	}
+	return some
 }
