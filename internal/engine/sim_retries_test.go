@@ -90,9 +90,6 @@ func (m *member) backOff(it *item, f *engine.Failure) {
 	if plain {
 		it.ownership.blame(it, m.w.now)
 	}
-	if !f.Permanent {
-		m.w.falls.failedOn(it)
-	}
 	if plain && m.w.tenants > 0 {
 		m.w.blameTenant(m.w.tenantNumber(it.record))
 	}

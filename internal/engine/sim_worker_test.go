@@ -112,6 +112,8 @@ func (m *member) endCall(c *call) {
 	for i, it := range c.items {
 		if result.Failure == nil && result.Each[i] == nil {
 			m.succeeded(it)
+		} else {
+			m.w.falls.failedOn(it)
 		}
 	}
 	good, spent := m.judge(c, result)
