@@ -152,7 +152,7 @@ func (r *tenantRun) catchUp(ctx context.Context) (float64, error) {
 }
 
 // deadTenants measures W13: so many tenants have a tenth of a partition and fail, and then recover.
-func deadTenants(name string, records, dead int) benchmark {
+func deadTenants(name string, records, dead int, catchUp workload.Target) benchmark {
 	return benchmark{name, func(ctx context.Context, l *lab) error {
 		run, err := tenantLog{records, healthyTenants, dead, 10, records}.write(ctx, l)
 		if err != nil {
@@ -175,7 +175,7 @@ func deadTenants(name string, records, dead int) benchmark {
 			l.check("tenants that are down", float64(r.Stats().DownTenants), 0, workload.AtLeast(float64(dead)))
 			l.check("calls to each", float64(r.failed.Load())/float64(dead), 0, workload.AtMost(200))
 			rate, err = r.catchUp(ctx)
-			l.check("rate of the catch-up / the full rate", rate/full, 2, workload.AtLeast(0.5))
+			l.check("rate of the catch-up / the full rate", rate/full, 2, catchUp)
 			return err
 		})
 	}}
