@@ -91,7 +91,7 @@ func (t *Telemetry) Consumed(topic string, n int) {
 
 // DeadLettered counts a dead letter from topic.
 func (t *Telemetry) DeadLettered(topic string) {
-	t.deadLetters.Add(context.Background(), 1, metric.WithAttributes(t.group, semconv.MessagingDestinationName(topic)))
+	t.deadLetters.Add(context.Background(), 1, t.topic(topic).dead...)
 }
 
 // Committed counts a commit request.

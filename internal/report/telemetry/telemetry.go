@@ -71,6 +71,7 @@ type topic struct {
 	spanName    string
 	spanOptions []trace.SpanStartOption // with no spare capacity, so that append copies
 	consumed    []metric.AddOption
+	dead        []metric.AddOption
 	plain       []metric.RecordOption
 	durations   [outcomes][]metric.RecordOption
 	attempts    [outcomes][]metric.AddOption
@@ -111,6 +112,7 @@ func (t *Telemetry) topic(name string) *topic {
 			trace.WithAttributes(with(semconv.MessagingOperationTypeProcess, semconv.MessagingClientID(t.cfg.ClientID))...),
 		},
 		consumed: []metric.AddOption{metric.WithAttributes(process...)},
+		dead:     []metric.AddOption{metric.WithAttributes(t.group, destination)},
 		plain:    []metric.RecordOption{metric.WithAttributes(t.group, destination)},
 	}
 	for o := range outcomes {
@@ -122,7 +124,7 @@ func (t *Telemetry) topic(name string) *topic {
 		built.attempts[o] = []metric.AddOption{metric.WithAttributes(t.group, destination, outcomeKey.String(o.String()))}
 	}
 	// A rule cannot see the first rise of a counter that did not exist before it.
-	t.deadLetters.Add(context.Background(), 0, metric.WithAttributes(t.group, destination))
+	t.deadLetters.Add(context.Background(), 0, built.dead...)
 	for o := range outcomes {
 		t.attempts.Add(context.Background(), 0, built.attempts[o]...)
 	}
