@@ -63,7 +63,8 @@ type Config struct {
 	MaxBufferedRecords int
 	// MaxBufferedBytes is the same for their keys, values and headers, and for
 	// output that is not yet acknowledged or committed. Plan for a live heap of
-	// three times as much. The default is 64 MiB.
+	// three times as much. The default is 64 MiB, or 2 KiB times Concurrency if
+	// that is more, up to 256 MiB.
 	MaxBufferedBytes int64
 
 	// CommitInterval is the time between commits. The default is 1 s.

@@ -14,7 +14,7 @@ func (c Config) withDefaults() Config {
 	c.Limits = slices.Clone(c.Limits)
 	c.Concurrency = cmp.Or(c.Concurrency, 64)
 	c.MaxBufferedRecords = cmp.Or(c.MaxBufferedRecords, max(10_000, 10*min(c.Concurrency, maxCount/10)))
-	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, 64<<20)
+	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, defaultBufferBytes(c.Concurrency))
 	c.CommitInterval = cmp.Or(c.CommitInterval, time.Second)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 20*time.Second)
 	c.MaxMetadataBytes = cmp.Or(c.MaxMetadataBytes, 4096)
@@ -30,6 +30,13 @@ func (c Config) withDefaults() Config {
 		c.Propagator = otel.GetTextMapPropagator()
 	}
 	return c
+}
+
+// defaultBufferBytes leaves room for a few small records beside each that runs, or workers would
+// wait for fetches. What it adds is less than the stacks of so many workers take.
+func defaultBufferBytes(concurrency int) int64 {
+	const least, most, forEachWorker = 64 << 20, 256 << 20, 2 << 10
+	return max(least, forEachWorker*int64(min(concurrency, most/forEachWorker)))
 }
 
 func (r Route) withDefaults() Route {
