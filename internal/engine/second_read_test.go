@@ -133,13 +133,15 @@ func (m *metered) deploy() (holes int) {
 	if err != nil {
 		m.t.Fatal(err)
 	}
-	a := engine.Assignment{TopicPartition: partition(0), Spare: engine.RouteConfig{}.Spare(), From: commit.Snapshot{
-		Next: c.Offset, Epoch: c.Epoch, Finished: stored.Finished, FinishedEpoch: stored.FinishedEpoch, Parked: stored.Parked,
-	}}
+	m.resume(commit.Snapshot{Next: c.Offset, Epoch: c.Epoch, Finished: stored.Finished, FinishedEpoch: stored.FinishedEpoch, Parked: stored.Parked})
+	return len(stored.Finished)
+}
+
+func (m *metered) resume(from commit.Snapshot) {
+	a := engine.Assignment{TopicPartition: partition(0), Spare: engine.RouteConfig{LatestOnly: m.cfg.LatestOnly, KeyFunc: m.cfg.KeyFunc}.Spare(), From: from}
 	m.client, _ = a.Start()
 	m.paused, m.polled, m.reread = false, 0, 0
 	m.Activate(m.now, a)
-	return len(stored.Finished)
 }
 
 func (m *metered) runFor(d time.Duration) {
@@ -306,5 +308,17 @@ func TestSecondReadsArePacedOnlyWhileTheWorkersAreBusy(t *testing.T) {
 		if busy := workers == 1; busy && reads > 9 || !busy && reads < 100 {
 			t.Errorf("with one of %d workers busy there were %d reads", workers, reads)
 		}
+	}
+}
+
+func TestUnderAKeyFuncAnOldHoleGivesWayToAFinishedRecordOfItsKey(t *testing.T) {
+	const end = 3000
+	m := metered{end: end, takes: lasting(0), key: func(offset int64) string { return fmt.Sprint(offset % 2000) }}.
+		start(t, func(cfg *Config) { cfg.LatestOnly, cfg.KeyFunc = true, true })
+	m.revokeFirst()
+	m.commit()
+	m.resume(commit.Snapshot{Finished: []commit.Range{{Start: 1, End: end}}})
+	if m.runFor(time.Second); m.done > 0 || m.commit()[0].Offset != end {
+		t.Errorf("%d outdated records have run", m.done)
 	}
 }

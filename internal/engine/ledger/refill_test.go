@@ -54,3 +54,33 @@ func TestATenantIsNotParkedBelowWhatItFinishedBetweenOldHoles(t *testing.T) {
 		t.Errorf("the entries are %+v, %v; want one from offset 100", m.Parked.Lanes, err)
 	}
 }
+
+func TestAParkedLaneKeepsItsRecordsAndItsOrderAmongOldHoles(t *testing.T) {
+	const hole = 5
+	log := "x....a..x" + strings.Repeat(".", 41) + "x" + strings.Repeat(".", 49)
+	for _, barrier := range []bool{false, true} {
+		set := ledger.NewSet[struct{}](ledger.Config{MaxRecords: 1000, MaxBytes: 1 << 20, MaxMetadataBytes: 4096}, mail.NewBox())
+		l := set.Open(0, ledger.Opening{Start: 100, From: commit.Snapshot{
+			Finished: []commit.Range{{Start: 0, End: hole}, {Start: hole + 1, End: 100}},
+			Parked:   commit.Parked{Lanes: []commit.ParkedLane{{Lane: 'x', Count: 3}}},
+		}}, ledger.Rules{}, struct{}{})
+		var ran []int64
+		for read, wanted := l.NextRead(1, false); wanted; read, wanted = l.NextRead(1, false) {
+			batch := entries(log[:min(len(log), int(read.From)+20)], read.From)
+			if barrier && read.From <= hole {
+				batch[hole-read.From].Barrier = true
+			}
+			l.BeginRead(read)
+			l.Feed(0, read.From, ledger.ReadResult{Entries: batch, Next: read.From + int64(len(batch))})
+			for r := l.Take(); r != nil && r.Claim(); r = l.Take() {
+				r.Begin(1, true)
+				r.Returned()
+				r.Finish(1)
+				ran = append(ran, r.Offset)
+			}
+		}
+		if want := map[bool][]int64{false: {hole, 0, 8, 50}, true: {0, hole, 8, 50}}[barrier]; !slices.Equal(ran, want) || plan(t, l).Offset != 100 {
+			t.Errorf("with a barrier %t, offsets %d have run, want %d", barrier, ran, want)
+		}
+	}
+}
