@@ -124,7 +124,7 @@ func parkKey(g *group) {
 
 func parkTenant(g *group) {
 	g.breakTenant(stuckBacklog)
-	g.awaitTenantParked()
+	g.awaitTenantParked(partitions)
 	g.catchUp()
 }
 

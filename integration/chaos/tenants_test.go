@@ -44,13 +44,13 @@ func (g *group) breakTenant(backlog int) {
 	g.writeFor("dead", backlog, unserved)
 }
 
-// awaitTenantParked waits until the commit of every partition has a parked tenant.
-func (g *group) awaitTenantParked() {
+// awaitTenantParked waits until the commits of so many partitions have a parked tenant.
+func (g *group) awaitTenantParked(want int) {
 	g.t.Helper()
 	g.await(func() error {
 		report, err := parallel.Inspect(g.t.Context(), g.client.Admin, g.Group)
-		if i := slices.IndexFunc(report.Partitions, func(p parallel.PartitionReport) bool { return len(p.Tenants) == 0 }); i >= 0 {
-			return fmt.Errorf("no tenant is parked in %+v", report.Partitions[i])
+		if without := slices.DeleteFunc(report.Partitions, func(p parallel.PartitionReport) bool { return len(p.Tenants) > 0 }); len(without) > partitions-want {
+			return fmt.Errorf("no tenant is parked in %+v", without)
 		}
 		return err
 	})
@@ -63,7 +63,7 @@ func besideDeadTenant(inject func(*group, int)) func(*group, int) {
 		if !g.broken {
 			g.breakTenant(deadBacklog)
 		}
-		g.awaitTenantParked()
+		g.awaitTenantParked(partitions)
 		g.catchUp() // the others go on
 		if round%2 == 1 {
 			g.mendKey()
@@ -83,7 +83,7 @@ func besideBurst(inject func(*group, int)) func(*group, int) {
 		if g.client.Behind(g.Group, g.Input, map[int32]int64{0: last[0].Offset - burstBacklog/4}) == nil {
 			g.t.Error("the other tenants waited for most of the burst")
 		}
-		g.awaitTenantParked()
+		g.awaitTenantParked(1) // a partition that has fetched the whole burst has no need to
 		inject(g, round)
 		g.recover()
 	}

@@ -88,13 +88,23 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 	if l.park.obstacle = l.obstacle(l.rules.KeyFunc || l.rules.Tenancy == commit.TenantsByFunc); l.park.obstacle != NoObstacle {
 		return false
 	}
-	room := l.rules.Tenancy.MaxParked(l.set.room.forWork()) - l.parked.Len()
-	if lanes = lanes[:min(len(lanes), max(0, room))]; !parking.Frees(lanes, held) || !l.parkLanes(now, lanes) {
+	if lanes = lanes[:min(len(lanes), l.laneRoom())]; !parking.Frees(lanes, held) || !l.parkLanes(now, lanes) {
 		l.park.obstacle = ObstacleMetadata
 		return false
 	}
 	l.park.lookAt = now
 	return true
+}
+
+// laneRoom is how many more lanes may be parked. They leave a quarter of the entries to tenants,
+// or one tenant's keys could take them all, and its next key would stop the partition.
+func (l *Ledger[X]) laneRoom() int {
+	most := l.rules.Tenancy.MaxParked(l.set.room.forWork())
+	room := most - l.parked.Len()
+	if l.rules.Tenancy != commit.NoTenants {
+		room = min(room, most-most/4-len(l.parked.Lanes()))
+	}
+	return max(0, room)
 }
 
 func (l *Ledger[X]) nextLook(now time.Duration) time.Duration {
@@ -139,6 +149,9 @@ func (l *Ledger[X]) candidates(now, emptiedAt time.Duration) (list []parking.Can
 		}
 		if held.Add(c.Held); c.Held.Records < 2 {
 			continue // its first record stays in memory anyway
+		}
+		if t := head.Record.Tenant; t != nil && l.isHeld(t.Name) && l.parked.Tenant(t.ID) == nil {
+			continue // one entry will do for all its tenant's lanes
 		}
 		var since time.Duration
 		c.Trouble, since = head.trouble(now)

@@ -1,11 +1,13 @@
 package ledger_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine/ledger"
 	"github.com/sluice/sluice/internal/engine/mail"
 	"github.com/sluice/sluice/ordering"
@@ -35,6 +37,31 @@ func BenchmarkLookingForLanesToPark(b *testing.B) {
 					b.Fatal("a lane of one record is parked")
 				}
 			}
+		}
+	}
+}
+
+func TestTheLanesOfATenantLeaveItAnEntry(t *testing.T) {
+	const keys, records = 200, 1000
+	for name, c := range map[string]struct {
+		down  ledger.Troubles
+		why   ledger.Status
+		lanes bool
+	}{"down": {ledger.Troubles{"x": {}}, ledger.WaitTenant, false}, "at a limit": {nil, ledger.WaitLimit, true}} {
+		log := tenantLog(strings.Repeat("x", records)).from(0)
+		for i := range log {
+			log[i].Lane = ordering.Lane(1000 + i%keys)
+		}
+		l := openAbove(c.down, commit.Range{})
+		l.Append(0, log, 0)
+		for r := l.Take(); r != nil; r = l.Take() {
+			r.Wait(0, ledger.Wait{Why: c.why, Until: mail.Never})
+		}
+		l.SawEnd(2 * records)
+		pressure := ledger.Pressure{Full: true, EmptiedAt: time.Second}
+		lanes := l.Relieve(time.Minute, pressure)
+		if tenant, _ := l.ParkTenants(time.Minute, pressure); !tenant || lanes != c.lanes {
+			t.Errorf("%s: the tenant is parked: %t, and lanes are: %t", name, tenant, lanes)
 		}
 	}
 }
