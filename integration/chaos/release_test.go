@@ -72,7 +72,7 @@ func TestUpgradeAndRollback(t *testing.T) {
 		{name: "upgrade", inject: upgrade, prepare: func(g *group) { parking(g); g.Binary = first }},
 		{name: "rollback", inject: rollBack(first, parkKey), prepare: parking},
 		{name: "parked-upgrade", inject: upgradeParked, prepare: func(g *group) { parking(g); g.Binary = second }},
-		{name: "tenant-upgrade", inject: upgradeToTenants, prepare: func(g *group) { withTenants(g); g.Binary = second }},
+		{name: "tenant-upgrade", inject: upgradeToTenants, prepare: func(g *group) { g.TenantHeader, g.Binary = tenantHeader, second }},
 		{name: "tenant-rollback", inject: rollBack(second, parkTenant), prepare: withTenants},
 	} {
 		f.rounds, f.load = 1, mixedLoad
@@ -109,11 +109,12 @@ func upgradeParked(g *group, _ int) {
 }
 
 // upgradeToTenants is upgrade for members that gain a TenantHeader, with a tenant dead all along.
+// Their buffers are large, since that setting may come only while nothing is parked.
 func upgradeToTenants(g *group, _ int) {
 	g.breakTenant(4)
 	g.catchUp()
 	g.replaceAll("")
-	parkTenant(g)
+	g.catchUp()
 }
 
 func parkKey(g *group) {
