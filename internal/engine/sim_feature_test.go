@@ -25,6 +25,6 @@ type feature struct {
 func features() []feature {
 	return []feature{
 		routesFeature(), limitsFeature(), retriesFeature(), latestFeature(), jobFeature(), operatorFeature(), skipFeature(),
-		backlogFeature(), tenantsFeature(), sharesFeature(), delayFeature(), crashesFeature(),
+		backlogFeature(), tenantsFeature(), sharesFeature(), delayFeature(), holesFeature(), crashesFeature(),
 	}
 }

@@ -178,38 +178,7 @@ func (m *member) bypass(t *ownership, a engine.Assignment) {
 	}
 	t.mayReplay = t.parks && m.w.keyFuncs
 	t.unordered = t.parks && t.log.renamed
-	for _, r := range t.log.records {
-		if r.offset < t.position && slices.ContainsFunc(a.From.Finished, func(run commit.Range) bool { return run.Start <= r.offset && r.offset < run.End }) {
-			t.leapable = append(t.leapable, r)
-		}
-	}
-	if t.position > a.From.Next {
-		m.leap(t, a.From.FirstHole())
-		t.fetchedTo = a.From.FirstHole()
-	}
-}
-
-// leap takes on the records below offset that the engine has passed without reading them.
-func (m *member) leap(t *ownership, offset int64) {
-	for ; len(t.leapable) > 0 && t.leapable[0].offset < offset; t.leapable = t.leapable[1:] {
-		if r := t.leapable[0]; r.offset >= t.fetchedTo && (!r.removed || !t.inherited[r]) {
-			t.fetched(r, m.entry(r))
-		}
-	}
-}
-
-// spare is so small in most histories that a new owner's client begins above some holes.
-func (w *world) spare(l *partitionLog) int64 {
-	route := *l.route
-	route.KeyFunc = w.keyFuncs
-	return min(route.Spare(), []int64{1, 1, 4, 0}[w.salt>>8%4])
-}
-
-// refills reports whether the client is ahead of the engine.
-func (m *member) refills(l *partitionLog) bool {
-	position, _ := m.engine.Position(l.tp)
-	client, _ := m.engine.ClientPosition(l.tp)
-	return client > position
+	m.findLeaps(t, a.From)
 }
 
 // gone reports whether a record that is unfinished may rightly never run, because

@@ -55,6 +55,7 @@ func play(t *rapid.T, s settings) *world {
 type settings struct {
 	engine.Config
 	tenancies
+	oldHoles
 	crashes
 	salt                      uint64
 	members, partitions, keys int
