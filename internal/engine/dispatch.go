@@ -42,6 +42,7 @@ func (e *Engine) startRecord(r *route, call *Call) bool {
 		if !e.gate.pay(e.now) {
 			untake(n)
 			r.turns.giveBack(p)
+			e.recheck(p) // the records before n may have been left in the log
 			return false
 		}
 		r.charge(e.now, n)
