@@ -92,7 +92,14 @@ type member struct {
 
 func (k *cluster) start(cfg schedule.Config, opts ...kgo.Opt) member {
 	k.t.Helper()
-	cfg.Group, cfg.Topic, cfg.Targets, cfg.DeadLetterTopic = "scheduler", requests, []string{other, target}, dead
+	cfg.DeadLetterTopic = dead
+	return k.startWith(cfg, opts...)
+}
+
+// startWith leaves the dead-letter topic as cfg has it.
+func (k *cluster) startWith(cfg schedule.Config, opts ...kgo.Opt) member {
+	k.t.Helper()
+	cfg.Group, cfg.Topic, cfg.Targets = "scheduler", requests, []string{other, target}
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(k.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,6 +45,17 @@ type outage struct {
 	since, loggedAt, witnessedAt time.Time
 }
 
+// newOutlets takes the lack of a dead-letter topic for an outage that never ends.
+func newOutlets(cfg Config, log *slog.Logger) *outlets {
+	o := &outlets{names: slices.Clone(cfg.Targets), log: log, outages: map[string]*outage{}}
+	if cfg.DeadLetterTopic == "" {
+		o.outages[""] = &outage{cause: errors.New("such requests are put off until a DeadLetterTopic is set"), since: time.Now()}
+	} else {
+		o.names = append(o.names, cfg.DeadLetterTopic)
+	}
+	return o
+}
+
 // closed reports whether a topic cannot be written.
 func (o *outlets) closed(topic string) bool {
 	o.mu.Lock()
@@ -61,7 +73,7 @@ func (o *outlets) admit(now time.Time, topic string, attempt int) (putOff time.D
 		return 0, nil
 	case attempt < witnessAttempts && (attempt > 1 || now.Sub(out.witnessedAt) > 2*witnessBackoff):
 		out.witnessedAt = now
-		return 0, fmt.Errorf("topic %q cannot be written, so its requests are put off: %w", topic, out.cause)
+		return 0, out.cause
 	default:
 		return min(max(shortest, now.Sub(out.since)/2), longestPutOff), nil
 	}
@@ -98,7 +110,8 @@ func (o *outlets) note(now time.Time, topic string, cause error) (log bool) {
 		o.outages[topic] = &outage{since: now}
 	}
 	out := o.outages[topic]
-	if out.cause, log = cause, now.Sub(out.loggedAt) >= remindEvery; log {
+	out.cause = fmt.Errorf("topic %q cannot be written, so its requests are put off: %w", topic, cause)
+	if log = now.Sub(out.loggedAt) >= remindEvery; log {
 		out.loggedAt = now
 	}
 	return log

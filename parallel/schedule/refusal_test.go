@@ -15,7 +15,7 @@ import (
 func TestNewNamesAllThatIsWrongWithAConfig(t *testing.T) {
 	seeds := kgo.SeedBrokers("broker.invalid:9092")
 	_, err := schedule.New(schedule.Config{}, seeds)
-	wantMentions(t, err, "Config.Group", "Config.Topic", "Config.Targets", "Config.DeadLetterTopic")
+	wantMentions(t, err, "Config.Group", "Config.Topic", "Config.Targets")
 	_, err = schedule.New(schedule.Config{Group: "g", Topic: requests, Targets: []string{requests, ladder, "a,b", ""}, DeadLetterTopic: ladder}, seeds)
 	wantMentions(t, err, `has "later"`, `has "later.ladder"`, `has "a,b"`, `has ""`, "Config.DeadLetterTopic")
 	_, err = schedule.New(schedule.Config{Group: "g", Topic: requests, Targets: []string{target}, DeadLetterTopic: dead}, seeds, nil)

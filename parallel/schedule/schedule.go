@@ -27,7 +27,7 @@ const (
 	bufferedBytes   = 16 << 20
 )
 
-// Config configures a scheduler. It needs Group, Topic, Targets and DeadLetterTopic.
+// Config configures a scheduler. It needs Group, Topic and Targets.
 type Config struct {
 	// Group is the consumer group. All schedulers of a topic must share it.
 	Group string
@@ -37,7 +37,8 @@ type Config struct {
 	// whoever may write a request could write wherever the scheduler may.
 	Targets []string
 	// DeadLetterTopic takes each request that makes no sense, or that its target
-	// refuses. If those stayed unfinished, they would come to stop all others.
+	// refuses. Without it, one that makes no sense goes round the ladder until it is
+	// set, and one that is refused stays unfinished.
 	DeadLetterTopic string
 	// TransactionalIDPrefix makes delivery exactly-once, for read_committed readers.
 	// The default is at least once.
@@ -62,7 +63,7 @@ func New(cfg Config, opts ...kgo.Opt) (*parallel.Consumer, error) {
 		return nil, err
 	}
 	log := cmp.Or(cfg.Logger, slog.Default()).With("group", cfg.Group)
-	ends := &outlets{names: append(slices.Clone(cfg.Targets), cfg.DeadLetterTopic), log: log, outages: map[string]*outage{}}
+	ends := newOutlets(cfg, log)
 	s := scheduler{ladder: Ladder(cfg.Topic), dead: cfg.DeadLetterTopic, targets: slices.Clone(cfg.Targets), outlets: ends}
 	check := &inspector{topic: cfg.Topic, outlets: ends, log: log, ready: make(chan struct{}), passed: make(chan struct{})}
 	// With a route each, a flood of requests takes neither workers nor buffer from the ladder.
@@ -99,7 +100,6 @@ func (c Config) validate() error {
 		refuse(target == "" || strings.ContainsAny(target, ", \t\r\n*"), "Targets has %q, want the name of one topic", target)
 		refuse(target != "" && own(target), "Targets has %q, want neither the schedule topic nor its ladder", target)
 	}
-	refuse(c.DeadLetterTopic == "", "DeadLetterTopic is empty, want the topic for requests that make no sense")
 	refuse(c.DeadLetterTopic != "" && own(c.DeadLetterTopic), "DeadLetterTopic is %q, want neither the schedule topic nor its ladder", c.DeadLetterTopic)
 	return errors.Join(faults...)
 }
@@ -159,7 +159,7 @@ func (s scheduler) step(ctx context.Context, r *kgo.Record) error {
 	if wait <= 0 {
 		var err error
 		if wait, err = s.outlets.admit(now, req.target, parallel.Attempt(ctx)); err != nil {
-			return err
+			return errors.Join(senseless, err)
 		}
 	}
 	// The timestamp is fresh, since both the rung's wait and retention count from it.

@@ -136,6 +136,28 @@ func TestATopicThatCannotBeWrittenDelaysOnlyItsOwnRequests(t *testing.T) {
 	}
 }
 
+func TestRequestsThatMakeNoSenseWaitInTheLadderForADeadLetterTopic(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, k *cluster) {
+		const count = 20
+		m := k.startWith(schedule.Config{})
+		for range count {
+			k.produce(schedule.At(requests, time.Now(), &kgo.Record{Topic: "nowhere"}))
+		}
+		k.ask("later", 3*time.Second)
+		time.Sleep(8 * time.Second)
+		wantCount(t, k.contents(target), 1)
+		if stuck := m.Lanes(count); len(stuck) != 1 {
+			t.Errorf("%d requests are stuck, want only the one that shows the trouble", len(stuck))
+		}
+		wantMentions(t, m.Lanes(1), schedule.HeaderTarget, "DeadLetterTopic")
+
+		must(t, m.stop())
+		k.start(schedule.Config{})
+		time.Sleep(5 * time.Second)
+		wantCount(t, k.contents(dead), count)
+	})
+}
+
 func TestASettingThatIsSpoiledLaterIsReportedAndRequestsGoOn(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, k *cluster) {
 		var log journal
