@@ -64,7 +64,10 @@ func (w *world) spareOf(l *partitionLog) int64 {
 func (w *world) upsetNextOwner(l *partitionLog) {
 	refills := func() bool { return l.owner != nil && l.owner.refills(l) }
 	w.move(l)
-	for actions := 0; actions < 100 && (l.moving || !refills() || !w.oneIn(4)) && w.act(); actions++ {
+	for range 100 {
+		if !l.moving && refills() && w.oneIn(4) || !w.act() {
+			break
+		}
 	}
 	if refills() {
 		w.upset(w, l)
