@@ -72,7 +72,9 @@ func TestOnlyRecordsWithTheSameRecordKeyReplaceEachOther(t *testing.T) {
 					}
 					k.start(cfg).awaitFinished(10)
 					wantSame(t, "calls", j.sortedOffsets(), 0, 3, 4, 5, 7, 8, 9)
-					if batches {
+					if batches && name == "in one lane" {
+						wantIs(t, "batches, since a lane that can be parked finishes in order", j.count(), 3)
+					} else if batches {
 						wantIs(t, "batches", j.count(), 1)
 					}
 				})

@@ -25,7 +25,7 @@ func TestImportsGoOneWay(t *testing.T) {
 		"limit":          {"line"},
 		"line":           {},
 		"mail":           {},
-		"share":          {},
+		"share":          {"line"},
 		"throttle":       {},
 	}
 	err := filepath.WalkDir(".", func(dir string, entry fs.DirEntry, err error) error {

@@ -29,7 +29,7 @@ func (e *Engine) relieve(p *partition) bool {
 	if p.pause.reason == PausedByUser {
 		return false
 	}
-	pressure := ledger.Pressure{Full: p.fetch.Full(), EmptiedAt: p.route.emptiedAt, Outage: p.route.window.Open(), Idle: e.gate.hasWorker(e.now)}
+	pressure := ledger.Pressure{Full: p.fetch.Full(), EmptiedAt: p.route.emptiedAt, Outage: p.route.window.Open(), Idle: e.idle()}
 	if p.ledger.Relieve(e.now, pressure) {
 		return true
 	}
@@ -42,6 +42,9 @@ func (e *Engine) relieve(p *partition) bool {
 	}
 	return parked
 }
+
+// idle reports whether a worker is free and has nothing to start.
+func (e *Engine) idle() bool { return e.gate.hasWorker(e.now) && !e.Runnable() }
 
 // reviewParking does for each partition what no event of its own brings about:
 // time makes lanes qualify, and others' needs make them give memory back.
@@ -65,7 +68,7 @@ func (e *Engine) reviewParking() {
 // NextRead returns a read to make now, if there is one. The caller must pass each
 // to ReadDone.
 func (e *Engine) NextRead(now time.Duration) (Read, bool) {
-	if e.now = now; e.gate.hasWorker(now) && !e.Runnable() {
+	if e.now = now; e.idle() {
 		e.reader.pace.Lift(now)
 	}
 	return e.reader.begin(now, e.owned.all)
