@@ -104,7 +104,8 @@ func TestADeadTenantGetsFewCallsSlowsNobodyAndCatchesUp(t *testing.T) {
 	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
 		d, began := declining(), time.Now()
 		cfg := d.config()
-		cfg.MaxAttempts, cfg.DeadLetterTopic = 3, deadTopic
+		meters := newMetering()
+		cfg.MaxAttempts, cfg.DeadLetterTopic, cfg.MeterProvider = 3, deadTopic, meters.provider
 		m := k.startOnBacklog(cfg, ofTenants(2000, 4))
 		m.awaitFinished(1500)
 		time.Sleep(time.Minute)
@@ -117,9 +118,11 @@ func TestADeadTenantGetsFewCallsSlowsNobodyAndCatchesUp(t *testing.T) {
 		wantIs(t, "down and parked tenants, backlog, dead letters", fmt.Sprint(s.DownTenants, s.ParkedTenants, s.Backlog, s.DeadLetters), "1 1 0 0")
 		wantIs(t, "the route's breaker is open", s.BreakerOpen, false)
 		wantIs(t, "the tenant of a failing lane", m.Lanes(1)[0].Tenant, troubled)
-		shown, err := json.Marshal([]any{s, m.Tenants(10), m.Lanes(10)})
+		metrics := meters.read(t)
+		wantIs(t, "the gauges of down and parked tenants", fmt.Sprint(metrics.sum("sluice.tenants.down"), metrics.sum("sluice.partition.parked.tenants")), "1 1")
+		shown, err := json.Marshal([]any{s, m.Tenants(10), m.Lanes(10), fmt.Sprint(metrics)})
 		if must(t, err); strings.Contains(string(shown)+m.logs.String(), troubled) {
-			t.Errorf("the tenant's name is in JSON or the log:\n%s\n%s", shown, m.logs)
+			t.Errorf("the tenant's name is in JSON, the metrics or the log:\n%s\n%s", shown, m.logs)
 		}
 		m.awaitLine("WARN", "a tenant is down", errDeclined.Error())
 
@@ -275,5 +278,32 @@ func TestANewOwnerGetsPastMoreHolesOfOneTenantThanItsBufferHolds(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+func TestAChangeOfTheTenantSettingLosesNoParkedRecord(t *testing.T) {
+	for name, change := range map[string]func(*parallel.Config){
+		"removed":        func(cfg *parallel.Config) { cfg.TenantHeader = "" },
+		"another header": func(cfg *parallel.Config) { cfg.TenantHeader = "customer" },
+		"a function": func(cfg *parallel.Config) {
+			cfg.TenantHeader, cfg.TenantFunc = "", func(r *kgo.Record) string { return "of " + headerOf(r, "tenant") }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+				d := declining()
+				cfg := d.config()
+				m := k.startOnBacklog(cfg, ofTenants(1200, 2))
+				m.awaitFinished(600)
+				wantIs(t, "parked tenants", m.Stats().ParkedTenants, 1)
+				must(t, m.stop())
+
+				d.mended.Store(true)
+				change(&cfg)
+				k.start(cfg, slowBeat)
+				k.awaitCommit(0, 1200)
+				wantIs(t, "its records that were served", d.served.Load(), 600)
+			})
+		})
 	}
 }

@@ -40,7 +40,7 @@ func TestGoContendersMeetEveryKindOfTrouble(t *testing.T) {
 }
 
 func TestGoContendersMeetATenantsTrouble(t *testing.T) {
-	dir := runOnKfake(t, "-run w13,w14,w15 -contenders sluice,hash-lanes -shrink 20")
+	dir := runOnKfake(t, "-run w13,w14,w15 -contenders sluice,hash-lanes -shrink 10")
 	all, err := loadResults(filepath.Join(dir, resultsFile))
 	if err != nil || len(all) != 3*2 {
 		t.Fatalf("got %d results, %v; want sluice and hash lanes on each workload", len(all), err)
@@ -52,7 +52,7 @@ func TestGoContendersMeetATenantsTrouble(t *testing.T) {
 			}
 			h := r.Runs[0].Harm
 			if (h.FailedCalls == 0) != (spec.Trouble.Kind == workload.Burst) || (h.LongestWait > 0) != (spec.Load > 0) ||
-				(h.WaitBefore > 0) != (spec.Trouble.Deploy > 0) || h.Busy > 1 {
+				(min(h.WaitBefore, h.WaitAfter) > 0) != (spec.Trouble.Deploy > 0) || h.Busy > 1 {
 				t.Errorf("%s on %s: %+v", e.name, spec.Name, h)
 			}
 		}
