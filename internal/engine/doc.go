@@ -42,7 +42,7 @@
 //	how a lane or a partition waits      wait.go, lines.go
 //	which route and partition go next    dispatch.go, routes.go, turns.go, batch.go
 //	what is running                      calls.go, streak.go
-//	what a call's result leads to        result.go, evidence.go, spared.go, finish.go
+//	what a call's result leads to        result.go, evidence.go, spared.go, recovery.go, finish.go
 //	what that means for a tenant         tenants.go, census.go
 //	which results count                  send.go, join.go, spoil.go, outputroom.go
 //	what is fetched, and read again      fetch.go, poll.go, reread.go, reader.go

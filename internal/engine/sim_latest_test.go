@@ -82,12 +82,12 @@ func (it *item) mustGiveWay() bool {
 // mayKeepItsTurn reports whether its key has been put off twice since a call had its latest record.
 func (it *item) mayKeepItsTurn() bool {
 	putOff := 0
-	for _, earlier := range it.ownership.items {
+	for _, other := range it.ownership.items {
 		switch {
-		case earlier.offset >= it.offset || !bytes.Equal(earlier.key, it.key):
-		case earlier.replaced:
+		case !bytes.Equal(other.key, it.key):
+		case other.replaced: // a dead letter that was sent back may have a later offset
 			putOff++
-		case earlier.upToDate:
+		case other.upToDate && other.offset < it.offset:
 			putOff = 0
 		}
 	}
