@@ -74,7 +74,7 @@ func TestTheExportedNamesAreThoseInUse(t *testing.T) {
 		{parallel.RecordAwaitsLimit, engine.WaitLimit.String()}, {parallel.RecordAwaitsWindow, engine.WaitWindow.String()},
 		{parallel.RecordAwaitsWorker, engine.WaitWorker.String()}, {parallel.RecordAwaitsOutput, engine.WaitOutput.String()},
 		{parallel.PausedByUser, engine.PausedByUser.String()}, {parallel.PausedByMetadata, engine.PausedByMetadata.String()},
-		{parallel.PausedByBackpressure, engine.PausedByBackpressure.String()},
+		{parallel.PausedByBackpressure, engine.PausedByBackpressure.String()}, {parallel.RecordAwaitsTenant, engine.WaitTenant.String()},
 		{parallel.HeaderTopic, records.HeaderTopic}, {parallel.HeaderPartition, records.HeaderPartition},
 		{parallel.HeaderOffset, records.HeaderOffset}, {parallel.HeaderTimestamp, records.HeaderTimestamp},
 		{parallel.HeaderGroup, output.HeaderGroup}, {parallel.HeaderAttempts, output.HeaderAttempts}, {parallel.HeaderError, output.HeaderError},

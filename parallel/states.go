@@ -18,6 +18,7 @@ const (
 	RecordAwaitsToken   = "token"
 	RecordAwaitsLimit   = "limit"
 	RecordAwaitsWindow  = "window"
+	RecordAwaitsTenant  = "tenant"
 	RecordAwaitsWorker  = "worker"
 	RecordAwaitsOutput  = "output"
 	RecordFailed        = "failed"

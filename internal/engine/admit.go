@@ -264,7 +264,7 @@ func (e *Engine) pass(n *node, probe bool) bool {
 		why = WaitWindow
 	case r.ask(e.now, n):
 		return true
-	case n.Own().admission.claim.WaitsForKey():
+	case n.Own().admission.request.WaitsForKey():
 		why = WaitLimit
 	}
 	if why != WaitWindow {

@@ -26,7 +26,7 @@ type Engine struct {
 	gate     gate               // whether the member may start a call
 	stalled  []*partition       // those that a rule has stopped
 	limits   limit.Set[*node]   // rates and caps, and the lanes that wait for them
-	shares   shares             // the member's part of the group's rates
+	rates    groupRates         // the member's part of the group's rates
 	calls    calls              // what is running
 	streaks  []*Call            // those of the calls that have one, oldest first
 	timers   timers             // lanes that wait for a time
@@ -35,7 +35,7 @@ type Engine struct {
 	census   census             // when the tenants in trouble are next counted
 	schedule commitSchedule     // when to commit
 	goals    goals              // where the run ends; nil if it does not
-	outbox   outbox             // output on its way
+	sends    sendQueue          // output on its way
 	output   outputRoom         // how much of the buffer that takes
 	skipping skipping           // what an operator has ordered skipped
 }
@@ -56,7 +56,7 @@ func New(cfg Config) *Engine {
 	if cfg.StopAtEnd {
 		e.goals = goals{}
 	}
-	e.outbox = outbox{mail: e.mail}
+	e.sends = sendQueue{mail: e.mail}
 	e.calls = calls{limit: cfg.Concurrency, mail: e.mail}
 	e.resizeTenants()
 	e.gate = gate{calls: &e.calls, mail: e.mail, takeToken: cfg.TakeToken}

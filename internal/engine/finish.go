@@ -56,7 +56,7 @@ func (e *Engine) leaveLane(n *node, leave func(*node, time.Duration) (next *node
 		p.route.turns.freed = p
 	}
 	if p.ledger.Count(WaitOutput) > 0 {
-		e.outbox.offerAfter(p, next)
+		e.sends.offerAfter(p, next)
 	}
 }
 

@@ -93,12 +93,12 @@ func (e *Engine) Withdraw(now time.Duration, sends ...*Send) {
 	}
 	for _, s := range sends {
 		if slices.ContainsFunc(s.nodes, (*node).Dropped) {
-			e.outbox.spoil(s) // a batch's output cannot be parted
+			e.sends.spoil(s) // a batch's output cannot be parted
 		}
 	}
 	e.undoSpoiled()
 	for _, s := range sends {
-		e.outbox.offer(s)
+		e.sends.offer(s)
 		e.changedAll(s)
 	}
 }
@@ -141,9 +141,9 @@ func (e *Engine) BreakDeadlock(now time.Duration, unfit []*Send) bool {
 		for _, n := range s.nodes {
 			n.History().Isolate() // single records always fit in the end
 		}
-		e.outbox.spoil(s)
+		e.sends.spoil(s)
 	}
-	found := len(e.outbox.spoiled) > 0
+	found := len(e.sends.spoiled) > 0
 	e.undoSpoiled()
 	return found
 }

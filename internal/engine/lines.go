@@ -17,9 +17,9 @@ import (
 // asks until its call returns. Most records need none.
 type admission struct {
 	// These spell node out, because the compiler crashes on a cycle through the alias.
-	place  line.Place[*ledger.Record[state]]   // with the window
-	claim  *limit.Claim[*ledger.Record[state]] // on the limits
-	tenant tenant.Place[*ledger.Record[state]]
+	place   line.Place[*ledger.Record[state]]     // with the window
+	request *limit.Request[*ledger.Record[state]] // on the limits
+	tenant  tenant.Place[*ledger.Record[state]]
 }
 
 func admissionOf(n *node) *admission {
@@ -36,8 +36,8 @@ func (r *route) leave(n *node, ran bool) {
 		if a.place.Leave(); a.tenant.Waiting() {
 			r.tenants.Leave(&a.tenant)
 		}
-		if a.claim != nil {
-			r.limits.Release(a.claim, !ran)
+		if a.request != nil {
+			r.limits.Release(a.request, !ran)
 		}
 		n.Own().admission = nil
 	}
@@ -62,16 +62,16 @@ func (r *route) ask(now time.Duration, n *node) bool {
 		return true
 	}
 	a := admissionOf(n)
-	if a.claim == nil {
-		a.claim = r.limits.NewClaim(n, *n.Record.Charges)
+	if a.request == nil {
+		a.request = r.limits.NewRequest(n, *n.Record.Charges)
 	}
-	return r.limits.Ask(now, a.claim)
+	return r.limits.Ask(now, a.request)
 }
 
 // charge takes from its limits what n has just been allowed.
 func (r *route) charge(now time.Duration, n *node) {
 	if n.Record.Charges != nil {
-		r.limits.Take(now, n.Own().admission.claim)
+		r.limits.Take(now, n.Own().admission.request)
 	}
 }
 
@@ -147,7 +147,7 @@ func (e *Engine) nextAdmission() time.Duration {
 		at = min(at, r.admitsAt(e.now))
 	}
 	if len(e.limits.Limits()) > 0 {
-		e.shares.update(e.now, &e.owned, &e.limits, &e.routes)
+		e.rates.update(e.now, &e.owned, &e.limits, &e.routes)
 		e.limits.Forget(e.now)
 		at = min(at, e.limits.WakeAt(e.now))
 	}

@@ -92,7 +92,7 @@ func (e *Engine) sortOut(call *Call, r Result) {
 	case len(good) < len(call.nodes):
 		again = append(again, good...) // output without owners counts for all or none
 	default:
-		e.outbox.offer(e.send(&Send{Output: r.Output}, good...))
+		e.sends.offer(e.send(&Send{Output: r.Output}, good...))
 	}
 	for i, n := range failed {
 		if call.cancelled || n.Own().spoiled {
@@ -123,7 +123,7 @@ func outputByRecord(call *Call, r Result) map[*node][]*kgo.Record {
 // succeed finishes n, at once or when its result is safe.
 func (e *Engine) succeed(n *node, output []*kgo.Record) {
 	if len(output) > 0 || !e.finishAtOnce(n) {
-		e.outbox.offer(e.send(&Send{Output: output}, n))
+		e.sends.offer(e.send(&Send{Output: output}, n))
 	}
 }
 
@@ -215,7 +215,7 @@ func (e *Engine) giveUp(n *node, f *Failure) {
 	if !errors.Is(f.Err, errSkipped) {
 		n.Own().p.route.lastDeadLetter = f.Text
 	}
-	e.outbox.offer(e.send(&Send{Dead: &DeadLetter{Topic: topic, Source: n.Record.Kafka, Attempts: n.History().Attempts(), Failure: f}}, n))
+	e.sends.offer(e.send(&Send{Dead: &DeadLetter{Topic: topic, Source: n.Record.Kafka, Attempts: n.History().Attempts(), Failure: f}}, n))
 }
 
 // hold leaves a record unfinished for the rest of the assignment.

@@ -71,8 +71,8 @@ func (s *Send) isNext() bool {
 	})
 }
 
-// outbox holds the sends that need someone's attention.
-type outbox struct {
+// sendQueue holds the sends that need someone's attention.
+type sendQueue struct {
 	mail     *mail.Box
 	offers   []*Send // for the caller to take
 	spoiled  []*Send // discarded, with records that have yet to be put back
@@ -80,21 +80,21 @@ type outbox struct {
 }
 
 // offer gives s to the caller, if it waits and is next. s may be nil.
-func (o *outbox) offer(s *Send) {
+func (q *sendQueue) offer(s *Send) {
 	if s != nil && s.stage == behind && s.isNext() {
-		s.stage, o.offers = offered, append(o.offers, s)
-		o.mail.Raise(SignalSends)
+		s.stage, q.offers = offered, append(q.offers, s)
+		q.mail.Raise(SignalSends)
 	}
 }
 
 // offerAfter offers what may have waited for a record that has left p. next was
 // behind it in its lane, and may be nil.
-func (o *outbox) offerAfter(p *partition, next *node) {
+func (q *sendQueue) offerAfter(p *partition, next *node) {
 	if next != nil {
-		o.offer(next.Own().send)
+		q.offer(next.Own().send)
 	}
 	if last := p.ledger.Newest(); last != nil && last.Barrier {
-		o.offer(last.Own().send)
+		q.offer(last.Own().send)
 	}
 }
 
@@ -124,13 +124,13 @@ func (e *Engine) sendEach(nodes []*node, output map[*node][]*kgo.Record) {
 		sends = append(sends, e.send(&Send{Output: output[n]}, n))
 	}
 	for _, s := range sends {
-		e.outbox.offer(s)
+		e.sends.offer(s)
 	}
 }
 
 // TakeSends returns the sends that are newly offered, oldest first.
 func (e *Engine) TakeSends() []*Send {
-	return slices.DeleteFunc(mail.Take(&e.outbox.offers), func(s *Send) bool { return s.stage != offered })
+	return slices.DeleteFunc(mail.Take(&e.sends.offers), func(s *Send) bool { return s.stage != offered })
 }
 
 // TakeFollowers offers the sends that wait behind s in its lane, for a caller
@@ -152,7 +152,7 @@ func (e *Engine) TakeFollowers(s *Send) (followers []*Send) {
 func (e *Engine) GiveBack(s *Send) {
 	if s.stage == offered {
 		s.stage = behind
-		e.outbox.offer(s)
+		e.sends.offer(s)
 	}
 }
 

@@ -244,7 +244,7 @@ func (e *Engine) skipHead(p *partition, s *Skip, n *node) bool {
 		if send.Dead != nil || !send.held || send.stage != offered {
 			return false
 		}
-		e.outbox.spoil(send)
+		e.sends.spoil(send)
 		e.undoSpoiled()
 	}
 

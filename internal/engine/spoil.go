@@ -12,11 +12,11 @@ import (
 // order. They are spoiled: they do not count, and their records run again after it.
 
 // spoil discards s. undoSpoiled must follow.
-func (o *outbox) spoil(s *Send) {
+func (q *sendQueue) spoil(s *Send) {
 	if s.stage <= offered {
-		s.stage, o.spoiled = discarded, append(o.spoiled, s)
-		o.discards++
-		o.mail.Raise(SignalSends)
+		s.stage, q.spoiled = discarded, append(q.spoiled, s)
+		q.discards++
+		q.mail.Raise(SignalSends)
 	}
 }
 
@@ -24,7 +24,7 @@ func (o *outbox) spoil(s *Send) {
 func (e *Engine) spoilSend(n *node) {
 	// Without transactions, a batch's output is still written for its other records.
 	if s := n.Own().send; s != nil && (e.cfg.Transactional || !slices.ContainsFunc(s.nodes, func(other *node) bool { return other != n && !other.Dropped() })) {
-		e.outbox.spoil(s)
+		e.sends.spoil(s)
 	}
 }
 
@@ -63,7 +63,7 @@ func (e *Engine) spoilSharedBehind(nodes ...*node) {
 func (e *Engine) spoilRecord(n *node) {
 	switch s, phase := n.Own(), n.Phase(); {
 	case s.send != nil:
-		e.outbox.spoil(s.send)
+		e.sends.spoil(s.send)
 	case phase == ledger.PhaseBatched:
 		p := s.p
 		p.route.batches.withdraw(p)
@@ -81,7 +81,7 @@ func (e *Engine) spoilAll(p *partition) {
 	for head := range p.ledger.Heads() {
 		for n := head; n != nil; n = n.Behind() {
 			if n.Own().send != nil {
-				e.outbox.spoil(n.Own().send)
+				e.sends.spoil(n.Own().send)
 			}
 		}
 	}
@@ -90,9 +90,9 @@ func (e *Engine) spoilAll(p *partition) {
 
 // undoSpoiled puts back the records of discarded sends.
 func (e *Engine) undoSpoiled() {
-	for len(e.outbox.spoiled) > 0 {
-		s := e.outbox.spoiled[0]
-		e.outbox.spoiled = e.outbox.spoiled[1:]
+	for len(e.sends.spoiled) > 0 {
+		s := e.sends.spoiled[0]
+		e.sends.spoiled = e.sends.spoiled[1:]
 		e.uncharge(s)
 		e.spoilBehind(s.nodes...)
 		nodes := mail.Take(&s.nodes)
@@ -110,7 +110,7 @@ func (e *Engine) undoSpoiled() {
 }
 
 // Discards counts the sends discarded so far. SignalSends follows each.
-func (e *Engine) Discards() int { return e.outbox.discards }
+func (e *Engine) Discards() int { return e.sends.discards }
 
 // Discarded reports whether s will not count. Its output should not be written.
 func (e *Engine) Discarded(s *Send) bool { return s.stage == discarded }

@@ -52,7 +52,7 @@ type Limit[T any] struct {
 	rate, burst float64 // this member's share
 	buckets     map[string]*bucket[T]
 	shared      *bucket[T] // the only one, unless Keyed
-	waiting     int        // claims that it stops
+	waiting     int        // requests that it stops
 }
 
 // bucket is one allowance.

@@ -3,18 +3,18 @@
 //
 // A record takes from all of its limits or from none. One that must wait stands
 // in the line of the allowance that stops it, and no later record passes it
-// there, so cheap records cannot starve a costly one. A claim that only its own
+// there, so cheap records cannot starve a costly one. A request that only its own
 // scope holds back is passed by those of other scopes.
 //
 // Nothing here has a goroutine, lock, clock or I/O, or is safe for concurrent
 // use. The caller starts a record like this:
 //
-//	claim := scope.Next(now)
-//	if claim == nil && scope.Blocked() == nil {
-//		claim = scope.NewClaim(the next runnable record)
+//	request := scope.Next(now)
+//	if request == nil && scope.Blocked() == nil {
+//		request = scope.NewRequest(the next runnable record)
 //	}
-//	if scope.StopsCall(now) == nil && set.Ask(now, claim) {
-//		set.Take(now, claim)
+//	if scope.StopsCall(now) == nil && set.Ask(now, request) {
+//		set.Take(now, request)
 //		scope.BeginCall(now)
 //	}
 //

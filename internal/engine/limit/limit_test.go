@@ -16,7 +16,7 @@ const ms = time.Millisecond
 
 type record struct {
 	charges []Charge
-	claim   *Claim[*record]
+	request *Request[*record]
 	started time.Duration
 	again   bool // another like it arrives when it starts
 }
@@ -51,8 +51,8 @@ func (m *member) dispatch() {
 			if len(m.fresh) == 0 || m.scope.Blocked() != nil {
 				return
 			}
-			c, m.fresh = m.scope.NewClaim(m.fresh[0], m.fresh[0].charges), m.fresh[1:]
-			c.Value.claim = c
+			c, m.fresh = m.scope.NewRequest(m.fresh[0], m.fresh[0].charges), m.fresh[1:]
+			c.Value.request = c
 		}
 		if !m.set.Ask(m.now, c) {
 			continue
@@ -81,7 +81,7 @@ func (m *member) run(d time.Duration) {
 		if p := m.running.Front(); p != nil && time.Duration(p.Rank()) <= next {
 			next = time.Duration(p.Rank())
 			p.Leave()
-			m.set.Release(p.Value.claim, false)
+			m.set.Release(p.Value.request, false)
 			m.scope.EndCall()
 		}
 		m.now = next
@@ -147,7 +147,7 @@ func TestWaitingRecordTakesNothingFromItsOtherLimits(t *testing.T) {
 	m.add(false, Charge{"other", 1}, Charge{"hung", 1})
 	waiter := m.add(false, Charge{"tenant", 2}, Charge{"hung", 1})
 	free := m.add(false, Charge{"tenant", 2}, Charge{"free", 1})
-	if m.run(time.Second); free.started != 0 || !waiter.claim.WaitsForKey() {
+	if m.run(time.Second); free.started != 0 || !waiter.request.WaitsForKey() {
 		t.Errorf("the record for the free host started at %v", free.started)
 	}
 }
@@ -200,7 +200,7 @@ func TestMemoryFollowsTheKeysInUse(t *testing.T) {
 func TestRefundGivesTokensBack(t *testing.T) {
 	m := newMember(Spec{Rate: 1, Burst: 5, Keyed: true})
 	for range 2 {
-		c := m.scope.NewClaim(nil, []Charge{{"k", 5}})
+		c := m.scope.NewRequest(nil, []Charge{{"k", 5}})
 		if !m.set.Ask(0, c) {
 			t.Fatal("a record that never ran has spent its tokens")
 		}
@@ -230,8 +230,8 @@ func TestEveryRecordStartsAndNoLimitIsPassed(t *testing.T) {
 			}
 			records = append(records, r)
 			m.run(time.Duration(rapid.IntRange(0, 20).Draw(t, "gap")) * ms)
-			if i := rapid.IntRange(0, 200).Draw(t, "leaver"); i < len(records) && records[i].claim != nil && records[i].started == Never {
-				m.set.Release(records[i].claim, false)
+			if i := rapid.IntRange(0, 200).Draw(t, "leaver"); i < len(records) && records[i].request != nil && records[i].started == Never {
+				m.set.Release(records[i].request, false)
 				records = slices.Delete(records, i, i+1)
 			}
 		}

@@ -2,12 +2,12 @@ package limit
 
 import "github.com/sluice/sluice/internal/engine/line"
 
-// queue is the claims of one scope at one bucket. Each scope has its own, so that
-// a claim that only its own route holds back does not stand in the way of another.
+// queue is the requests of one scope at one bucket. Each scope has its own, so that
+// a request that only its own route holds back does not stand in the way of another.
 type queue[T any] struct {
-	scope  *Scope[T]
-	claims line.Line[*Claim[T]]  // the most senior first
-	timer  line.Place[*queue[T]] // in Scope.due
+	scope    *Scope[T]
+	requests line.Line[*Request[T]] // the most senior first
+	timer    line.Place[*queue[T]]  // in Scope.due
 }
 
 func (b *bucket[T]) queueOf(scope *Scope[T]) *queue[T] {
@@ -21,18 +21,18 @@ func (b *bucket[T]) queueOf(scope *Scope[T]) *queue[T] {
 	return q
 }
 
-// hasSenior reports whether a claim of that scope and seniority must let another go first.
+// hasSenior reports whether a request of that scope and seniority must let another go first.
 func (b *bucket[T]) hasSenior(scope *Scope[T], seniority int64) bool {
 	for _, q := range b.queues {
-		if front := q.claims.Front(); front != nil && front.Rank() < seniority && (q.scope == scope || holdsAll(front)) {
+		if front := q.requests.Front(); front != nil && front.Rank() < seniority && (q.scope == scope || holdsAll(front)) {
 			return true
 		}
 	}
 	return false
 }
 
-// holdsAll reports whether the first claim of a queue holds those of other scopes too.
-func holdsAll[T any](front *line.Place[*Claim[T]]) bool {
+// holdsAll reports whether the first request of a queue holds those of other scopes too.
+func holdsAll[T any](front *line.Place[*Request[T]]) bool {
 	c := front.Value
 	return !c.aside.Waiting() && (&c.stop.place == front || c.moves >= patientMoves)
 }
@@ -41,7 +41,7 @@ func holdsAll[T any](front *line.Place[*Claim[T]]) bool {
 func (s *Set[T]) schedule(b *bucket[T]) {
 	unused := b.calls == 0
 	for _, q := range b.queues {
-		front := q.claims.Front()
+		front := q.requests.Front()
 		unused = unused && front == nil
 		if front != nil && &front.Value.stop.place == front && !front.Value.aside.Waiting() && !b.hasSenior(q.scope, front.Rank()) {
 			q.scope.due.Join(&q.timer, int64(b.allowsAt(front.Value.stop.Cost)))

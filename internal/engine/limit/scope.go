@@ -11,9 +11,9 @@ import (
 type Scope[T any] struct {
 	*Set[T]
 	perCall, perRecord []*Limit[T]
-	due                line.Line[*queue[T]] // by when their first claim can go on
-	aside              line.Line[*Claim[T]] // those that were due when the route could not start them
-	waiting            int                  // claims
+	due                line.Line[*queue[T]]   // by when their first request can go on
+	aside              line.Line[*Request[T]] // those that were due when the route could not start them
+	waiting            int                    // requests
 }
 
 // Scope returns a scope of some of s's limits.
@@ -33,16 +33,16 @@ func (s *Set[T]) Scope(limits []*Limit[T]) *Scope[T] {
 // Any reports whether the scope has a limit.
 func (s *Scope[T]) Any() bool { return len(s.perCall)+len(s.perRecord) > 0 }
 
-// Calm reports whether no claim of the scope waits, and nothing could stop a call that is wanted.
+// Calm reports whether no request of the scope waits, and nothing could stop a call that is wanted.
 func (s *Scope[T]) Calm(wanted bool) bool {
 	return s.waiting == 0 && (!wanted || len(s.perCall) == 0 && s.Blocked() == nil)
 }
 
-// NewClaim returns a claim that is junior to all others. It has a charge for each
+// NewRequest returns a request that is junior to all others. It has a charge for each
 // of the scope's PerRecord limits, in their order.
-func (s *Scope[T]) NewClaim(record T, charges []Charge) *Claim[T] {
-	s.claims++
-	c := &Claim[T]{Value: record, scope: s, seniority: s.claims, parts: make([]part[T], len(charges))}
+func (s *Scope[T]) NewRequest(record T, charges []Charge) *Request[T] {
+	s.requests++
+	c := &Request[T]{Value: record, scope: s, seniority: s.requests, parts: make([]part[T], len(charges))}
 	c.aside.Value = c
 	for i, charge := range charges {
 		p := &c.parts[i]
@@ -51,28 +51,28 @@ func (s *Scope[T]) NewClaim(record T, charges []Charge) *Claim[T] {
 	return c
 }
 
-// Next returns a claim whose wait is over, or nil. It keeps its place, and so
+// Next returns a request whose wait is over, or nil. It keeps its place, and so
 // comes again, until the caller asks for it anew or releases it.
-func (s *Scope[T]) Next(now time.Duration) *Claim[T] {
+func (s *Scope[T]) Next(now time.Duration) *Request[T] {
 	switch {
 	case s.aside.Len() > 0:
 		return s.aside.Front().Value
 	case s.InTheWay(now):
-		return s.due.Front().Value.claims.Front().Value
+		return s.due.Front().Value.requests.Front().Value
 	}
 	return nil
 }
 
-// InTheWay reports whether a claim's wait is over, and it has not stepped aside.
+// InTheWay reports whether a request's wait is over, and it has not stepped aside.
 func (s *Scope[T]) InTheWay(now time.Duration) bool {
 	return s.due.Len() > 0 && s.due.Front().Rank() <= int64(now)
 }
 
-// StepAside lets other scopes pass the claims whose wait is over, until those are
+// StepAside lets other scopes pass the requests whose wait is over, until those are
 // asked for anew. They keep their places in their own scope.
 func (s *Scope[T]) StepAside(now time.Duration) {
 	for s.InTheWay(now) {
-		c := s.due.Front().Value.claims.Front().Value
+		c := s.due.Front().Value.requests.Front().Value
 		s.aside.Join(&c.aside, c.seniority)
 		for i := range c.parts {
 			if p := &c.parts[i]; p.place.Waiting() {
@@ -82,8 +82,8 @@ func (s *Scope[T]) StepAside(now time.Duration) {
 	}
 }
 
-// Blocked returns a limit without keys that a claim waits for, or nil. Any new
-// claim would stand behind that one, so there is no use in making it yet.
+// Blocked returns a limit without keys that a request waits for, or nil. Any new
+// request would stand behind that one, so there is no use in making it yet.
 func (s *Scope[T]) Blocked() *Limit[T] {
 	for _, l := range s.perRecord {
 		if l.shared != nil && l.waiting > 0 && l.shared.hasSenior(s, math.MaxInt64) {

@@ -6,16 +6,16 @@ import (
 	"github.com/sluice/sluice/internal/engine/line"
 )
 
-// patientMoves is how often a claim moves on from the line of a key before it keeps
+// patientMoves is how often a request moves on from the line of a key before it keeps
 // its place in each. Two busy allowances could otherwise pass it to and fro for ever.
 const patientMoves = 3
 
 // Set is all the limits of a member. T names a record. The zero value has none.
 type Set[T any] struct {
-	limits []*Limit[T]
-	claims int64 // made so far
-	scopes []*Scope[T]
-	idle   line.Line[*bucket[T]] // unused ones of keys, by when they are as good as new
+	limits   []*Limit[T]
+	requests int64 // made so far
+	scopes   []*Scope[T]
+	idle     line.Line[*bucket[T]] // unused ones of keys, by when they are as good as new
 }
 
 // Charge is what a record asks of one limit.
@@ -24,8 +24,8 @@ type Charge struct {
 	Cost int
 }
 
-// Claim is one record's way through its limits, for one call.
-type Claim[T any] struct {
+// Request is one record's way through its limits, for one call.
+type Request[T any] struct {
 	Value T
 
 	scope     *Scope[T]
@@ -34,20 +34,20 @@ type Claim[T any] struct {
 	stop      *part[T] // the one that it waits for
 	moves     int
 	taken     bool
-	aside     line.Place[*Claim[T]] // in Scope.aside
+	aside     line.Place[*Request[T]] // in Scope.aside
 }
 
 type part[T any] struct {
 	Charge
 	limit *Limit[T]
-	place line.Place[*Claim[T]]
+	place line.Place[*Request[T]]
 }
 
 func (p *part[T]) bucket() *bucket[T] { return p.limit.find(p.Key) }
 
 // WaitsForKey reports whether c waits for the allowance of a key, as opposed to
 // one that all records share.
-func (c *Claim[T]) WaitsForKey() bool { return c.stop != nil && c.stop.limit.Keyed }
+func (c *Request[T]) WaitsForKey() bool { return c.stop != nil && c.stop.limit.Keyed }
 
 // Add makes limits with full buckets.
 func (s *Set[T]) Add(specs []Spec) []*Limit[T] {
@@ -88,7 +88,7 @@ func (s *Set[T]) SetShare(now time.Duration, l *Limit[T], share float64) {
 
 // Ask reports whether all of c's limits allow it now. If so, the caller must Take
 // or Release it at once. If not, c waits until Next returns it or it is released.
-func (s *Set[T]) Ask(now time.Duration, c *Claim[T]) bool {
+func (s *Set[T]) Ask(now time.Duration, c *Request[T]) bool {
 	// Keys come first, so that a tenant at its limit never stands in a shared line.
 	for _, keyed := range [...]bool{true, false} {
 		for i := range c.parts {
@@ -111,12 +111,12 @@ func (s *Set[T]) Ask(now time.Duration, c *Claim[T]) bool {
 
 // wait puts c in the line of stop. While it waits for a shared allowance it keeps
 // its places with keys: those of its scope behind it there would be behind it here too.
-func (s *Set[T]) wait(c *Claim[T], stop *part[T]) {
+func (s *Set[T]) wait(c *Request[T], stop *part[T]) {
 	if c.WaitsForKey() && stop != c.stop {
 		c.moves++
 	}
 	c.stopAt(stop)
-	stop.bucket().queueOf(c.scope).claims.Join(&stop.place, c.seniority)
+	stop.bucket().queueOf(c.scope).requests.Join(&stop.place, c.seniority)
 	for i := range c.parts {
 		p := &c.parts[i]
 		if !p.place.Waiting() {
@@ -129,7 +129,7 @@ func (s *Set[T]) wait(c *Claim[T], stop *part[T]) {
 	}
 }
 
-func (c *Claim[T]) stopAt(p *part[T]) {
+func (c *Request[T]) stopAt(p *part[T]) {
 	c.aside.Leave()
 	if c.stop != nil {
 		c.stop.limit.waiting--
@@ -142,7 +142,7 @@ func (c *Claim[T]) stopAt(p *part[T]) {
 }
 
 // Take charges c to its limits, which Ask has just found to allow it.
-func (s *Set[T]) Take(now time.Duration, c *Claim[T]) {
+func (s *Set[T]) Take(now time.Duration, c *Request[T]) {
 	c.stopAt(nil)
 	c.taken = true
 	for i := range c.parts {
@@ -155,7 +155,7 @@ func (s *Set[T]) Take(now time.Duration, c *Claim[T]) {
 		p.place.Leave()
 		b.take(now, p.Cost)
 		for _, q := range b.queues {
-			if front := q.claims.Front(); front != nil {
+			if front := q.requests.Front(); front != nil {
 				b.allows(now, front.Value.costAt(front))
 			}
 		}
@@ -164,7 +164,7 @@ func (s *Set[T]) Take(now time.Duration, c *Claim[T]) {
 	s.Forget(now)
 }
 
-func (c *Claim[T]) costAt(place *line.Place[*Claim[T]]) int {
+func (c *Request[T]) costAt(place *line.Place[*Request[T]]) int {
 	for i := range c.parts {
 		if &c.parts[i].place == place {
 			return c.parts[i].Cost
@@ -175,7 +175,7 @@ func (c *Claim[T]) costAt(place *line.Place[*Claim[T]]) int {
 
 // Release ends c's wait or its call. If it was taken and never ran, refund gives
 // its tokens back.
-func (s *Set[T]) Release(c *Claim[T], refund bool) {
+func (s *Set[T]) Release(c *Request[T], refund bool) {
 	c.stopAt(nil)
 	for i := range c.parts {
 		p := &c.parts[i]
@@ -236,7 +236,7 @@ type Stats struct {
 	Waiting, Keys int
 }
 
-// Stats describes l, with the claims that stand in its lines.
+// Stats describes l, with the requests that stand in its lines.
 func (l *Limit[T]) Stats() Stats {
 	return Stats{Name: l.Name, Rate: l.rate, Waiting: l.waiting, Keys: len(l.buckets)}
 }

@@ -12,8 +12,8 @@
 // another's long calls. Many such routes share a quarter of the workers.
 //
 // A pick costs about the same however many routes there are. The routes that have work
-// stand in line by their claims, and each claim is renewed when one of its calls begins or
-// ends. The shares, and with them all claims, are worked out before every pick while few
+// stand in line by their ranks, and each rank is renewed when one of its calls begins or
+// ends. The shares, and with them all ranks, are worked out before every pick while few
 // routes have work, and otherwise once in about half as many picks as there are such routes.
 //
 // The package is passive, and not safe for concurrent use.
@@ -36,7 +36,7 @@ type Pool struct {
 	allWeights   float64
 	taken        int // workers
 
-	// The routes that may have work, by their claims. Those without a call stand apart,
+	// The routes that may have work, by their ranks. Those without a call stand apart,
 	// since the last workers are kept for them.
 	without, with line.Line[*Route]
 	division
@@ -120,21 +120,21 @@ func (r *Route) settle(now time.Duration) {
 	r.at, r.base = now, base
 }
 
-// queue gives r its place by its present claim. A route at its cap has none.
+// queue gives r its place by its present rank. A route at its cap has none.
 func (r *Route) queue(now time.Duration) {
 	switch r.settle(now); {
 	case r.capped():
 		r.place.Leave()
 	case r.running == 0:
-		r.pool.without.Join(&r.place, r.claim())
+		r.pool.without.Join(&r.place, r.rank())
 	default:
-		r.pool.with.Join(&r.place, r.claim())
+		r.pool.with.Join(&r.place, r.rank())
 	}
 }
 
-// claim ranks r's case for one more worker, the best lowest: first by how much of that worker
+// rank weighs r's case for one more worker, the best lowest: first by how much of that worker
 // lies beyond its share, which is none, a part or all, and then by what it has had.
-func (r *Route) claim() int64 {
+func (r *Route) rank() int64 {
 	// The bits of floats that are not negative are in the same order as their values.
 	rank := func(beyond int64, had float64) int64 { return beyond<<61 | int64(math.Float64bits(had)>>2) }
 	d := &r.pool.division

@@ -8,17 +8,17 @@ import (
 	"github.com/sluice/sluice/internal/engine/limit"
 )
 
-// shares divides the rates that are the whole group's. Members do not talk to each
+// groupRates divides the rates that are the whole group's. Members do not talk to each
 // other: each takes the part that its active partitions are of all partitions
 // that the limit covers.
-type shares struct {
+type groupRates struct {
 	sizes map[string]int // partitions of each consumed topic, as far as known
 	// The assignments as of the last update, if that is still good.
 	good                    bool
 	owned, active, releases int
 }
 
-func (s *shares) update(now time.Duration, owned *assignments, limits *limit.Set[*node], routes *routes) {
+func (s *groupRates) update(now time.Duration, owned *assignments, limits *limit.Set[*node], routes *routes) {
 	if s.good && s.owned == len(owned.all) && s.active == owned.activeCount() && s.releases == owned.releases {
 		return
 	}
@@ -52,9 +52,9 @@ func (e *Engine) SetTopicSizes(now time.Duration, sizes map[string]int) {
 	e.now = now
 	for topic, size := range sizes {
 		if size < 0 {
-			sizes[topic] = e.shares.sizes[topic]
+			sizes[topic] = e.rates.sizes[topic]
 		}
 	}
-	e.shares.good = e.shares.good && maps.Equal(sizes, e.shares.sizes)
-	e.shares.sizes = sizes
+	e.rates.good = e.rates.good && maps.Equal(sizes, e.rates.sizes)
+	e.rates.sizes = sizes
 }
