@@ -75,7 +75,7 @@ const (
 )
 
 // quiet reports whether no death is on record.
-func (h Hunt) quiet() bool { return h.Deaths == 0 && len(h.Accused) == 0 }
+func (h Hunt) quiet() bool { return h.Deaths == 0 && h.InARow == 0 && len(h.Accused) == 0 }
 
 // notes returns h for a commit of offset next, with the most needed first.
 func (h Hunt) notes(next int64) (notes []Note) {

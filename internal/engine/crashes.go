@@ -38,6 +38,9 @@ func (e *Engine) obeyHunt(n *node) {
 		e.wait(n, wait{WaitLane, Never})
 		p.stoodAside = true
 	default:
+		if !e.claimOrStall(n) { // a round would stop the member for a record that cannot start
+			return
+		}
 		p.hunt.Ask(e.now, suspectOf(n), hunt.Capacity{Calls: e.calls.limit, Records: e.calls.limit * max(1, p.route.batches.size)})
 		e.stall(n)
 	}
@@ -47,7 +50,7 @@ func (e *Engine) obeyHunt(n *node) {
 func (e *Engine) stepHunt() {
 	filling := func(r *route) bool { return len(r.batches.filling) > 0 }
 	for e.hunt.Busy() {
-		load := hunt.Load{Startable: e.calls.free() && e.canPick(), Calls: len(e.calls.running) > 0 || slices.ContainsFunc(e.routes.all, filling)}
+		load := hunt.Load{Startable: e.calls.free() && e.canPick(), CallUntil: e.awaitedUntil(), Filling: slices.ContainsFunc(e.routes.all, filling)}
 		switch e.hunt.Step(e.now, load) {
 		case hunt.Stay:
 			return
@@ -60,6 +63,17 @@ func (e *Engine) stepHunt() {
 			e.recallAside()
 		}
 	}
+}
+
+// awaitedUntil finds a call that rounds still wait for, and returns when they no longer will; or 0.
+func (e *Engine) awaitedUntil() time.Duration {
+	patience := e.hunt.Patience()
+	for _, call := range e.calls.running {
+		if until := call.nodes[0].StartedAt() + patience; until > e.now {
+			return until
+		}
+	}
+	return 0
 }
 
 // advanceHunt returns when the hunt next needs the time.
@@ -138,7 +152,7 @@ func (h huntedRecords) Progress() hunt.Progress {
 	at := hunt.Progress{End: l.End(), Reached: l.SortedTo(), Writing: l.Count(WaitOutput) > 0, OldestCall: Never}
 	at.Committed, _ = l.Committed()
 	unfetched := l.End() < 0 || l.Len() == 0 && l.Position() < l.End()
-	at.Held = unfetched || p.pause.reason == PausedByUser || l.Candidates() > 0 && !l.Stalled() ||
+	at.Held = unfetched || p.pause.reason == PausedByUser || l.Candidates() > 0 && !l.Stalled() && !l.Crowded() ||
 		l.Count(WaitToken)+l.Count(WaitLimit)+l.Count(WaitWindow) > 0
 	for n, left := l.Oldest(), l.Count(Running); n != nil && left > 0; n = n.Newer() {
 		if n.Status() == Running {

@@ -153,7 +153,7 @@ func (e *Engine) stepDrain(p *partition) {
 func (e *Engine) afterLastCommit(p *partition) {
 	err := p.commits.err
 	worthWaiting := p.ledger.Dirty() && !p.commits.refusedAlone
-	worthTrying := (p.ledger.Dirty() || err != nil) && e.now < p.drain.retryUntil
+	worthTrying := (p.ledger.Dirty() || e.markUnsaved(p) || err != nil) && e.now < p.drain.retryUntil
 	if (worthWaiting || worthTrying) && !errors.Is(err, ErrShutOut) && !errors.Is(err, ErrTopicGone) {
 		e.schedule.hurry()
 	} else {

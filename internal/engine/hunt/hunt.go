@@ -120,8 +120,10 @@ func (h *Hunt) searching() (count int) {
 type Load struct {
 	// Startable says that a free worker would find a record to ask about.
 	Startable bool
-	// Calls says that calls are running, or that batches are filling for them.
-	Calls bool
+	// CallUntil is when one of the running calls will have used up the hunt's Patience, or 0 if all have.
+	CallUntil time.Duration
+	// Filling says that batches wait for more records.
+	Filling bool
 }
 
 // Move is what the caller must do after a Step.
@@ -153,8 +155,10 @@ func (h *Hunt) Step(now time.Duration, load Load) Move {
 		}
 		return Resume
 	case load.Startable:
-	case load.Calls && now < h.lastCall+h.patience():
-		h.waitUntil(h.lastCall + h.patience())
+	case now < load.CallUntil:
+		h.waitUntil(load.CallUntil)
+	case load.Filling && now < h.lastCall+h.Patience():
+		h.waitUntil(h.lastCall + h.Patience())
 	case h.phase == gathering && now < h.gatheringSince+linger && slices.ContainsFunc(h.partitions, (*Partition).burying):
 		h.waitUntil(h.gatheringSince + linger)
 	case h.phase == gathering:
@@ -169,9 +173,9 @@ func (h *Hunt) Step(now time.Duration, load Load) Move {
 	return Stay
 }
 
-// patience is how long a round waits for a call, which may hang. One that has outlasted every
+// Patience is how long rounds wait for a call, which may hang. One that has outlasted every
 // dead owner is not what killed them.
-func (h *Hunt) patience() time.Duration {
+func (h *Hunt) Patience() time.Duration {
 	most := leastPatience
 	for _, p := range h.partitions {
 		most = max(most, p.longest)

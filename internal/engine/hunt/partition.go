@@ -124,6 +124,10 @@ func (p *Partition) Leave() {
 	if p.left {
 		return
 	}
+	// A job that is run again and again may never last until a search or a probation is over.
+	if p.deaths > 0 && p.pastSuspects() {
+		p.deaths, p.fatal = 0, commit.Range{}
+	}
 	p.version++
 	isP := func(other *Partition) bool { return other == p }
 	h := p.hunt
@@ -131,13 +135,19 @@ func (p *Partition) Leave() {
 	p.left, p.running, p.alone, p.lived = true, commit.Range{}, false, 0
 }
 
+// pastSuspects reports whether all that a dead owner can have run is finished and committed.
+func (p *Partition) pastSuspects() bool {
+	at := p.records.Progress()
+	return at.End >= 0 && at.Committed >= min(p.end, at.End)
+}
+
 func (p *Partition) searching() bool { return p.deaths == commit.MaxDeaths }
 
 // troubled reports whether a death is on record that has not been explained.
 func (p *Partition) troubled() bool { return p.deaths > 0 || p.cases.pending() > 0 }
 
-// hasRecord is troubled, and counts a conviction too.
-func (p *Partition) hasRecord() bool { return p.deaths > 0 || len(p.cases.list) > 0 }
+// hasRecord is troubled, and counts a conviction too, until the record has left and a call has succeeded.
+func (p *Partition) hasRecord() bool { return p.deaths > 0 || len(p.cases.list) > 0 || p.inARow > 0 }
 
 func (p *Partition) writing() bool { return p.records.Progress().Writing }
 
@@ -148,9 +158,10 @@ func (p *Partition) Mark() (commit.Hunt, Version) {
 	m := commit.Hunt{
 		Owned: !p.left, Deaths: p.deaths, Since: p.since, Running: p.running, Alone: p.alone, Fatal: p.fatal,
 		Accused: slices.Clone(p.cases.list),
+		InARow:  min(p.inARow, p.hunt.inARow), // it outlasts the trouble, since the next record may be long in coming
 	}
 	if p.troubled() {
-		m.InARow, m.Lived = p.inARow, int64(p.longest/time.Second)
+		m.Lived = int64(p.longest / time.Second)
 		// A life that was made long on purpose must not make the next wait longer still.
 		if !p.hunt.round.last {
 			m.Lived = max(m.Lived, int64(p.lived/time.Second))
@@ -171,7 +182,7 @@ func (p *Partition) AwaitsCommit() bool { return p.stored < p.needed }
 // enter makes the partition's part in a round, which may be empty, that of its mark.
 func (p *Partition) enter(now time.Duration, mine commit.Range) {
 	h, member := p.hunt, mine.Start < mine.End
-	if !member && p.running == mine && !p.troubled() {
+	if !member && p.running == mine && !p.troubled() && p.inARow <= h.inARow {
 		return
 	}
 	p.running, p.alone, p.inARow = mine, member && h.round.alone(), h.inARow
@@ -193,6 +204,10 @@ func promise(lasted time.Duration) time.Duration {
 func (p *Partition) look(now time.Duration) {
 	if lasted := now - p.openedAt; p.troubled() && lasted+lookEvery > p.lived && promise(lasted) > p.lived {
 		p.lived = promise(lasted)
+		p.version++
+	}
+	if p.inARow > p.hunt.inARow {
+		p.inARow = p.hunt.inARow
 		p.version++
 	}
 	at := p.records.Progress()

@@ -1,0 +1,149 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/ordering"
+)
+
+// mark is what the stored commit of partition p says of deaths.
+func (s *service) mark(p int32) commit.Hunt {
+	s.t.Helper()
+	m, err := commit.Decode(s.stored[p].Metadata)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return m.Hunt
+}
+
+// idle runs the process for so long, also if it has nothing to do.
+func (s *service) idle(d time.Duration) {
+	s.records++
+	s.live(s.now + d)
+	s.records--
+}
+
+func TestAStopWhileACommitIsOnItsWayIsNoDeath(t *testing.T) {
+	s := newService(t, func(s *service) { s.partitions, s.records = 1, 0 })
+	s.boot()
+	plan, err := s.e.PlanCommit(s.now)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.e.Revoke(s.now, s.e.Owned(), errRevoked)
+	s.stored[0] = plan.Commits[0]
+	s.e.Committed(s.now, plan, time.Hour)
+	if s.commit(); s.mark(0).Owned || len(s.e.Owned()) > 0 {
+		t.Errorf("the mark is %+v, and the member owns %v", s.mark(0), s.e.Owned())
+	}
+}
+
+func TestACallThatHangsHoldsUpOnlyOneRound(t *testing.T) {
+	s := newService(t, func(s *service) {
+		s.keys, s.lifetime = 400, func() time.Duration { return 100 * ms }
+		s.takes = func(id int) time.Duration {
+			return map[bool]time.Duration{true: 1000 * time.Hour, false: time.Second}[id == 0]
+		}
+	})
+	s.run(2, 0)
+	s.boot()
+	if s.live(s.now + 10*time.Minute); len(s.done) != s.records-1 {
+		t.Errorf("after ten minutes, %d of %d records are finished", len(s.done), s.records)
+	}
+}
+
+func TestAJobThatGetsThroughItsSuspectsLeavesNoHuntToTheNext(t *testing.T) {
+	s := newService(t, func(s *service) {
+		s.records, s.takes, s.lifetime = 40, func(int) time.Duration { return 100 * ms }, func() time.Duration { return 50 * ms }
+	})
+	s.run(2, 0)
+	s.boot()
+	s.live(s.now + time.Hour)
+	s.commit()
+	if s.stop(); s.mark(0).Deaths > 0 {
+		t.Errorf("all is finished, and the mark is %+v", s.mark(0))
+	}
+}
+
+func TestABuildThatDiesOnEveryRecordOfAQuietTopicConvictsThreeAtMost(t *testing.T) {
+	s := newService(t, func(s *service) { s.partitions, s.records, s.kills = 1, 0, func(int) bool { return true } })
+	for range 5 {
+		s.records++
+		if s.run(s.deaths+7, time.Hour); len(s.done) == s.records {
+			s.idle(time.Hour)
+		}
+	}
+	if len(s.dead) > 3 {
+		t.Fatalf("%v are convicted", s.dead)
+	}
+	s.kills = among() // it is rolled back
+	s.run(s.deaths+1, time.Hour)
+	if s.idle(time.Minute); len(s.done) < s.records || s.mark(0).InARow > 0 || s.mark(0).Deaths > 0 {
+		t.Errorf("after the rollback %d are finished, and the mark is %+v", len(s.done), s.mark(0))
+	}
+}
+
+// newHuntingScript returns an engine that has partition 0, whose last two owners died, and partition 1.
+func newHuntingScript(t *testing.T, change func(*engine.Config)) *script {
+	cfg := engine.Config{
+		Routes: []engine.RouteConfig{{DisableBreaker: true, DeadLetterTopic: "dead"}}, RouteOf: func(string) int { return 0 }, Origin: time.Unix(1<<30, 0),
+		Crashed: errCrashed, Concurrency: 100, MaxBufferedRecords: 1 << 20, MaxBufferedBytes: 1 << 30, MaxMetadataBytes: roomyMetadata,
+		CommitInterval: time.Second, DrainTimeout: time.Second,
+	}
+	change(&cfg)
+	s := &script{t: t, next: map[int32]int64{}, Engine: engine.New(cfg)}
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(0), From: commit.Snapshot{Epoch: commit.NoEpoch, Hunt: commit.Hunt{Owned: true, Deaths: 1}}})
+	s.activate(1)
+	s.commit()
+	return s
+}
+
+// work makes calls and commits for as long as there are any. The records of partition 0 with the key x fail.
+func (s *script) work() (commits int) {
+	for call := new(engine.Call); ; {
+		switch s.Signals(); {
+		case s.Runnable():
+			if !s.Start(s.now, call) {
+				continue
+			}
+			if r := call.Records[0]; r.Partition == 0 && r.Key[0] == 'x' {
+				s.fail(call, engine.Failure{Wait: time.Second})
+			} else {
+				s.succeed(call)
+			}
+		case s.CommitAt() <= s.now:
+			s.commit()
+			commits++
+		default:
+			return commits
+		}
+	}
+}
+
+func TestASuspectWithoutRoomInTheCompletedSetCallsNoRound(t *testing.T) {
+	s := newHuntingScript(t, func(c *engine.Config) {
+		c.MaxMetadataBytes, c.Concurrency, c.Routes[0].Ordering = 512, 10_000, ordering.Unordered
+	})
+	s.cfg.Ordering = ordering.Unordered
+	keys := make([]byte, 4000)
+	for i := range keys {
+		keys[i] = "ax"[i%2]
+	}
+	s.fetch(0, string(keys))
+	s.SetEnd(partition(0), 4000)
+	s.SetEnd(partition(1), 0)
+	for range 30 {
+		s.wait(time.Second)
+		s.work()
+	}
+	p := s.Stats(s.now).Partitions[0]
+	if p.Pause != engine.PausedByMetadata {
+		t.Fatalf("the completed set is not full: the pause is %q", p.Pause)
+	}
+	if s.wait(time.Second); s.work() > 1 || p.Hunt.Searching {
+		t.Errorf("rounds go on, although no suspect can run: %+v", p.Hunt)
+	}
+}
