@@ -97,6 +97,7 @@ func engineConfig(cfg Config, routing *routing, settings client.Settings, origin
 		StopAtEnd:          cfg.StopAtEnd,
 		Origin:             origin,
 		Crashed:            ErrCrashed,
+		Court:              &court,
 		QuickCall:          quickCall,
 		ReadCommitted:      settings.ReadCommitted,
 		Concurrency:        cfg.Concurrency,

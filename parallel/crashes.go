@@ -19,6 +19,9 @@ import (
 // only call. It fails for good, as after Permanent, and the handler is not called again.
 var ErrCrashed = errors.New("parallel: the process died three times while this record was its only call")
 
+// court is shared by all consumers, since they share the process's death.
+var court engine.Court
+
 // logSuspect runs on the worker, so that the line is written before the handler can kill the process.
 func logSuspect(log *slog.Logger, r *kgo.Record) {
 	log.Warn("running a suspect alone: if the process dies now, this record may be why", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset)

@@ -25,6 +25,8 @@ type Config struct {
 	TakeToken func(now time.Duration) (ok bool, wait time.Duration)
 	// Crashed is the error of a record that kills the process. Without it, none is looked for.
 	Crashed error
+	// Court is the same for all engines of a process, or nil if there is only one.
+	Court *Court
 
 	Concurrency        int
 	Limits             []limit.Spec

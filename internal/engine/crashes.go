@@ -12,6 +12,9 @@ import (
 // HuntStatus describes the hunt in one partition.
 type HuntStatus = hunt.Status
 
+// Court keeps the last trials of a process's members apart.
+type Court = hunt.Court
+
 func suspectOf(n *node) hunt.Record {
 	return hunt.Record{Offset: n.Offset, Failed: n.History().Failure() != nil && n.StartedAt() > 0}
 }
@@ -41,8 +44,11 @@ func (e *Engine) obeyHunt(n *node) {
 		if !e.claimOrStall(n) { // a round would stop the member for a record that cannot start
 			return
 		}
-		p.hunt.Ask(e.now, suspectOf(n), hunt.Capacity{Calls: e.calls.limit, Records: e.calls.limit * max(1, p.route.batches.size)})
-		e.stall(n)
+		if p.hunt.Ask(e.now, suspectOf(n), hunt.Capacity{Calls: e.calls.limit, Records: e.calls.limit * max(1, p.route.batches.size)}) {
+			e.wait(n, wait{WaitDelay, p.hunt.TrialAt()})
+		} else {
+			e.stall(n)
+		}
 	}
 }
 
@@ -105,7 +111,8 @@ func (e *Engine) recallAside() {
 func (e *Engine) survived(call *Call, r *Result) {
 	e.hunt.Returned(e.now, e.now-call.nodes[0].StartedAt(), r.Failure == nil && len(r.Each) < len(call.nodes))
 	for _, n := range call.nodes {
-		if p := n.Own().p; p.hunt.Awake() && (!call.cancelled || r.Failure == nil) {
+		p := n.Own().p
+		if p.hunt.Called(); p.hunt.Awake() && (!call.cancelled || r.Failure == nil) {
 			p.hunt.Survived(n.Offset)
 		}
 	}
@@ -153,7 +160,7 @@ func (h huntedRecords) Progress() hunt.Progress {
 	at.Committed, _ = l.Committed()
 	unfetched := l.End() < 0 || l.Len() == 0 && l.Position() < l.End()
 	at.Held = unfetched || p.pause.reason == PausedByUser || l.Candidates() > 0 && !l.Stalled() && !l.Crowded() ||
-		l.Count(WaitToken)+l.Count(WaitLimit)+l.Count(WaitWindow) > 0
+		l.Count(WaitToken)+l.Count(WaitLimit)+l.Count(WaitWindow)+l.Count(WaitWorker) > 0
 	for n, left := l.Oldest(), l.Count(Running); n != nil && left > 0; n = n.Newer() {
 		if n.Status() == Running {
 			at.OldestCall, left = min(at.OldestCall, n.StartedAt()), left-1

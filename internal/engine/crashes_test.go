@@ -27,6 +27,8 @@ type service struct {
 	// lifetime, if set, is how long the host lets each process live.
 	lifetime func() time.Duration
 	noTopic  bool // for dead letters
+	// batchWait is added to the usual, and each process stays paused for its warmUp.
+	batchWait, warmUp time.Duration
 
 	e       *engine.Engine
 	now     time.Duration
@@ -65,7 +67,7 @@ func (s *service) idOf(r *kgo.Record) int { return int(r.Offset)*s.partitions + 
 
 // boot starts a process, which fetches all that is left.
 func (s *service) boot() {
-	route := engine.RouteConfig{BatchSize: s.batch, BatchWait: 10 * ms, DeadLetterTopic: "dead"}
+	route := engine.RouteConfig{BatchSize: s.batch, BatchWait: 10*ms + s.batchWait, DeadLetterTopic: "dead"}
 	if s.noTopic {
 		route.DeadLetterTopic = ""
 	}
@@ -84,6 +86,11 @@ func (s *service) boot() {
 		}
 		s.e.Fetched(s.now, f)
 		s.e.SetEnd(f.TopicPartition, f.End)
+	}
+	if s.warmUp > 0 {
+		s.e.PauseAll(s.now, true)
+		s.live(s.now + s.warmUp)
+		s.e.PauseAll(s.now, false)
 	}
 }
 

@@ -86,6 +86,20 @@ func TestABuildThatDiesOnEveryRecordOfAQuietTopicConvictsThreeAtMost(t *testing.
 	}
 }
 
+func TestARecordThatKillsIsFoundThoughTheFirstCallComesLate(t *testing.T) {
+	for name, change := range map[string]func(*service){
+		"a batch fills": func(s *service) { s.batch, s.batchWait = 100, 30*time.Second },
+		"a pause":       func(s *service) { s.warmUp = 30 * time.Second },
+	} {
+		t.Run(name, func(t *testing.T) {
+			newService(t, func(s *service) {
+				s.records, s.kills = 20, among(9)
+				change(s)
+			}).wantFound(9)
+		})
+	}
+}
+
 // newHuntingScript returns an engine that has partition 0, whose last two owners died, and partition 1.
 func newHuntingScript(t *testing.T, change func(*engine.Config)) *script {
 	cfg := engine.Config{

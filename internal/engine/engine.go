@@ -50,7 +50,7 @@ func New(cfg Config) *Engine {
 		ReadCommitted: cfg.ReadCommitted, Transactional: cfg.Transactional, Hunts: cfg.hunts(),
 	}, e.mail)
 	e.flow = flow.New(e.mail, most, cfg.FetchMaxWait)
-	e.hunt = hunt.New(hunt.Config{Origin: cfg.Origin, CommitInterval: cfg.CommitInterval}, e.mail)
+	e.hunt = hunt.New(hunt.Config{Origin: cfg.Origin, CommitInterval: cfg.CommitInterval, Court: cfg.Court}, e.mail)
 	e.routes = newRoutes(cfg, &e.limits, e.flow)
 	e.routes.resize(cfg.Concurrency)
 	if cfg.StopAtEnd {

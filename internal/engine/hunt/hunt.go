@@ -31,6 +31,8 @@ type Config struct {
 	// Origin is the time from which the engine's times count.
 	Origin         time.Time
 	CommitInterval time.Duration
+	// Court is shared by the members of one process, or is nil.
+	Court *Court
 }
 
 type phase uint8
@@ -144,6 +146,9 @@ func (h *Hunt) Step(now time.Duration, load Load) Move {
 	case h.phase == storing:
 		if slices.ContainsFunc(h.partitions, (*Partition).AwaitsCommit) {
 			break
+		}
+		if !h.round.last || len(h.round.members) == 0 {
+			h.adjourn()
 		}
 		if h.lastCall = now; len(h.round.members) > 0 {
 			h.phase = running

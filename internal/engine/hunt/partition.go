@@ -34,7 +34,7 @@ type Progress struct {
 	Committed int64
 	// Reached is the offset below which every record has had its turn, or waits for its lane.
 	Reached int64
-	// Held says that records might run but for a pause, a limit or a fetch that has yet to come.
+	// Held says that records might run but for a pause, a limit, a batch that fills or a fetch that has yet to come.
 	Held bool
 	// Writing says that results wait for their output.
 	Writing bool
@@ -62,6 +62,8 @@ type Partition struct {
 	inARow         int
 	cases          cases
 	left           bool
+	// called says that a call of this owner has returned.
+	called bool
 
 	gathered commit.Range
 	// askedAt is when a suspect last wanted to run, and heldAt when one may have been kept from
@@ -133,6 +135,9 @@ func (p *Partition) Leave() {
 	h := p.hunt
 	h.partitions, h.round.members = slices.DeleteFunc(h.partitions, isP), slices.DeleteFunc(h.round.members, isP)
 	p.left, p.running, p.alone, p.lived = true, commit.Range{}, false, 0
+	if len(h.partitions) == 0 { // the member may be stopping, and take no further Step
+		h.adjourn()
+	}
 }
 
 // pastSuspects reports whether all that a dead owner can have run is finished and committed.
@@ -218,7 +223,7 @@ func (p *Partition) look(now time.Duration) {
 	if at.Held && (at.Reached < p.end || now-p.askedAt < leastPatience) {
 		p.heldAt = now
 	}
-	if at.End < 0 || at.Reached < p.top {
+	if at.End < 0 || at.Reached < p.top || at.Held && !p.called && at.OldestCall == mail.Never {
 		p.workingSince = now
 	}
 	switch probation := p.workingSince + max(leastProbation, 2*p.hunt.cfg.CommitInterval); {

@@ -67,11 +67,16 @@ func within(r commit.Range, offset int64) bool { return r.Start <= offset && off
 func (p *Partition) suspects(r Record) bool { return p.searching() && !r.Failed && r.Offset < p.end }
 
 // Ask takes a record that was refused in its partition's turn. If it is a suspect, it or
-// another runs in the next round. c is what the member can run at once.
-func (p *Partition) Ask(now time.Duration, r Record, c Capacity) {
+// another runs in the next round. c is what the member can run at once. It reports whether
+// the verdict has become Delay, since another member of the process holds a last trial.
+func (p *Partition) Ask(now time.Duration, r Record, c Capacity) (delayed bool) {
 	strikes, h := p.cases.strikes(r.Offset), p.hunt
 	if strikes == 0 && !p.suspects(r) {
-		return
+		return false
+	}
+	if strikes == commit.Convicted-1 && !h.cfg.Court.enter(h) {
+		p.cases.trialAt = now + lookEvery
+		return true
 	}
 	if h.phase == free {
 		h.phase, h.gatheringSince = gathering, now
@@ -85,10 +90,14 @@ func (p *Partition) Ask(now time.Duration, r Record, c Capacity) {
 	default:
 		h.gather(p, r.Offset, false, false)
 	}
+	return false
 }
 
 // SawEnd notes where a fetch says that the log ends.
 func (p *Partition) SawEnd(end int64) { p.end = min(p.end, end) }
+
+// Called notes that a call with one of the partition's records has returned.
+func (p *Partition) Called() { p.called = true }
 
 // Survived notes that a call of the record has run its course, which acquits it.
 func (p *Partition) Survived(offset int64) {
