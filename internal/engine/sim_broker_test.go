@@ -174,7 +174,7 @@ type resumption struct {
 
 // resume follows the rules of docs/metadata.md.
 func (w *world) resume(l *partitionLog, stored *engine.Commit) resumption {
-	r := resumption{Assignment: engine.Assignment{TopicPartition: l.tp, Spare: w.spareOf(l)}, fetchFrom: l.start}
+	r := resumption{Assignment: engine.Assignment{TopicPartition: l.tp, Spare: w.spareOf(l), LeaderEpoch: l.epochs[len(l.epochs)-1].epoch}, fetchFrom: l.start}
 	if stored == nil {
 		r.From, r.Unsaved = commit.Snapshot{Next: l.start, Epoch: commit.NoEpoch}, true
 		return r

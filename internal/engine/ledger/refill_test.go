@@ -84,3 +84,67 @@ func TestAParkedLaneKeepsItsRecordsAndItsOrderAmongOldHoles(t *testing.T) {
 		}
 	}
 }
+
+// heirOf returns a ledger whose client begins at the end of log. It inherits the lane x, parked with all its
+// records, and a hole for each other letter.
+func heirOf(log string) (*book, *ledger.Set[struct{}]) {
+	from := commit.Snapshot{Parked: commit.Parked{Lanes: []commit.ParkedLane{{Lane: 'x', Count: int64(strings.Count(log, "x"))}}}}
+	var offset int64
+	for run := range strings.SplitSeq(strings.ReplaceAll(log, "b", "a"), "a") {
+		from.Finished = append(from.Finished, commit.Range{Start: offset, End: offset + int64(len(run))})
+		offset += int64(len(run)) + 1
+	}
+	set := ledger.NewSet[struct{}](ledger.Config{MaxRecords: 1000, MaxBytes: 1 << 20, MaxMetadataBytes: 4096}, mail.NewBox())
+	return set.Open(0, ledger.Opening{From: from, Start: int64(len(log))}, ledger.Rules{}, struct{}{}), set
+}
+
+// readAndRun answers each read with the next few records, and starts all that can run after each.
+// Only a barrier's call lasts.
+func readAndRun(l *book, log []ledger.Entry, start int64, few int) (ran []int64) {
+	for {
+		for r := l.Take(); r != nil && r.Claim(); r = l.Take() {
+			if r.Begin(1, true); !r.Barrier {
+				r.Finish(1)
+			}
+			ran = append(ran, r.Offset)
+		}
+		read, wanted := l.NextRead(1, false)
+		if !wanted {
+			return ran
+		}
+		l.BeginRead(read)
+		from := max(start, read.From)
+		batch := slices.Clone(log[from:min(len(log), int(from)+few)])
+		l.Feed(0, read.From, ledger.ReadResult{Entries: batch, Next: from + int64(len(batch)), LogStart: start})
+	}
+}
+
+// The barrier is the only record that its read brings, so nothing unsorted lies behind it.
+func TestParkedRecordsDoNotOvertakeABarrierAmongOldHoles(t *testing.T) {
+	const text = "x....a..x...x..."
+	log := entries(text, 0)
+	log[5].Barrier = true
+	l, _ := heirOf(text)
+	if ran := readAndRun(l, log, 0, 1); !slices.Equal(ran, []int64{0, 5}) {
+		t.Fatalf("offsets %d have started while the barrier runs", ran)
+	}
+	l.Head('a').Finish(1)
+	if ran := readAndRun(l, log, 0, 1); !slices.Equal(ran, []int64{8, 12}) {
+		t.Errorf("offsets %d have run after it", ran)
+	}
+}
+
+// The refill has brought the lane's record at offset 8 along with the holes, and it is not sorted yet.
+func TestAParkedRecordThatIsDeletedAmongOldHolesIsEitherRunOrCountedAsLost(t *testing.T) {
+	const text = "x....a..x.b.x..."
+	log := entries(text, 0)
+	l, set := heirOf(text)
+	read, _ := l.NextRead(1, false)
+	l.BeginRead(read)
+	l.Feed(0, read.From, ledger.ReadResult{Entries: slices.Clone(log[read.From:]), Next: int64(len(log))})
+	l.DeleteBelow(11)
+	ran := readAndRun(l, log, 11, len(log))
+	if plan(t, l).Offset != int64(len(log)) || int64(len(ran))+set.ParkedLost() != 5 {
+		t.Errorf("offsets %d have run, %d are counted as lost, and the commit is at %d", ran, set.ParkedLost(), plan(t, l).Offset)
+	}
+}
