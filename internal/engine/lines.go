@@ -91,7 +91,7 @@ func (e *Engine) nextWaited(r *route) (n *node, probe bool) {
 		}
 		p := n.Own().p
 		e.changed(p) // the completed set may have room for n, though not for a later record
-		if e.admitWaited(n) {
+		if e.redeemProbe(n); e.admitWaited(n) {
 			if e.pass(n, probe) {
 				return n, probe
 			}

@@ -79,6 +79,14 @@ func (e *Engine) holdForTenant(n *node) {
 	e.wait(n, wait{why, Never})
 }
 
+// redeemProbe comes before the rules are asked about a head at the end of a line.
+func (e *Engine) redeemProbe(n *node) {
+	if callsTenant(n) && n.Status() != WaitShare && ofDownTenant(n) {
+		h := tenantHead(n)
+		n.Own().p.route.tenants.Redeem(e.now, &h)
+	}
+}
+
 // waitedInVain comes before a record is put back that could not start at the end of a line.
 func (e *Engine) waitedInVain(n *node) {
 	switch p := n.Own().p; {
@@ -156,7 +164,11 @@ func (e *Engine) endTenants(r *route, call *Call, result *Result, evidence *wind
 func (e *Engine) weighTenants(r *route, call *Call, result *Result) {
 	c := &call.tenants
 	fail := func(i int, f *Failure) {
-		if call.cancelled || f.Permanent {
+		if call.cancelled {
+			return
+		}
+		if f.Permanent {
+			r.tenants.Rejected(e.now, c, i)
 			return
 		}
 		n := call.nodes[i]

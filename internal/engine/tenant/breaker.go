@@ -42,6 +42,7 @@ type trouble[T comparable] struct {
 	lastError  string
 	slow       bool // the latest failure was
 	askedUntil time.Duration
+	rejections int // the probes since the latest failure that have failed for good
 
 	down   bool
 	fellAt time.Duration
@@ -150,6 +151,7 @@ func (s *Set[T]) blame(now time.Duration, t *tenant[T], r record, probe bool, f 
 	}
 	k, next := t.trouble, now+min(max(f.Wait, 0), window.Never-now)
 	before := t.status()
+	k.rejections = 0
 	if k.lastError, k.slow = f.Text, f.Slow; f.Asked {
 		k.askedUntil = max(k.askedUntil, next)
 	} else {
@@ -253,10 +255,15 @@ func (s *Set[T]) Doubt(now time.Duration) { s.succeededAt = now - vouchFor }
 func (s *Set[T]) Pardon(now, since time.Duration) {
 	for _, t := range s.suspects {
 		if t.isDown() && t.trouble.fellAt >= since {
-			t.breaker.End(now, t.breaker.Begin(false), &window.Result{Succeeded: true})
-			s.forgive(t)
+			s.pardon(now, t)
 		}
 	}
+}
+
+// pardon ends t's trouble without a success.
+func (s *Set[T]) pardon(now time.Duration, t *tenant[T]) {
+	t.breaker.End(now, t.breaker.Begin(false), &window.Result{Succeeded: true})
+	s.forgive(t)
 }
 
 // Retry lets the next probe of a tenant that is down start now, beside one that runs.
@@ -273,6 +280,14 @@ func (s *Set[T]) Offer(now time.Duration, name string, lane T) {
 	k := t.trouble
 	k.passed, k.offered, k.probeAt = k.offered, lane, max(k.probeAt, now+offerAgain)
 	s.changed(t)
+}
+
+// Redeem gives a probe that has been offered, and has not started, to a head that has waited in
+// another line. That wait may outlast offerAgain, and no offer would then ever be taken.
+func (s *Set[T]) Redeem(now time.Duration, h *Head[T]) {
+	if t := s.find(h.Tenant); t != nil && t.breaks(now, h) && t.trouble.offered != *new(T) {
+		t.trouble.offered = h.Value
+	}
 }
 
 // Verdict is what a tenant's standing means for a record of it that has had a plain error.
@@ -361,8 +376,7 @@ func (s *Set[T]) Sweep(now time.Duration, records func(name string) (some, parke
 		if t.trouble != nil && (some || t.calls > 0) {
 			t.trouble.parked = parked
 		} else if t.trouble != nil {
-			t.breaker.End(now, t.breaker.Begin(false), &window.Result{Succeeded: true})
-			s.forgive(t)
+			s.pardon(now, t)
 		}
 		stays := t.trouble != nil || t.failedLate && some
 		t.suspect, t.failedLate, t.flaky = stays, false, t.flaky && stays

@@ -138,6 +138,18 @@ func (s *Set[T]) Failed(now time.Duration, c *Call[T], i int, f Failure) {
 	s.blame(now, t, r, c.Probes > 0, &f)
 }
 
+// Rejected notes that the call's record i has failed for good. If probes do so in a row, the downstream
+// answers again. One alone may be a bad record that never got there, and must not restart RetryFor.
+func (s *Set[T]) Rejected(now time.Duration, c *Call[T], i int) {
+	t := c.parts[c.records[i].part].tenant
+	if c.Probes == 0 || !t.isDown() {
+		return
+	}
+	if t.trouble.rejections++; t.trouble.rejections >= downAfter {
+		s.pardon(now, t)
+	}
+}
+
 // End notes that the call has returned.
 func (s *Set[T]) End(now time.Duration, c *Call[T]) {
 	if c.slowProbe {

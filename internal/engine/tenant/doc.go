@@ -5,7 +5,7 @@
 //     looked at. The lines are served fewest calls first.
 //   - A tenant gets above half the workers only by succeeding, so calls that hang cannot take them all.
 //   - A tenant is down when first attempts on five of its lanes fail in a row. Its lanes then
-//     wait for probes, until one succeeds or its time for retries is up.
+//     wait for probes, until one succeeds, five in a row fail for good, or its time for retries is up.
 //   - The probes of tenants that hang share a quarter of the workers, however many those are.
 //
 // A [Set] knows only the tenants that have calls running, lanes in its lines, or a recent failure.
@@ -21,6 +21,6 @@
 //	s.Add(call, head)
 //	s.Begin(call)
 //
-// When the call returns it tells of each record with Succeeded or Failed, and then calls End and
-// TakeChanges. It tries again at WakeAt, and calls Sweep now and then.
+// When the call returns it tells of each record with Succeeded, Failed or Rejected, and then calls
+// End and TakeChanges. It tries again at WakeAt, and calls Sweep now and then.
 package tenant

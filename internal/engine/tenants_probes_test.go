@@ -1,0 +1,56 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/limit"
+)
+
+func TestATenantWhoseProbeIsRejectedForGoodIsBack(t *testing.T) {
+	m := newMeter(20 * ms)
+	m.fails = func(l *load, call *engine.Call, tenant int) *engine.Failure {
+		switch {
+		case tenant > 0:
+			return nil
+		case l.now < time.Minute:
+			return l.failure(call)
+		}
+		return &engine.Failure{Permanent: true}
+	}
+	l := load{records: 10_000, handle: m.handle}.withTenants(oneInTen).start(t)
+	if l.runUntil(2 * time.Minute); len(l.dead) != 1000 {
+		t.Errorf("%d of its 1000 records are dead letters, and the tenants are %q", len(l.dead), l.states())
+	}
+}
+
+func TestAProbeGetsThroughTheLongLineOfALimit(t *testing.T) {
+	for _, batchSize := range []int{0, 10} {
+		m := deadIf(func(l *load, tenant int) bool { return tenant == 0 && l.now < time.Minute })
+		l := load{Config: Config{BatchSize: batchSize, Limits: []limit.Spec{{Rate: 10, Burst: 1, Keyed: true}}}, records: 8000, gap: 80 * ms, handle: m.handle}.
+			withTenants(func(id int) int { return map[bool]int{false: 1 + id%7}[id < 20] }).start(t)
+		l.charges = func(int) []limit.Charge { return []limit.Charge{{Cost: 1, Key: "one host"}} }
+		if l.runUntil(5 * time.Minute); m.successes[0] != 20 {
+			t.Errorf("batches of %d: %d of its 20 records have succeeded in %d calls, and the tenants are %q", batchSize, m.successes[0], m.calls[0], l.states())
+		}
+	}
+}
+
+func TestSomeBadRecordsOfADeadTenantDoNotRestartItsRetryFor(t *testing.T) {
+	m := newMeter(20 * ms)
+	m.fails = func(l *load, call *engine.Call, tenant int) *engine.Failure {
+		switch {
+		case tenant > 0:
+			return nil
+		case idOf(call.Records[0])%30 == 0:
+			return &engine.Failure{Permanent: true}
+		}
+		return l.failure(call)
+	}
+	l := load{Config: Config{RetryFor: 30 * time.Second}, records: 4000, gap: 10 * ms, handle: m.handle}.withTenants(oneInTen).start(t)
+	// A few sit out a backoff of their own first.
+	if early := len(l.runUntil(41 * time.Second).dead); early < 395 || len(l.runUntil(75*time.Second).dead) != 400 {
+		t.Errorf("%d of its 400 records are dead letters as the last arrives, and %d in the end", early, len(l.dead))
+	}
+}
