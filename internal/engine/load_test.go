@@ -28,6 +28,7 @@ type load struct {
 	keyOf    func(id int) int // in place of i % keys
 	charges  func(id int) []limit.Charge
 	tenantOf func(id int) int
+	dueOf    func(id int) time.Duration
 
 	*engine.Engine
 	t                      *testing.T
@@ -38,6 +39,8 @@ type load struct {
 	paused                 []bool
 	calls                  int
 	dead                   []*engine.DeadLetter
+	lastCommit             engine.Commit
+	inherited              commit.Snapshot
 }
 
 const endless = 1 << 40
@@ -57,6 +60,23 @@ func (l load) start(t *testing.T) *load {
 		l.Activate(0, engine.Assignment{TopicPartition: partition(int32(p)), From: commit.Snapshot{Epoch: commit.NoEpoch}})
 	}
 	return &l
+}
+
+// deploy hands the one partition over to a new engine.
+func (l *load) deploy() *load {
+	l.Revoke(l.now, []engine.TopicPartition{partition(0)}, errRevoked)
+	m, err := commit.Decode(l.runUntil(l.now + 3*l.DrainTimeout).lastCommit.Metadata)
+	if err != nil {
+		l.t.Fatal(err)
+	}
+	a := engine.Assignment{TopicPartition: partition(0), Spare: 1000, From: commit.Snapshot{
+		Next: l.lastCommit.Offset, Finished: m.Finished, FinishedEpoch: m.FinishedEpoch, Parked: m.Parked,
+	}}
+	start, _ := a.Start()
+	l.Engine, l.fetched[0], l.paused[0], l.returns = newEngine(l.Config), int(start), false, line.Line[func()]{}
+	l.inherited = a.From
+	l.Activate(l.now, a)
+	return l
 }
 
 // about is d, give or take a tenth.
@@ -126,6 +146,9 @@ func (l *load) act() {
 			plan, err := l.PlanCommit(l.now)
 			if err != nil {
 				l.t.Fatal(err)
+			}
+			for _, c := range plan.Commits {
+				l.lastCommit = c
 			}
 			l.Committed(l.now, plan, time.Hour)
 		}
@@ -202,6 +225,9 @@ func (l *load) entries(p, offset, n int) (entries []engine.Entry) {
 		if l.tenantOf != nil {
 			name := strconv.Itoa(l.tenantOf(id))
 			entry.Record.Tenant = &engine.Tenant{Name: name, ID: ordering.TenantOf([16]byte{}, []byte(name))}
+		}
+		if l.dueOf != nil {
+			entry.Record.Due = l.dueOf(id)
 		}
 		if l.charges != nil {
 			entry.Record.Charges = new(l.charges(id))

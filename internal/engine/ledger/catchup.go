@@ -61,8 +61,8 @@ func (l *Ledger[X]) draw(t *parking.Lane, entry *Entry, near *Record[X]) (_ *Rec
 func (l *Ledger[X]) countDrawn(t *parking.Lane, r *Record[X]) {
 	r.State.drawn = t
 	l.park.count(&r.Entry, +1)
-	if r.State.untried = r.First() && r.State.startedAt == 0; r.State.untried {
-		t.Tenant.Untried++
+	if r.First() && r.State.startedAt == 0 {
+		r.setTrial(trialWhile(r.State.status))
 	}
 }
 
@@ -75,22 +75,45 @@ func (l *Ledger[X]) countInherited(r *Record[X]) {
 	}
 	t.Return(r.Record.Size())
 	l.countDrawn(t, r)
-	r.State.holeBytes = parking.HoleBytes
-	t.Tenant.HoleBytes += parking.HoleBytes
+	r.chargeHole(parking.HoleBytes)
 }
 
-// tried notes that a drawn record has begun its first call, or never will.
-func (r *Record[X]) tried() {
-	r.State.untried = false
-	r.State.drawn.Tenant.Untried--
+// chargeHole counts a drawn record's hole against its tenant's part of the set.
+func (r *Record[X]) chargeHole(bytes int) {
+	r.State.holeBytes = uint8(min(max(bytes, 0), math.MaxUint8))
+	r.State.drawn.Tenant.HoleBytes += int(r.State.holeBytes)
+}
+
+// trial says whether a drawn record can yet show that its tenant works.
+type trial uint8
+
+const (
+	tried   trial = iota // it has begun its first call, or is no head
+	untried              // it could run
+	putOff               // it waits for a reason of its own, maybe for days, so others must be drawn to be tried
+)
+
+// trialWhile is the trial of a head that has had no call.
+func trialWhile(s Status) trial {
+	if s == WaitDelay || s == WaitBackoff || s == WaitLane || s == Failed {
+		return putOff
+	}
+	return untried
+}
+
+// setTrial is for a drawn record.
+func (r *Record[X]) setTrial(to trial) {
+	t := r.State.drawn.Tenant
+	counts := [...]*int{tried: new(int), untried: &t.Untried, putOff: &t.PutOff}
+	*counts[r.State.trial]--
+	*counts[to]++
+	r.State.trial = to
 }
 
 // undraw undoes countDrawn, but for the record's tie to its tenant.
 func (l *Ledger[X]) undraw(r *Record[X]) {
 	t := r.State.drawn
-	if r.State.untried {
-		r.tried()
-	}
+	r.setTrial(tried)
 	t.Leave(r.Record.Size())
 	l.park.count(&r.Entry, -1)
 	t.Tenant.HoleBytes, r.State.holeBytes = t.Tenant.HoleBytes-int(r.State.holeBytes), 0
@@ -103,10 +126,8 @@ func (l *Ledger[X]) makeHole(r *Record[X]) bool {
 	if !ok {
 		return false
 	}
-	t := r.State.drawn
-	t.Forget(r.Offset)
-	r.State.holeBytes = uint8(min(max(bytes, 0), 255))
-	t.Tenant.HoleBytes += int(r.State.holeBytes)
+	r.State.drawn.Forget(r.Offset)
+	r.chargeHole(bytes)
 	l.uncover(r)
 	l.commits.version++
 	return true

@@ -83,11 +83,12 @@ type state[X any] struct {
 
 	timed     bool // it waits until readyAt
 	throttled bool // it has waited for a limit, as those behind it probably will
-	// Of a drawn record: it is still in the set, under its tenant's entry; it could run and has
-	// not; what its hole takes.
-	covered, untried bool
-	holeBytes        uint8
-	joinedAt         int32 // its place among the ledger's joined records, from 1; or 0
+	// Of a drawn record: it is still in the set, under its tenant's entry; whether it has been
+	// tried; what its hole takes.
+	covered   bool
+	trial     trial
+	holeBytes uint8
+	joinedAt  int32 // its place among the ledger's joined records, from 1; or 0
 
 	readyAt   time.Duration // when it last became runnable, or will
 	startedAt time.Duration // of its latest call

@@ -148,6 +148,7 @@ func (l *Ledger[X]) feedLanes(now time.Duration, from int64, result ReadResult) 
 		}
 	}
 
+	l.parked.SetRoom(l.setRoom())
 	swept, fed := l.parked.Swept(from, next), map[*parking.Lane]bool{}
 	for _, lane := range swept {
 		if fed[lane] = true; lane.Tenant != nil {

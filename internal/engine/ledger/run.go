@@ -87,6 +87,9 @@ func (r *Record[X]) Wait(now time.Duration, w Wait) bool {
 	}
 	r.Unclaim()
 	r.move(PhaseWaiting, w.Why)
+	if r.State.trial != tried {
+		r.setTrial(trialWhile(w.Why))
+	}
 	if w.Until != mail.Never {
 		r.State.readyAt, r.State.timed = w.Until, true
 	}
@@ -109,8 +112,8 @@ func (r *Record[X]) Begin(now time.Duration, brief bool) {
 	if !brief {
 		r.Record.detach()
 	}
-	if r.State.startedAt = now; r.State.untried {
-		r.tried()
+	if r.State.startedAt = now; r.State.trial != tried {
+		r.setTrial(tried)
 	}
 	r.State.history.Begin(now)
 	if vs := r.State.ledger.versions; vs != nil {

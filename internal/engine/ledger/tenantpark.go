@@ -225,7 +225,9 @@ func (l *Ledger[X]) countKept(chosen map[ordering.Tenant]*holding, inheritedTo i
 		entry := l.parked.Tenant(r.Record.Tenant.ID)
 		if has := entry.InMemory(); has.Records < int64(l.parked.Keeps(false)) || r.Offset < inheritedTo && has.Bytes < l.set.budget.Allowance(true).Bytes {
 			entry.Return(r.Record.Size())
-			l.countDrawn(entry, r)
+			if l.countDrawn(entry, r); chosen[r.Record.Tenant.ID].down {
+				r.chargeHole(parking.HoleBytes) // or a hundred such tenants would fill the set
+			}
 			some = true
 		}
 	}

@@ -34,8 +34,9 @@ type Tenant struct {
 	// Written is when its latest record to enter or leave memory was, which is near the cursor.
 	Written time.Time
 
-	// Of its records in memory: how many could run and have not, and what their holes take.
-	Untried, HoleBytes int
+	// Of its records in memory: how many could run and have not, how many have not and cannot
+	// yet, and what their holes take.
+	Untried, PutOff, HoleBytes int
 	// Covered says that one has no hole. The entry stays at that record, so no other may follow.
 	Covered bool
 	// Rested says that no read has fed it for a while.
@@ -59,11 +60,27 @@ func (t *Table) Tenant(id ordering.Tenant) *Lane { return t.byTenant[id] }
 // Tenants lists them. The list is good until one is added or removed.
 func (t *Table) Tenants() []*Lane { return t.tenants }
 
-// SetRoom says how many bytes the completed set may take.
-func (t *Table) SetRoom(bytes int) { t.room = bytes }
+// SetRoom says how many bytes the completed set may take, and divides them anew.
+func (t *Table) SetRoom(bytes int) {
+	t.room, t.moving = bytes, 0
+	for _, l := range t.tenants {
+		if l.Moving() {
+			t.moving++
+		}
+	}
+}
 
 // part is how much of that the holes of one tenant may take. Together they leave half.
 func (t *Table) part() int { return t.room / 2 / max(1, len(t.tenants)) }
+
+// partOf is l's own part. Those that move share a quarter at least. Beside a hundred that are
+// down, one would otherwise run two records at a time, and two stuck ones would stop it.
+func (t *Table) partOf(l *Lane) int {
+	if l.Moving() {
+		return max(t.part(), t.room/4/max(1, t.moving))
+	}
+	return t.part()
+}
 
 // Keeps is how many records a tenant that is being parked has left in memory.
 func (t *Table) Keeps(down bool) int {
@@ -89,18 +106,18 @@ func (t *Table) admitsTenant(l *Lane, whole bool) bool {
 }
 
 // hasPartLeft reports whether a tenant has some of its part of the set left.
-func (t *Table) hasPartLeft(l *Lane) bool { return l.Tenant.HoleBytes < max(1, t.part()) }
+func (t *Table) hasPartLeft(l *Lane) bool { return l.Tenant.HoleBytes < max(1, t.partOf(l)) }
 
 // HasRoomFor reports whether a tenant that stands still may have another record in memory.
 func (t *Table) HasRoomFor(l *Lane) bool {
-	return t.hasPartLeft(l) && l.memory.Records < mostStill && l.memory.within(t.budget.Allowance(true))
+	return t.hasPartLeft(l) && l.memory.Records-int64(l.Tenant.PutOff) < mostStill && l.memory.within(t.budget.Allowance(true))
 }
 
 // hungryTenant is Hungry for a tenant that has records in memory. Some of those may be stuck, so
 // it also gets a read now and then while it has nothing new to try.
 func (t *Table) hungryTenant(l *Lane) bool {
 	s := l.Tenant
-	low := l.Moving() && l.memory.within(t.budget.half()) && s.HoleBytes <= t.part()/2
+	low := l.Moving() && l.memory.within(t.budget.half()) && s.HoleBytes <= t.partOf(l)/2
 	return (low || s.Rested && s.Untried == 0) && t.Admits(l, false, false)
 }
 
