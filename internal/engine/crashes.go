@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -52,11 +53,16 @@ func (e *Engine) obeyHunt(n *node) {
 	}
 }
 
-// stepHunt ends an event during a round.
+// stepHunt ends an event during a round. A pause ends the round, so that no mark names a record
+// that is not going to run, and the court is free.
 func (e *Engine) stepHunt() {
 	filling := func(r *route) bool { return len(r.batches.filling) > 0 }
+	paused := e.gate.pauses.all
+	if paused && slices.ContainsFunc(e.routes.all, filling) {
+		e.withdrawBatches()
+	}
 	for e.hunt.Busy() {
-		load := hunt.Load{Startable: e.calls.free() && e.canPick(), CallUntil: e.awaitedUntil(), Filling: slices.ContainsFunc(e.routes.all, filling)}
+		load := hunt.Load{Startable: !paused && e.calls.free() && e.canPick(), CallUntil: e.awaitedUntil(), Filling: slices.ContainsFunc(e.routes.all, filling)}
 		switch e.hunt.Step(e.now, load) {
 		case hunt.Stay:
 			return
@@ -67,6 +73,16 @@ func (e *Engine) stepHunt() {
 		case hunt.Resume:
 			e.unstall()
 			e.recallAside()
+		}
+	}
+}
+
+// withdrawBatches puts the records back that wait in batches, or they would start after their round.
+func (e *Engine) withdrawBatches() {
+	for _, p := range e.owned.all {
+		if p.active() {
+			p.route.batches.withdraw(p)
+			e.changed(p)
 		}
 	}
 }
@@ -154,12 +170,17 @@ func (h huntedRecords) Reach(offset int64, want int) (end int64, count int) {
 	return h.p.ledger.Reach(offset, want)
 }
 
+func (h huntedRecords) Refused() bool {
+	return h.p.commits.refusedAlone || errors.Is(h.p.commits.err, ErrTopicGone)
+}
+
 func (h huntedRecords) Progress() hunt.Progress {
 	p, l := h.p, h.p.ledger
 	at := hunt.Progress{End: l.End(), Reached: l.SortedTo(), Writing: l.Count(WaitOutput) > 0, OldestCall: Never}
 	at.Committed, _ = l.Committed()
 	unfetched := l.End() < 0 || l.Len() == 0 && l.Position() < l.End()
-	at.Held = unfetched || p.pause.reason == PausedByUser || l.Candidates() > 0 && !l.Stalled() && !l.Crowded() ||
+	at.Paused = p.pause.reason == PausedByUser
+	at.Held = unfetched || at.Paused || l.Candidates() > 0 && !l.Stalled() && !l.Crowded() ||
 		l.Count(WaitToken)+l.Count(WaitLimit)+l.Count(WaitWindow)+l.Count(WaitWorker) > 0
 	for n, left := l.Oldest(), l.Count(Running); n != nil && left > 0; n = n.Newer() {
 		if n.Status() == Running {

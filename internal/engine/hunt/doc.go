@@ -24,6 +24,8 @@
 //	 ▲                      │
 //	 └──────────────────────┘ if nobody has gathered
 //
+// A round does not wait long for a partition whose commits alone are refused, and a pause ends it.
+//
 // The caller asks [Partition.Verdict] about each record while the partition is [Partition.Awake],
 // and passes a suspect that is refused to [Partition.Ask]. After every event it calls [Hunt.Step]
 // while the hunt is [Hunt.Busy], and it calls [Hunt.Advance] at the time that it last returned.

@@ -15,6 +15,8 @@ const (
 	// linger is how long a round waits for output: a group's, behind which its lanes may have
 	// more, or a convicted record's dead letter, which the next death would have written twice.
 	linger = time.Second
+	// refusalTime is how long rounds wait for a partition whose commits alone are refused.
+	refusalTime = 2 * time.Second
 	// lookEvery is how often partitions are looked at that have a death on record.
 	lookEvery = time.Second
 
@@ -54,6 +56,7 @@ type Hunt struct {
 
 	phase phase
 	round round
+	seat  seat
 	// lastCall is when a call last began, or one of a round returned.
 	lastCall       time.Duration
 	gatheringSince time.Duration
@@ -144,8 +147,13 @@ func (h *Hunt) Step(now time.Duration, load Load) Move {
 	switch {
 	case h.phase == free:
 	case h.phase == storing:
-		if slices.ContainsFunc(h.partitions, (*Partition).AwaitsCommit) {
+		if h.awaitsMarks(now) {
 			break
+		}
+		for _, p := range h.partitions {
+			if !p.AwaitsCommit() {
+				p.onTrial = p.alone && h.round.last
+			}
 		}
 		if !h.round.last || len(h.round.members) == 0 {
 			h.adjourn()
@@ -178,6 +186,24 @@ func (h *Hunt) Step(now time.Duration, load Load) Move {
 	return Stay
 }
 
+// awaitsMarks reports whether the round must wait for a commit. In the end it goes on without a
+// partition that is refused alone, of which nothing can start. That one's stored mark may be out
+// of date, which does lasting harm only if it names a last trial. So that is waited for longer.
+func (h *Hunt) awaitsMarks(now time.Duration) (awaits bool) {
+	for _, p := range h.partitions {
+		if !p.AwaitsCommit() {
+			continue
+		}
+		wait := refusalTime
+		if p.onTrial {
+			wait = h.Patience()
+		}
+		p.awaitedSince = min(p.awaitedSince, now)
+		awaits = awaits || now-p.awaitedSince < wait || !p.records.Refused()
+	}
+	return awaits
+}
+
 // Patience is how long rounds wait for a call, which may hang. One that has outlasted every
 // dead owner is not what killed them.
 func (h *Hunt) Patience() time.Duration {
@@ -207,7 +233,9 @@ func (h *Hunt) seal(now time.Duration) {
 
 // Begin notes the start of a call, and reports whether it is a suspect's with no other beside it.
 func (h *Hunt) Begin(now time.Duration) (alone bool) {
-	h.lastCall = now
+	if h.lastCall = now; h.phase == running && h.round.last {
+		h.renewCourt()
+	}
 	return h.phase == running && h.round.alone()
 }
 

@@ -24,6 +24,8 @@ type Records interface {
 	// one at offset on, and how many those are.
 	Reach(offset int64, want int) (end int64, count int)
 	Progress() Progress
+	// Refused reports whether the coordinator refuses this partition's commits, though it works.
+	Refused() bool
 }
 
 // Progress is how far a partition's records have come.
@@ -36,6 +38,8 @@ type Progress struct {
 	Reached int64
 	// Held says that records might run but for a pause, a limit, a batch that fills or a fetch that has yet to come.
 	Held bool
+	// Paused says that the user holds them all.
+	Paused bool
 	// Writing says that results wait for their output.
 	Writing bool
 	// OldestCall is when the first of the running calls began, or mail.Never.
@@ -72,6 +76,10 @@ type Partition struct {
 
 	// Records start only once the stored version of the mark has reached the needed one.
 	version, needed, stored Version
+	// awaitedSince is when a round first waited for a mark since one was stored, or mail.Never.
+	awaitedSince time.Duration
+	// onTrial says that the stored mark named a last trial when a round last found it up to date.
+	onTrial bool
 }
 
 // Version counts the changes to a partition's mark.
@@ -83,7 +91,7 @@ func (h *Hunt) Open(now time.Duration, name mail.TopicPartition, from commit.Sna
 	p := &Partition{
 		hunt: h, name: name, records: records, openedAt: now, top: from.Next, end: math.MaxInt64,
 		deaths: m.Deaths, since: m.Since, fatal: m.Fatal, longest: time.Duration(m.Lived) * time.Second, inARow: m.InARow,
-		askedAt: now, workingSince: now, version: 1, needed: 1,
+		askedAt: now, workingSince: now, version: 1, needed: 1, awaitedSince: mail.Never,
 	}
 	if n := len(from.Finished); n > 0 {
 		p.top = from.Finished[n-1].End
@@ -176,7 +184,7 @@ func (p *Partition) Mark() (commit.Hunt, Version) {
 }
 
 // Stored notes that a mark has been committed.
-func (p *Partition) Stored(v Version) { p.stored = max(p.stored, v) }
+func (p *Partition) Stored(v Version) { p.stored, p.awaitedSince = max(p.stored, v), mail.Never }
 
 // Unsaved reports whether the mark has changed since it was stored.
 func (p *Partition) Unsaved() bool { return p.stored < p.version }
@@ -220,7 +228,7 @@ func (p *Partition) look(now time.Duration) {
 		p.version++
 	}
 	// Under a steady load some record is always held, so that counts only for a while once all suspects have come up.
-	if at.Held && (at.Reached < p.end || now-p.askedAt < leastPatience) {
+	if at.Paused || at.Held && (at.Reached < p.end || now-p.askedAt < leastPatience) {
 		p.heldAt = now
 	}
 	if at.End < 0 || at.Reached < p.top || at.Held && !p.called && at.OldestCall == mail.Never {

@@ -50,7 +50,7 @@ func (p *Partition) Verdict(now time.Duration, r Record) Verdict {
 		if r.Failed && (p.searching() || p.cases.pending() > 0) {
 			return Aside
 		}
-	case h.phase == running && within(p.running, r.Offset) && (p.alone || strikes == 0):
+	case h.phase == running && within(p.running, r.Offset) && (p.alone || strikes == 0) && (!h.round.last || h.hasCourt()):
 		return Run
 	}
 	return Refuse
@@ -74,7 +74,7 @@ func (p *Partition) Ask(now time.Duration, r Record, c Capacity) (delayed bool) 
 	if strikes == 0 && !p.suspects(r) {
 		return false
 	}
-	if strikes == commit.Convicted-1 && !h.cfg.Court.enter(h) {
+	if strikes == commit.Convicted-1 && !h.enterCourt(now) {
 		p.cases.trialAt = now + lookEvery
 		return true
 	}
