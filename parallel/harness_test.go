@@ -31,11 +31,12 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// eventually waits for a state that raises no event.
+// eventually waits for a state that raises no event. It looks less often as the wait goes on,
+// and so is late by a hundredth at most.
 func eventually(t *testing.T, what string, reached func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !reached(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !reached(); time.Sleep(max(2*time.Millisecond, time.Since(began)/100)) {
+		if time.Since(began) > patience {
 			t.Fatalf("timed out waiting for %s", what)
 		}
 	}

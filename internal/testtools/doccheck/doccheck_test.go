@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -50,24 +51,30 @@ func pages(t *testing.T) map[string]string {
 	return texts
 }
 
+// Each block is a package in a module that joins a copy of the workspace, so one run of vet sees all.
 func TestGoBlocksCompile(t *testing.T) {
-	dir := t.TempDir()
-	var files []string
+	dir, blocks := t.TempDir(), 0
 	for name, text := range pages(t) {
 		for i, block := range goBlock.FindAllStringSubmatch(text, -1) {
-			file := filepath.Join(dir, fmt.Sprintf("%s_%d.go", filepath.Base(name), i+1))
+			file := filepath.Join(dir, fmt.Sprintf("%s_%d", filepath.Base(name), i+1), "block.go")
+			must(t, os.Mkdir(filepath.Dir(file), 0o700))
 			must(t, os.WriteFile(file, []byte(wholeFile(t, file, block[1])), 0o600))
-			files = append(files, file)
+			blocks++
 		}
 	}
-	if len(files) == 0 {
+	if blocks == 0 {
 		t.Fatal("the manual has no Go block")
 	}
-	for _, file := range files {
-		if out, err := exec.CommandContext(t.Context(), "go", "vet", file).CombinedOutput(); err != nil {
-			t.Errorf("%v: %s", err, out)
-		}
-	}
+	modules := strings.Split(strings.TrimSpace(goCommand(t, root, "list", "-m", "-f", "{{.Dir}}")), "\n")
+	goCommand(t, dir, "mod", "init", "manual")
+	goCommand(t, dir, append([]string{"work", "init", "."}, modules...)...)
+	goCommand(t, dir, "vet", fmt.Sprint("-race=", builtWithRace()), "./...")
+}
+
+// builtWithRace tells which build of the imported packages is in the cache already.
+func builtWithRace() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // wholeFile gives a block of declarations its package clause and imports.
@@ -119,23 +126,26 @@ func hasAnchor(text, anchor string) bool {
 
 func TestTheReferenceNamesNoInternalPackage(t *testing.T) {
 	var names []string
-	for pkg := range strings.FieldsSeq(goCommand(t, "list", "./internal/...")) {
+	for pkg := range strings.FieldsSeq(goCommand(t, root, "list", "./internal/...")) {
 		names = append(names, path.Base(pkg))
 	}
 	internal := regexp.MustCompile(`.*(\binternal/|\b(` + strings.Join(names, "|") + `)\.[A-Z]).*`)
-	for pkg := range strings.FieldsSeq(goCommand(t, "list", "./parallel/...")) {
-		for _, line := range internal.FindAllString(goCommand(t, "doc", "-all", pkg), -1) {
+	for pkg := range strings.FieldsSeq(goCommand(t, root, "list", "./parallel/...")) {
+		for _, line := range internal.FindAllString(goCommand(t, root, "doc", "-all", pkg), -1) {
 			t.Errorf("%s: %s", pkg, line)
 		}
 	}
 }
 
-func goCommand(t *testing.T, args ...string) string {
+func goCommand(t *testing.T, dir string, args ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "go", args...)
-	cmd.Dir = root
+	var complaints strings.Builder
+	cmd.Dir, cmd.Stderr = dir, &complaints
 	out, err := cmd.Output()
-	must(t, err)
+	if err != nil {
+		t.Fatalf("%v: %v\n%s%s", cmd, err, out, &complaints)
+	}
 	return string(out)
 }
 
