@@ -13,9 +13,6 @@ import (
 	"github.com/sluice/sluice/parallel"
 )
 
-// unhurried are client options that make hours of fake time cheap.
-var unhurried = []kgo.Opt{kgo.FetchMaxWait(10 * time.Second), kgo.HeartbeatInterval(10 * time.Second)}
-
 func TestALongDelayKeepsItsRecordsInTheLogAndRaisesNoAlertThroughADeploy(t *testing.T) {
 	onFakeTime(t, 2, func(t *testing.T, k *cluster) {
 		const delay, batches, batch = 10 * time.Minute, 30, 50

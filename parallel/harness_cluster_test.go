@@ -70,10 +70,26 @@ func startCluster(t *testing.T, partitions int32, dial dialFunc, brokerOpts []kf
 	must(t, err)
 	t.Cleanup(fake.Close)
 	k := &cluster{Cluster: fake, t: t, opts: clientOpts, dial: dial}
+	k.takeMetricsUncompressed()
 	k.client = k.newClient()
 	k.admin = kadm.NewClient(k.client)
 	k.addTopics(deadTopic, outTopic)
 	return k
+}
+
+// takeMetricsUncompressed spares each client the megabytes that kgo allocates for kfake's
+// list of codecs, which under the race detector cost more than most tests do.
+func (k *cluster) takeMetricsUncompressed() {
+	k.ControlKey(kmsg.GetTelemetrySubscriptions.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		k.KeepControl()
+		all := request.ResponseKind().(*kmsg.GetTelemetrySubscriptionsResponse)
+		all.ClientInstanceID, all.RequestedMetrics, all.PushIntervalMillis, all.TelemetryMaxBytes = [16]byte{1}, []string{""}, 30_000, 1<<20
+		return all, nil, true
+	})
+	k.ControlKey(kmsg.PushTelemetry.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		k.KeepControl()
+		return request.ResponseKind(), nil, true
+	})
 }
 
 func (k *cluster) seeds() kgo.Opt { return kgo.SeedBrokers(k.ListenAddrs()...) }
@@ -82,7 +98,7 @@ func (k *cluster) seeds() kgo.Opt { return kgo.SeedBrokers(k.ListenAddrs()...) }
 func (k *cluster) newClient(opts ...kgo.Opt) *kgo.Client {
 	k.t.Helper()
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
-		k.seeds(), kgo.DefaultProduceTopic(topic),
+		k.seeds(), kgo.DefaultProduceTopic(topic), kgo.DisableClientMetrics(),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10 * time.Millisecond),
 	}, k.opts, opts)...)
 	must(k.t, err)

@@ -26,6 +26,9 @@ type member struct {
 	logs   *logBuffer
 }
 
+// unhurried are client options that make hours of fake time cheap.
+var unhurried = []kgo.Opt{kgo.FetchMaxWait(10 * time.Second), kgo.HeartbeatInterval(10 * time.Second)}
+
 // start runs a consumer. It fills in the group, the topic, a logger and short intervals.
 func (k *cluster) start(cfg parallel.Config, opts ...kgo.Opt) *member {
 	k.t.Helper()

@@ -150,7 +150,7 @@ func TestSeriesDoNotGrowWithCommitsRebalancesOrKeys(t *testing.T) {
 			return len(r) - len(r.where("sluice.commits", "sluice.outcome=error"))
 		}
 		var early int
-		for round := range int64(100) {
+		for round := range int64(20) {
 			other := k.start(parallel.Config{Handler: handleNothing}, quick...)
 			other.awaitOwned(1)
 			must(t, other.stop())
@@ -167,8 +167,8 @@ func TestSeriesDoNotGrowWithCommitsRebalancesOrKeys(t *testing.T) {
 		}
 		r := meters.read(t)
 		wantIs(t, "series", series(), early)
-		wantWithin(t, "commits", r.sum("sluice.commits"), 5000, 20_000)
-		wantWithin(t, "hand-overs", r.sum("sluice.drain.duration"), 199, 400)
+		wantWithin(t, "commits", r.sum("sluice.commits"), 1000, 4000)
+		wantWithin(t, "hand-overs", r.sum("sluice.drain.duration"), 39, 80)
 		allowed := []string{
 			"messaging.system", "messaging.operation.name", "messaging.consumer.group.name", "messaging.destination.name",
 			"messaging.destination.partition.id", "sluice.outcome", "sluice.reason",

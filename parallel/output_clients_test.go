@@ -78,7 +78,7 @@ func TestClientsWithWritesInDoubtDoNotPileUp(t *testing.T) {
 		k.refuseWrites(auditTopic, kerr.UnknownTopicID, -1)
 		k.refuseWrites(outTopic, kerr.NotEnoughReplicasAfterAppend, -1)
 		k.produce(spelled("a")...)
-		m := k.start(parallel.Config{Handler: auditKey("a"), CommitInterval: 5 * time.Second, DrainTimeout: time.Second}, dialer.option(k), kgo.MetadataMinAge(5*time.Second))
+		m := k.start(parallel.Config{Handler: auditKey("a"), CommitInterval: 5 * time.Second, DrainTimeout: time.Second}, append(unhurried, dialer.option(k), kgo.MetadataMinAge(5*time.Second))...)
 		for i := range 15 {
 			k.produce(&kgo.Record{Key: fmt.Append(nil, "key", i)})
 			time.Sleep(20 * time.Second)

@@ -113,7 +113,7 @@ func TestATopicThatFailsForTenMinutesLeavesTheOthersGoing(t *testing.T) {
 				cfg.Handler, cfg.CommitInterval = auditKey("a"), time.Second
 				fault := k.refuseWrites(auditTopic, refusal, -1)
 				k.produce(spelled("a")...)
-				k.start(cfg, dialer.option(k))
+				k.start(cfg, append(unhurried, dialer.option(k))...)
 				time.Sleep(10 * time.Minute)
 				k.produce(keyed(1, 10, 2)...)
 				k.awaitCommit(1, 10)

@@ -77,7 +77,7 @@ func fake(t *testing.T) *cluster {
 
 func connect(t *testing.T, brokers []string) *cluster {
 	c := &cluster{t: t, brokers: brokers, env: map[string]string{"KAFKA_BROKERS": strings.Join(brokers, ",")}}
-	c.client = must(kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(50*time.Millisecond)))
+	c.client = must(kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(50*time.Millisecond), kgo.DisableClientMetrics()))
 	t.Cleanup(c.client.Close)
 	c.admin = kadm.NewClient(c.client)
 	c.orders, c.dead, c.group = c.topic("orders", 3), c.topic("dead", 2), "mailer-"+rand.Text()
@@ -108,7 +108,7 @@ func (c *cluster) write(topic string, records ...*kgo.Record) {
 func (c *cluster) records(topic string) (all []*kgo.Record) {
 	var n int64
 	must(c.admin.ListEndOffsets(c.t.Context(), topic)).Each(func(end kadm.ListedOffset) { n += end.Offset })
-	reader := must(kgo.NewClient(kgo.SeedBrokers(c.brokers...), kgo.ConsumeTopics(topic)))
+	reader := must(kgo.NewClient(kgo.SeedBrokers(c.brokers...), kgo.ConsumeTopics(topic), kgo.DisableClientMetrics()))
 	defer reader.Close()
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 	defer cancel()

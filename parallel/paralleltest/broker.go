@@ -34,6 +34,7 @@ func startBroker(t testing.TB) *broker {
 	t.Cleanup(cluster.Close)
 	b := &broker{Cluster: cluster, topics: map[string]bool{}, opts: []kgo.Opt{
 		kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.Dialer(network.DialContext), kgo.MetadataMinAge(10 * time.Millisecond),
+		kgo.DisableClientMetrics(), // whose compressors cost more than most tests do
 	}}
 	cluster.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()

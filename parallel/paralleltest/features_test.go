@@ -102,7 +102,7 @@ func TestWaitOutlastsLongWaitsBetweenAttemptsAndStillGivesUp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
-				c.cfg.Topics, c.cfg.DeadLetterTopic, c.cfg.CommitInterval = []string{"orders"}, "dead", 10*time.Second
+				c.cfg.Topics, c.cfg.DeadLetterTopic, c.cfg.CommitInterval = []string{"orders"}, "dead", time.Minute
 				c.cfg.Handler = func(context.Context, *kgo.Record) error {
 					if c.failures--; c.failures < 0 {
 						return nil
@@ -110,7 +110,7 @@ func TestWaitOutlastsLongWaitsBetweenAttemptsAndStillGivesUp(t *testing.T) {
 					return c.err
 				}
 				message := failureOf(t, func(t testing.TB) {
-					h := paralleltest.Start(t, c.cfg, kgo.FetchMaxWait(10*time.Second), kgo.HeartbeatInterval(10*time.Second))
+					h := paralleltest.Start(t, c.cfg, unhurried...)
 					h.Produce(&kgo.Record{})
 					h.Wait()
 				})

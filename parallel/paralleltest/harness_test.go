@@ -19,6 +19,9 @@ import (
 
 var errDown = errors.New("the shop is down")
 
+// unhurried are options that make hours of fake time cheap.
+var unhurried = []kgo.Opt{kgo.FetchMaxWait(time.Minute), kgo.HeartbeatInterval(time.Minute), kgo.SessionTimeout(5 * time.Minute)}
+
 func numbered(topic string, count int) (records []*kgo.Record) {
 	for i := range count {
 		records = append(records, &kgo.Record{Topic: topic, Key: fmt.Append(nil, i%50), Value: fmt.Append(nil, i)})
@@ -124,7 +127,7 @@ func TestAFailureSaysWhatIsStuckAndWhy(t *testing.T) {
 			return err
 		}
 		return func(t testing.TB) {
-			h := paralleltest.Start(t, cfg)
+			h := paralleltest.Start(t, cfg, unhurried...)
 			h.Produce(numbered("", 1000)...)
 			h.Wait()
 		}
@@ -134,7 +137,7 @@ func TestAFailureSaysWhatIsStuckAndWhy(t *testing.T) {
 		want []string
 	}{
 		"no dead letters": {waitFor(parallel.Config{}, parallel.Permanent(errDown)), []string{"failed for good", "orders at offset 0, with 19 behind it", errDown.Error()}},
-		"an outage":       {waitFor(parallel.Config{MaxAttempts: 2, DeadLetterTopic: "dead"}, errDown), []string{"for 2h0m0s", "spared", errDown.Error()}},
+		"an outage":       {waitFor(parallel.Config{MaxAttempts: 2, DeadLetterTopic: "dead", CommitInterval: time.Minute}, errDown), []string{"for 2h0m0s", "spared", errDown.Error()}},
 		"bad settings":    {waitFor(parallel.Config{Concurrency: -1}, nil), []string{"Config.Concurrency is -1"}},
 		"no topic": {func(t testing.TB) {
 			paralleltest.Start(t, parallel.Config{Topics: []string{"a", "b"}, Handler: forward("c")}).Produce(&kgo.Record{})

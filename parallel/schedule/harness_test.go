@@ -33,7 +33,7 @@ const (
 )
 
 // unhurried are options that make days of fake time cheap for a client that only waits.
-var unhurried = []kgo.Opt{kgo.FetchMaxWait(time.Hour), kgo.MetadataMaxAge(time.Hour), kgo.ConnIdleTimeout(15 * time.Minute), kgo.DisableClientMetrics()}
+var unhurried = []kgo.Opt{kgo.FetchMaxWait(time.Hour), kgo.MetadataMaxAge(time.Hour), kgo.ConnIdleTimeout(15 * time.Minute)}
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -58,6 +58,7 @@ func onBroker(t *testing.T, settings []kfake.Opt, opts []kgo.Opt, test func(*tes
 		t.Cleanup(fake.Close)
 		k := &cluster{Cluster: fake, t: t, opts: append([]kgo.Opt{
 			kgo.SeedBrokers(fake.ListenAddrs()...), kgo.Dialer(network.DialContext), kgo.ProducerLinger(0), kgo.HeartbeatInterval(time.Second),
+			kgo.DisableClientMetrics(),
 		}, opts...)}
 		k.client = k.newClient(unhurried...)
 		k.admin = kadm.NewClient(k.client)

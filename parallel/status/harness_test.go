@@ -66,7 +66,7 @@ func withService(t *testing.T, partitions int32, test func(*testing.T, *service)
 			cluster.SleepControl(func() { time.Sleep(time.Millisecond) })
 			return nil, nil, false
 		})
-		s := &service{t: t, opts: []kgo.Opt{kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.Dialer(network.DialContext)}}
+		s := &service{t: t, opts: []kgo.Opt{kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.Dialer(network.DialContext), kgo.DisableClientMetrics()}}
 		s.client, err = kgo.NewClient(append(s.opts, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))...)
 		must(t, err)
 		t.Cleanup(s.client.Close)
