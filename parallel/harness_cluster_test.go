@@ -196,7 +196,12 @@ func (k *cluster) holdRequest(key kmsg.Key) (held <-chan struct{}, release func(
 
 // contents returns what a read_committed reader sees in partition 0 of a topic,
 // once no transaction is open there.
-func (k *cluster) contents(name string) (records []*kgo.Record) {
+func (k *cluster) contents(name string) []*kgo.Record {
+	k.t.Helper()
+	return k.contentsAt(kgo.ReadCommitted(), name)
+}
+
+func (k *cluster) contentsAt(level kgo.IsolationLevel, name string) (records []*kgo.Record) {
 	k.t.Helper()
 	var end int64
 	eventually(k.t, "the end of transactions on "+name, func() bool {
@@ -204,7 +209,7 @@ func (k *cluster) contents(name string) (records []*kgo.Record) {
 		end = info.HighWatermark
 		return info.LastStableOffset == end
 	})
-	reader := k.newClient(kgo.ConsumeTopics(name), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
+	reader := k.newClient(kgo.ConsumeTopics(name), kgo.FetchIsolationLevel(level), kgo.KeepControlRecords())
 	defer reader.Close()
 	ctx, cancel := context.WithTimeout(k.t.Context(), patience)
 	defer cancel()

@@ -33,14 +33,19 @@ func TestANewWritingClientKeepsTLSTheLoginAndKotel(t *testing.T) {
 		meter := kotel.NewMeter(kotel.MeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
 		m := k.start(tr.in(parallel.Config{Handler: emitReceipt, TransactionalIDPrefix: prefix}), tr.kotelHooks(), kgo.WithHooks(meter))
 
+		// On a busy machine a new client's first write outlasts the trial of its topic. It is
+		// then aborted and made again, and kotel counts both.
+		logged := 0
 		for i, input := range spelled("ab") {
 			must(t, k.DeleteTopic(outTopic))
 			k.addTopics(outTopic)
 			origin := tr.produce(k, input)[0]
 			k.awaitCommit(0, int64(i+1))
-			receipt := k.newClient(kgo.ConsumeTopics(outTopic), kgo.FetchIsolationLevel(kgo.ReadCommitted())).PollRecords(t.Context(), 1).Records()[0]
+			receipts := k.contents(outTopic)
+			wantSame(t, "receipts", valuesOf(receipts), string(receiptFor(input).Value))
+			logged += len(k.contentsAt(kgo.ReadUncommitted(), outTopic))
 
-			carried, parent := trace.SpanContextFromContext(tr.carriedBy(receipt)), ""
+			carried, parent := trace.SpanContextFromContext(tr.carriedBy(receipts[0])), ""
 			for _, span := range tr.Ended() {
 				if span.SpanContext().SpanID() == carried.SpanID() {
 					parent = span.Name()
@@ -61,6 +66,6 @@ func TestANewWritingClientKeepsTLSTheLoginAndKotel(t *testing.T) {
 				}
 			}
 		}
-		wantIs(t, "the records that kotel counted", written, 2)
+		wantIs(t, "the records that kotel counted", written, int64(logged))
 	})
 }
