@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -87,6 +86,7 @@ func row(partition int) string { return fmt.Sprintf(`tr[id^="lane/orders/%d/"]`,
 func find(selector string) string { return fmt.Sprintf("document.querySelector(%q)", selector) }
 
 func TestFromTheAlertToTheCure(t *testing.T) {
+	t.Parallel()
 	s, b := newService(t, ""), newTab(t)
 	b.onDesktop()
 	b.do(chromedp.Navigate(s.url + "?list=lanes"))
@@ -105,22 +105,23 @@ func TestFromTheAlertToTheCure(t *testing.T) {
 	b.refresh()
 	b.want(`document.activeElement.id == "concurrency" && document.activeElement.value == "17" && String(getSelection()).includes("unbroken")`)
 	b.tabTo("set-concurrency")
-	b.do(chromedp.KeyEvent(kb.Enter))
+	b.enter()
 	b.await(says("figures", "of 17"))
 
 	t.Log("A search finds a lane.")
 	b.tabTo("search")
-	b.do(chromedp.KeyEvent("ONERROR /7" + kb.Enter))
+	b.do(chromedp.KeyEvent("ONERROR /7"))
+	b.enter()
 	b.await(says("matches", "1 of 1 found") + `&& document.querySelectorAll("#lanes tbody tr").length == 1 && document.activeElement.id == "search"`)
 
 	t.Log("A skip by keyboard first says what it takes, and can be called off.")
 	skip := find(row(7) + " [value=skip]")
 	b.tabTo("Skip…")
-	b.do(chromedp.KeyEvent(kb.Enter))
+	b.enter()
 	b.await(`dialog.open && document.activeElement.id == "cancel" && ` + says("confirm", "dead-letter topic dead"))
-	b.do(chromedp.KeyEvent(kb.Enter))
+	b.enter()
 	b.await(`!dialog.open && document.activeElement == ` + skip)
-	b.do(chromedp.KeyEvent(kb.Enter))
+	b.enter()
 	b.await(`dialog.open`)
 	b.photograph("confirm")
 	if skipped := s.Stats().Skipped; skipped != 0 {
@@ -131,7 +132,7 @@ func TestFromTheAlertToTheCure(t *testing.T) {
 	s.produce(7, "bad"+markup, "bad"+markup)
 	b.await(says("remaining", "7"))
 	b.tabTo("Skip all 3 records")
-	b.do(chromedp.KeyEvent(kb.Enter))
+	b.enter()
 	b.await(says("notice", "Skipped 3 records") + "&&" + says("remaining", "4"))
 
 	t.Log("The focus stays on a row that has gone, and its buttons do nothing.")
@@ -153,6 +154,7 @@ func TestFromTheAlertToTheCure(t *testing.T) {
 }
 
 func TestButtonsStayWhereTheyAreAndKeepTheirMeaning(t *testing.T) {
+	t.Parallel()
 	s, b := newService(t, ""), newTab(t)
 	for name, use := range map[string]func(){"desktop": b.onDesktop, "phone": b.onPhone} {
 		for _, list := range []string{"partitions", "lanes"} {

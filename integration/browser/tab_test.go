@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
@@ -120,6 +122,22 @@ func (b *tab) click(selector string) {
 
 func says(id, text string) string {
 	return fmt.Sprintf("%s?.textContent.includes(%q)", element(id), text)
+}
+
+// enter presses that key as a keyboard does. KeyEvent sends its character apart, which
+// then presses whatever the key has moved the focus to.
+func (b *tab) enter() {
+	b.t.Helper()
+	b.do(chromedp.Func(func(ctx context.Context, page *chromedp.Target) error {
+		events := kb.Encode('\r')
+		down, char, up := *events[0], events[1], *events[2]
+		down.Text = char.Text
+		if _, err := cdp.Call(ctx, page, input.DispatchKeyEvent, down); err != nil {
+			return err
+		}
+		_, err := cdp.Call(ctx, page, input.DispatchKeyEvent, up)
+		return err
+	}))
 }
 
 // tabTo presses the tab key until the focus is on a control with that text or id.

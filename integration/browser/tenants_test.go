@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 func TestATenantIsFoundAndSkippedWhileItsRecordsArrive(t *testing.T) {
+	t.Parallel()
 	s, b := newService(t, "tenant"), newTab(t)
 	produce := func(tenant string, n int) {
 		records := make([]*kgo.Record, n)
@@ -36,7 +36,8 @@ func TestATenantIsFoundAndSkippedWhileItsRecordsArrive(t *testing.T) {
 
 	b.onPhone()
 	b.click("#search")
-	b.do(chromedp.KeyEvent("img down" + kb.Enter))
+	b.do(chromedp.KeyEvent("img down"))
+	b.enter()
 	b.await(says("matches", "1 of 1 found") + "&&" + rows + "== 1")
 	b.want(`document.documentElement.scrollWidth <= 360`)
 	b.click("#tenants [value=skip]")

@@ -55,6 +55,7 @@ func buildService(t *testing.T) string {
 }
 
 func TestThePlaygroundBringsAboutEachVerdict(t *testing.T) {
+	t.Parallel()
 	program, urls := buildService(t), map[string]string{}
 	for _, scene := range scenes {
 		urls[scene.name] = play(t, program, scene.name)
