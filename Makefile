@@ -11,14 +11,14 @@ SHORT_TIMERS := offsets.retention.minutes=1 offsets.retention.check.interval.ms=
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-# The engine's simulation has one goroutine for each history, so the race detector would only slow it down.
+# The engine starts no goroutine, nor do its tests, so the race detector would only slow them down.
 # The longest package goes first, beside others that wait. Vet is left to check. Without these variables
 # the compiler would collect garbage for a sixth of its time, and each test process sleep for a second as it ends.
 test: export GOGC ?= 400
 test: export GORACE ?= atexit_sleep_ms=0
 test: ## Run every test that needs only Go, with the race detector
-	go test -race -vet off -p 4 -skip ^TestSimulated ./parallel work
-	go test -vet off -run ^TestSimulated ./internal/engine
+	go test -race -vet off -p 4 ./parallel $$(go list work | grep -v /internal/engine)
+	go test -vet off ./internal/engine/...
 
 integration: ## Run the tests on real Kafka and PostgreSQL
 	$(WITH_KAFKA) $(WITH_POSTGRES) go test -race -count 1 -parallel 4 -timeout 15m -tags integration ./integration/... ./examples/... ./cmd/sluice/...
