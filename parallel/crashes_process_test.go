@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/parallel"
@@ -34,5 +36,15 @@ func TestTwoConsumersOfOneProcessHoldTheirLastTrialsApart(t *testing.T) {
 		one, other := k.start(cfg), k.start(cfg)
 		one.awaitFinished(1)
 		other.awaitFinished(1)
+	})
+}
+
+func TestOnePartitionsRefusedCommitsDoNotHoldUpTheHuntInAnother(t *testing.T) {
+	onFakeTime(t, 2, func(_ *testing.T, k *cluster) {
+		text, _ := commit.Metadata{FinishedEpoch: commit.NoEpoch, Hunt: commit.Hunt{Owned: true, Deaths: 1, Since: time.Now().Unix()}}.Encode(4096)
+		k.plantCommit(0, 0, text)
+		k.produce(keyed(0, 20, 20)...)
+		defer k.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Partitions: []int32{1}, Count: -1}).Remove()
+		k.start(parallel.Config{Handler: taking(time.Millisecond)}).awaitFinished(20)
 	})
 }
