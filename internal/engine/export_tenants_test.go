@@ -30,10 +30,10 @@ func (e *Engine) IsHeld(tp TopicPartition, name string) bool {
 }
 
 // StoppedByShares reports whether records of an owned partition wait for a tenant that has all the
-// calls that it has earned, or may not overtake one.
+// calls that it has earned, or may not overtake one, or stand in their tenants' lines while a limit stops every call.
 func (e *Engine) StoppedByShares(tp TopicPartition) bool {
 	p := e.owned.byName[tp]
-	return p.ledger.Count(WaitShare) > 0 && !p.route.sharing() || p.stall.holds && p.route.stalled
+	return p.ledger.Count(WaitShare) > 0 && (!p.route.sharing() || p.route.limits.StopsCall(e.now) != nil) || p.stall.holds && p.route.stalled
 }
 
 // KnownTenants counts those that the routes keep something for.
