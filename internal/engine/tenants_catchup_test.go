@@ -3,6 +3,8 @@ package engine_test
 import (
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/internal/engine"
 )
 
 func TestRecordsThatAreNotDueDoNotHoldTheirParkedTenant(t *testing.T) {
@@ -51,5 +53,23 @@ func TestATenantCatchesUpOnManyLanesBesideAHundredThatStayDown(t *testing.T) {
 	}
 	if l.runUntil(40 * time.Second); m.successes[0] < 2000 {
 		t.Errorf("%d of its 2000 records have succeeded", m.successes[0])
+	}
+}
+
+// The new owner tries the old holes first, so it finds the tenant down, and parks it.
+func TestADeployDoesNotLeaveATenantDownForItsStuckRecords(t *testing.T) {
+	for _, stuck := range []int{20, 200} {
+		l := load{Config: Config{MaxBufferedRecords: 500}, records: 5000, gap: 2 * ms, handle: failsIf(10*ms, func(_ *load, _ *engine.Call, id int) bool {
+			return id%5 == 0 && id < 5*stuck
+		})}.withTenants(func(int) int { return 0 }).start(t)
+		l.runUntil(3 * time.Second)
+		l.records = l.arrived()
+		before := l.runUntil(4 * time.Second).succeeded()
+		l.deploy().runUntil(l.now + time.Second)
+		l.records = 5000
+		l.SetEnd(partition(0), 5000)
+		if l.runUntil(l.now + 90*time.Second); before+l.succeeded() != 5000-stuck {
+			t.Errorf("%d stuck: %d of the %d others have succeeded, and the tenants are %q", stuck, before+l.succeeded(), 5000-stuck, l.states())
+		}
 	}
 }

@@ -54,3 +54,26 @@ func TestSomeBadRecordsOfADeadTenantDoNotRestartItsRetryFor(t *testing.T) {
 		t.Errorf("%d of its 400 records are dead letters as the last arrives, and %d in the end", early, len(l.dead))
 	}
 }
+
+func TestTenantsThatShareAnOverloadedDownstreamNarrowTheWindow(t *testing.T) {
+	for _, tenants := range []int{1, 3, 1000} {
+		refused, running := 0, 0
+		l := load{records: 8000, handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+			if running >= 10 {
+				f := l.failure(call)
+				f.Free, f.Overloaded, refused = true, true, refused+1
+				return engine.Result{Failure: f}, ms
+			}
+			took := l.about(50 * ms)
+			running++
+			l.after(took, func() { running-- })
+			return engine.Result{}, took
+		}}.withTenants(func(id int) int { return id % tenants }).start(t)
+		l.runUntil(10 * time.Second)
+		refused = 0
+		rate := l.rate(10 * time.Second)
+		if rate < 150 || refused > 400 {
+			t.Errorf("%d tenants: %.0f of 200 successes a second, and %d refusals in 10 s", tenants, rate, refused)
+		}
+	}
+}

@@ -42,6 +42,7 @@ func (l *Ledger[X]) draw(t *parking.Lane, entry *Entry, near *Record[X]) (_ *Rec
 		l.touch(entry)
 		return near, lane
 	}
+	cramped := l.parked.Cramps(t)
 	r := record(l.queue.Insert(entry, near.node()))
 	l.adopt(r)
 	r.Record.Kafka, r.Record.copied, r.Record.end = records.Clone(r.Record.Kafka), true, r.Offset+1
@@ -51,7 +52,7 @@ func (l *Ledger[X]) draw(t *parking.Lane, entry *Entry, near *Record[X]) (_ *Rec
 
 	// The record at the entry may always run without a hole, or a full set could wait for it for ever.
 	r.State.covered, r.Record.inSet, t.Tenant.Covered = true, true, true
-	if !l.makeHole(r) {
+	if cramped || !l.makeHole(r) {
 		l.tenants.covered[t] = r
 	}
 	return r, nil
@@ -75,6 +76,7 @@ func (l *Ledger[X]) countInherited(r *Record[X]) {
 	}
 	t.Return(r.Record.Size())
 	l.countDrawn(t, r)
+	r.setTrial(tried)
 	r.chargeHole(parking.HoleBytes)
 }
 
@@ -88,7 +90,7 @@ func (r *Record[X]) chargeHole(bytes int) {
 type trial uint8
 
 const (
-	tried   trial = iota // it has begun its first call, or is no head
+	tried   trial = iota // it has begun its first call, is an earlier owner's hole, or is no head
 	untried              // it could run
 	putOff               // it waits for a reason of its own, maybe for days, so others must be drawn to be tried
 )
@@ -136,7 +138,7 @@ func (l *Ledger[X]) makeHole(r *Record[X]) bool {
 // uncover lets a tenant go on beyond a record that had no hole.
 func (l *Ledger[X]) uncover(r *Record[X]) {
 	if t := r.State.drawn; r.State.covered {
-		r.State.covered, r.Record.inSet, t.Tenant.Covered = false, false, false
+		r.State.covered, r.Record.inSet, t.Tenant.Covered, t.Tenant.Joined = false, false, false, false
 		delete(l.tenants.covered, t)
 	}
 }
@@ -187,7 +189,7 @@ func (l *Ledger[X]) reviewTenants(now time.Duration) {
 	for _, t := range l.parked.Tenants() {
 		l.learnTrouble(t)
 		t.Tenant.Rested = now-t.Tenant.FedAt >= restAfter
-		if r := l.tenants.covered[t]; r != nil && r.State.booked == unclaimed {
+		if r := l.tenants.covered[t]; r != nil && r.State.booked == unclaimed && (t.InMemory().Records == 1 || !l.parked.Cramps(t)) {
 			l.makeHole(r)
 		}
 	}
@@ -200,7 +202,7 @@ func (l *Ledger[X]) setRoom() int { return commit.SetBytes(l.room()) }
 // those that it has tried. A stuck lane of its own may be why.
 func (l *Ledger[X]) cramped() bool {
 	for _, t := range l.parked.Tenants() {
-		if t.Behind() && t.Tenant.Untried == 0 && !t.Tenant.Down && !l.parked.Admits(t, false, false) {
+		if t.Behind() && t.Tenant.Untried == 0 && !t.Tenant.Down && (l.parked.Cramps(t) || !l.parked.Admits(t, false, false)) {
 			return true
 		}
 	}

@@ -89,7 +89,9 @@ func Fit[X any](rs []*Record[X]) bool {
 // a barrier stays there, since no later record could be put back behind it.
 func (r *Record[X]) Join(now time.Duration) (next *Record[X]) {
 	rs := &r.State.ledger.results
-	rs.add(r)
+	if rs.add(r); r.State.covered {
+		r.State.drawn.Tenant.Joined = true
+	}
 	if rs.to = max(rs.to, r.Offset+1); r.Barrier {
 		r.move(PhaseJoined, WaitOutput)
 		return nil
@@ -124,7 +126,9 @@ func (r *Record[X]) Last() (inLane bool) {
 func (l *Ledger[X]) Withdraw(withdrawn []*Record[X], tooLate bool) {
 	var returning []*ordering.Node[Description, state[X]]
 	for _, r := range withdrawn {
-		l.results.remove(r)
+		if l.results.remove(r); r.State.covered {
+			r.State.drawn.Tenant.Joined = false
+		}
 		switch r.takeOut(); {
 		case r.Dropped():
 			l.uncover(r)

@@ -228,6 +228,9 @@ func (l *Ledger[X]) countKept(chosen map[ordering.Tenant]*holding, inheritedTo i
 			if l.countDrawn(entry, r); chosen[r.Record.Tenant.ID].down {
 				r.chargeHole(parking.HoleBytes) // or a hundred such tenants would fill the set
 			}
+			if r.Offset < l.tenants.inheritedTo {
+				r.setTrial(tried)
+			}
 			some = true
 		}
 	}

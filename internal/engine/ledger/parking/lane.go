@@ -56,7 +56,7 @@ func (l *Lane) Count() int64 {
 	switch {
 	case l.Tenant == nil:
 		return max(l.count, l.memory.Records)
-	case l.Tenant.Covered:
+	case l.Tenant.Covered && !l.Tenant.Joined:
 		return max(l.count-1, 0) + l.memory.Records
 	}
 	return max(l.count, 0) + l.memory.Records

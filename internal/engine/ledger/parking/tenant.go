@@ -38,7 +38,8 @@ type Tenant struct {
 	// yet, and what their holes take.
 	Untried, PutOff, HoleBytes int
 	// Covered says that one has no hole. The entry stays at that record, so no other may follow.
-	Covered bool
+	// Joined says that it has left memory for a transaction.
+	Covered, Joined bool
 	// Rested says that no read has fed it for a while.
 	Rested bool
 	FedAt  time.Duration
@@ -96,12 +97,14 @@ func (l *Lane) Moving() bool { return l.proven && !l.Tenant.Down }
 // admitsTenant is Admits for a tenant that has records in memory.
 func (t *Table) admitsTenant(l *Lane, whole bool) bool {
 	switch s, allowance := l.Tenant, t.budget.Allowance(true); {
+	case t.Cramps(l):
+		return s.Untried == 0 && t.budget.HasRoom()
 	case s.Down:
-		return s.Untried < downUntried && t.HasRoomFor(l)
+		return s.Untried < downUntried
 	case l.proven:
 		return t.hasPartLeft(l) && l.memory.Bytes < allowance.Bytes && (whole || l.memory.Records < allowance.Records)
 	default:
-		return s.Untried < keep && t.HasRoomFor(l)
+		return s.Untried < keep
 	}
 }
 
@@ -112,6 +115,10 @@ func (t *Table) hasPartLeft(l *Lane) bool { return l.Tenant.HoleBytes < max(1, t
 func (t *Table) HasRoomFor(l *Lane) bool {
 	return t.hasPartLeft(l) && l.memory.Records-int64(l.Tenant.PutOff) < mostStill && l.memory.within(t.budget.Allowance(true))
 }
+
+// Cramps reports whether a tenant stands still, and has no room for more holes. Its holes may all be bad
+// records, so it still gets the one at its entry to try, which needs none.
+func (t *Table) Cramps(l *Lane) bool { return !l.Moving() && l.memory.Records > 0 && !t.HasRoomFor(l) }
 
 // hungryTenant is Hungry for a tenant that has records in memory. Some of those may be stuck, so
 // it also gets a read now and then while it has nothing new to try.
