@@ -265,7 +265,7 @@ func (e *Engine) pass(n *node, probe bool) bool {
 	case r.ask(e.now, n):
 		return true
 	case n.Own().admission.request.WaitsForKey():
-		why = WaitLimit
+		why, n.Own().admission.limitedAt = WaitLimit, e.now
 	}
 	if why != WaitWindow {
 		n.Throttled()

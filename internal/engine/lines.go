@@ -20,6 +20,8 @@ type admission struct {
 	place   line.Place[*ledger.Record[state]]     // with the window
 	request *limit.Request[*ledger.Record[state]] // on the limits
 	tenant  tenant.Place[*ledger.Record[state]]
+	// limitedAt is when it last had to wait for the allowance of its key.
+	limitedAt time.Duration
 }
 
 func admissionOf(n *node) *admission {
@@ -80,6 +82,10 @@ func (r *route) charge(now time.Duration, n *node) {
 func (e *Engine) nextWaited(r *route) (n *node, probe bool) {
 	for r.hasWaited(e.now) {
 		switch n = r.leavesLimits(e.now); {
+		case n != nil && e.clogsLimit(r, n):
+			r.leave(n, false)
+			e.holdForTenant(n)
+			continue
 		case n != nil && !r.givesWayToTenants(e.now, n):
 			probe = r.window.MayProbe(e.now, n.History().Round()) // a probe may have had to wait there
 		case r.window.HasNext(e.now):

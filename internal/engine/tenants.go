@@ -119,6 +119,15 @@ func (r *route) givesWayToTenants(now time.Duration, n *node) bool {
 	return n.Record.Tenant != nil && r.tenants.Exceeds(n.Record.Tenant.Name) && (r.hasTurns() || r.tenantsHaveNext(now, false))
 }
 
+// clogsLimit reports whether a record at the end of its key's line should go to its tenant's line instead.
+// While workers are scarcer than tokens, it would hold the other tenants that share the key to its own pace.
+// It must have stood there for a while, or the whole line would go to and fro for each call.
+func (e *Engine) clogsLimit(r *route, n *node) bool {
+	lastWorker := len(e.calls.running)+1 >= e.calls.limit || r.share.Running()+1 >= r.window.Size()
+	return r.tenants != nil && lastWorker && n.Status() == WaitLimit && e.now-n.Own().admission.limitedAt >= unsharedFor &&
+		e.tenantYields(n) && !ofDownTenant(n) && r.tenants.Exceeds(n.Record.Tenant.Name)
+}
+
 // resizeTenants tells each watched route's tenants how many calls the route can have: its part of the
 // workers, or what the other routes leave it.
 func (e *Engine) resizeTenants() {

@@ -389,3 +389,17 @@ func TestALaneOpensAgainWhenTheAbandonedBatchOfADownTenantReturns(t *testing.T) 
 		t.Errorf("%d of the lane's 3 records have succeeded since the partition came back", got)
 	}
 }
+
+// Workers are scarce and tokens are not, but a burst has made a line at the limit.
+func TestATenantDoesNotHoldOthersInTheLineOfAKeyThatTheyShare(t *testing.T) {
+	m := newMeter(0)
+	m.took = func(tenant int) time.Duration {
+		return map[bool]time.Duration{true: time.Second, false: 20 * ms}[tenant == 0]
+	}
+	l := load{Config: Config{Concurrency: 16, Limits: []limit.Spec{{Rate: 200, Burst: 1, Keyed: true}}}, records: 3000, gap: 10 * ms, handle: m.handle}.
+		withTenants(func(id int) int { return id % 2 * (1 + id%50) }).start(t)
+	l.charges = func(int) []limit.Charge { return []limit.Charge{{Cost: 1, Key: "one host"}} }
+	if others := l.runUntil(32*time.Second).succeeded() - m.successes[0]; others != 1500 {
+		t.Errorf("%d of the others' 1500 records have succeeded", others)
+	}
+}
