@@ -89,7 +89,7 @@ func (w *retentionWatcher) checkDelays(ctx context.Context) {
 		}
 		var err error
 		if w.lookUp(ctx, topic, interval); tooShort() {
-			err = fmt.Errorf("Delay is %v and the topic's retention is %v, so records may be deleted before they run; raise %s to at least %d",
+			err = fmt.Errorf("the Delay is %v and the topic's retention is %v, so records may be deleted before they run; raise %s to at least %d",
 				delay, w.lookedUp[topic].Time, w.lookedUp[topic].Setting, 2*delay.Milliseconds())
 		}
 		w.problems.Set("retention of "+topic, err)

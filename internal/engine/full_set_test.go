@@ -13,8 +13,9 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 )
 
-// fetchKeys adds a record to p for each of its next offsets, with the key that key gives.
-func (s *script) fetchKeys(p int32, count int, key func(offset int64) int64) {
+// fetchKeys adds a record to partition 0 for each of its next offsets, with the key that key gives.
+func (s *script) fetchKeys(count int, key func(offset int64) int64) {
+	const p = 0
 	f := engine.Fetch{TopicPartition: partition(p), End: s.next[p] + int64(count)}
 	for ; s.next[p] < f.End; s.next[p]++ {
 		r := &kgo.Record{Partition: p, Offset: s.next[p], Key: fmt.Append(nil, key(s.next[p]))}
@@ -68,7 +69,7 @@ func TestACleanStopWithAFullSetRepeatsNothing(t *testing.T) {
 						s.Acked(s.now, send)
 					}
 				}
-				s.fetchKeys(0, records, ownKey)
+				s.fetchKeys(records, ownKey)
 				for range 2 * records {
 					if running = append(running, s.startAll()...); len(running) > 0 {
 						returnOne()

@@ -28,7 +28,7 @@ func newDeployed(t *testing.T, records, metadataBytes int, key func(int64) int64
 		c.Origin, c.RetryFor, c.DisableBreaker = time.Unix(1<<30, 0), deployedRetryFor, true
 		c.MaxBufferedRecords, c.MaxBufferedBytes, c.MaxMetadataBytes = 100_000, 64<<20, metadataBytes
 	})}
-	d.fetchKeys(0, records, key)
+	d.fetchKeys(records, key)
 	return d
 }
 
@@ -47,7 +47,7 @@ func (d *deployed) handOver() {
 
 func (d *deployed) deploy() {
 	d.handOver()
-	d.fetchKeys(0, d.records-int(d.next[0]), d.key)
+	d.fetchKeys(d.records-int(d.next[0]), d.key)
 }
 
 // work runs all that can run now, and returns the offsets that are given up.
@@ -142,7 +142,7 @@ func TestMarksAreNotPassedOnOnceAHeadHasSucceeded(t *testing.T) {
 	d.work(alwaysFails)
 	d.wait(2 * deployedRetryFor)
 	d.handOver()
-	d.fetchKeys(0, 4, d.key) // only the start of the mark
+	d.fetchKeys(4, d.key) // only the start of the mark
 	first := d.start(0, 0)
 	d.succeed(d.start(0, 2))
 	d.fail(first, engine.Failure{Free: true})
@@ -156,7 +156,7 @@ func TestAMarkHasTheLatestTimeOfItsHeads(t *testing.T) {
 	const seconds, each = 12, 50
 	d := newDeployed(t, 0, 200, ownKey)
 	for range seconds {
-		d.fetchKeys(0, each, ownKey)
+		d.fetchKeys(each, ownKey)
 		d.work(alwaysFails)
 		d.wait(time.Second)
 	}
@@ -191,7 +191,7 @@ func TestWithTransactionsAMarkLeavesOutAResultThatWasAborted(t *testing.T) {
 	s := newScript(t, func(c *Config) {
 		c.Origin, c.RetryFor, c.DisableBreaker, c.MaxMetadataBytes, c.Transactional = time.Unix(1<<30, 0), time.Minute, true, 200, true
 	})
-	s.fetchKeys(0, records, ownKey)
+	s.fetchKeys(records, ownKey)
 	for offset, call := range s.startAll() {
 		if offset == aborted {
 			s.Return(s.now, call, engine.Result{Output: []*kgo.Record{{}}})

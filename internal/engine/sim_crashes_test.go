@@ -3,6 +3,7 @@ package engine_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -71,10 +72,15 @@ func (m *member) diesOf(c *call) bool {
 	return true
 }
 
+// hungAfter is how long a hunt waits for a call, at the least.
+const hungAfter = 5 * time.Minute
+
 // checkMark holds the engine to its word that a death would be noticed, and that a suspect is
 // committed first and runs alone.
 func (m *member) checkMark(c *call) {
-	if slices.ContainsFunc(m.calls, func(other *call) bool { return other.Suspect }) || c.Suspect && len(m.calls)+len(c.items) > 1 {
+	c.startedAt = m.w.now
+	company := func(other *call) bool { return (c.Suspect || other.Suspect) && m.w.now-other.startedAt < hungAfter }
+	if slices.ContainsFunc(m.calls, company) || c.Suspect && len(c.items) > 1 {
 		m.failf("%v starts beside a suspect, or is one and has company", c.items)
 	}
 	if m.w.Crashed == nil || m.w.tight() {

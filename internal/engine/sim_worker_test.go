@@ -23,6 +23,7 @@ type workers struct {
 type call struct {
 	engine.Call
 	items       []*item
+	startedAt   time.Duration
 	cancelled   bool
 	cancelledAt time.Duration
 	unreported  []*item // what its streak has got through

@@ -138,7 +138,7 @@ func (h *Head[T]) age() int64 { return int64(h.Since) + h.Offset%(1<<20) }
 // Leave takes a lane out of its tenant's lines, if it is in one.
 func (s *Set[T]) Leave(p *Place[T]) {
 	if p.Waiting() {
-		p.Place.Leave()
+		p.Leave()
 		s.changed(p.tenant)
 	}
 }
