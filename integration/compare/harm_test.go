@@ -93,7 +93,7 @@ func TestFailedContenderIsAResultAndTheRunGoesOn(t *testing.T) {
 	t.Setenv(crashEnv, hashLanes)
 	dir := runOnKfake(t, "-run w5,w6,w8 -contenders sluice,hash-lanes -runs 2 -shrink 500")
 	page := read(t, dir, pageFile)
-	if strings.Count(page, "| Hash lanes (crashed in run 1) | - |") != 3 || strings.Count(page, "| sluice |") != 3 || strings.Contains(page, "NaN") {
+	if strings.Count(page, "| Hash lanes (crashed in run 1) | - |") != 3 || strings.Count(page, "\n| sluice ") != 3 || strings.Contains(page, "NaN") {
 		t.Errorf("want a row for sluice and one for the crash on each workload, in\n%s", page)
 	}
 	if err := run(t.Context(), []string{"-redraw", "-dir", dir}, io.Discard); err != nil {
