@@ -166,18 +166,26 @@ func TestANewOwnerBelievesTheCommitThatTenantsWereDown(t *testing.T) {
 	})
 }
 
+// The burst is read back in large parts, which leaves the new owner more holes than its buffer holds.
 func TestATenantAtItsLimitOnTwentyThousandKeysDelaysNoOther(t *testing.T) {
-	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
-		w := newWebhooks(k, 1, func(context.Context) error { return nil })
-		cfg := w.config()
-		cfg.Limits = []parallel.Limit{{Name: "quota", Rate: 10, Burst: 10, Key: func(r *kgo.Record) string { return headerOf(r, "tenant") }}}
-		m := k.start(cfg)
-		m.awaitOwned(1)
-		k.produce(w.events(troubled, 20_000)...)
-		w.traffic(10 * time.Second)
-		wantWithin(t, "calls of the limited tenant", w.troubledCalls.Load(), 100, 112)
-		w.wantWaits("beside the burst", 2*time.Second)
-		w.deploy(m, cfg)
-		w.wantWaits("through a deploy", 2*time.Second)
-	})
+	for _, buffer := range []int{0, 4000} {
+		t.Run(fmt.Sprint("MaxBufferedRecords=", buffer), func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+				w := newWebhooks(k, 1, func(context.Context) error { return nil })
+				cfg := w.config()
+				cfg.Limits = []parallel.Limit{{Name: "quota", Rate: 10, Burst: 10, Key: func(r *kgo.Record) string { return headerOf(r, "tenant") }}}
+				cfg.MaxBufferedRecords = buffer
+				m := k.start(cfg)
+				m.awaitOwned(1)
+				for part := range slices.Chunk(w.events(troubled, 20_000), 500) {
+					k.produce(part...)
+				}
+				w.traffic(10 * time.Second)
+				wantWithin(t, "calls of the limited tenant", w.troubledCalls.Load(), 100, 112)
+				w.wantWaits("beside the burst", 2*time.Second)
+				w.deploy(m, cfg)
+				w.wantWaits("through a deploy", 2*time.Second)
+			})
+		})
+	}
 }

@@ -74,6 +74,8 @@ func (l *Ledger[X]) ParkTenants(now time.Duration, p Pressure) (parked bool, dro
 	}
 	if l.enterTenants(chosen, dropped, floor); added > 0 {
 		l.countKept(chosen, 0)
+	} else if full && l.offsets.Next() < s.inheritedTo {
+		l.countKept(chosen, s.inheritedTo) // or the few that have gone back would be drawn again, look after look
 	}
 	if l.stalled, l.crowded, l.park.obstacle = false, false, NoObstacle; added > 0 {
 		l.notify(mail.Notice{Kind: mail.TenantsParked, Count: int64(added)})
