@@ -6,22 +6,23 @@ OLDEST_KAFKA := 2.8.2
 SHORT_TIMERS := offsets.retention.minutes=1 offsets.retention.check.interval.ms=1000 log.retention.ms=5000 \
 	log.retention.check.interval.ms=1000 log.roll.ms=1000 log.cleaner.backoff.ms=1000
 
-.PHONY: help test integration compat compat-short lint check fuzz bench compare chaos postgres simulate mutants
+.PHONY: help test integration compat compat-short lint check fuzz bench compare chaos postgres simulate simulate-short mutants
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# Without these the compiler would collect garbage for a sixth of its time, and each test process sleep for a second as it ends.
+check lint test integration compat-short: export GOGC ?= 400
+test integration compat-short: export GORACE ?= atexit_sleep_ms=0
+
 # The engine starts no goroutine, nor do its tests, so the race detector would only slow them down.
-# The longest package goes first, beside others that wait. Vet is left to check. Without these variables
-# the compiler would collect garbage for a sixth of its time, and each test process sleep for a second as it ends.
-test: export GOGC ?= 400
-test: export GORACE ?= atexit_sleep_ms=0
-test: ## Run every test that needs only Go, with the race detector
+# The longest package goes first, beside others that wait. Vet is left to check.
+test: ## Run every test that needs only Go, with the race detector wherever goroutines run
 	go test -race -vet off -p 4 ./parallel $$(go list work | grep -v /internal/engine)
 	go test -vet off ./internal/engine/...
 
 integration: ## Run the tests on real Kafka and PostgreSQL
-	$(WITH_KAFKA) $(WITH_POSTGRES) go test -race -count 1 -parallel 4 -timeout 15m -tags integration ./integration/... ./examples/... ./cmd/sluice/...
+	$(WITH_KAFKA) $(WITH_POSTGRES) go test -race -vet off -count 1 -p 3 -parallel 4 -timeout 15m -tags integration ./integration/... ./examples/... ./cmd/sluice/...
 
 compat compat-short: export KAFKA_BROKERS :=
 
@@ -32,7 +33,7 @@ compat: ## Run those tests on older Kafka; then MirrorMaker 2, commits over 1 Mi
 	go test -count 1 -timeout 15m -tags integration ./integration/chaos -releases -run 'UpgradeAndRollback|OlderRelease'
 
 compat-short: ## Run a minute of tests on the oldest Kafka
-	SLUICE_KAFKA_VERSION=$(OLDEST_KAFKA) go test -race -count 1 -parallel 4 -timeout 5m -tags integration ./integration/realkafka \
+	SLUICE_KAFKA_VERSION=$(OLDEST_KAFKA) go test -race -vet off -count 1 -parallel 4 -timeout 5m -tags integration ./integration/realkafka \
 		-run 'JoinAndLeave|FullCompletedSet|ParkedKey|MissingTopic|Lookback|GroupIsDown|CopiedCommit'
 
 lint: ## Run golangci-lint on all code
@@ -62,6 +63,9 @@ postgres: ## Start a throwaway PostgreSQL and print its DATABASE_URL
 simulate: ## Run the engine's simulation on many more histories, from a random seed, and on more of the grid of outages
 	go test ./internal/engine -run Simulated -timeout 2h -rapid.seed 0 -rapid.checks 3000 -rapid.shrinktime 30s
 	go test ./internal/engine -run Grid -grid -timeout 1h
+
+simulate-short: ## Run half a minute of new histories; a failure prints its seed
+	go test -vet off ./internal/engine -run Simulated -rapid.seed 0 -rapid.checks 60 -rapid.shrinktime 10s
 
 mutants: ## Plant known bugs one at a time, and fail if the tests miss one; ONLY=regexp picks some by area/name
 	go run ./internal/testtools/mutants -only "$$ONLY"

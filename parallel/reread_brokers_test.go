@@ -128,7 +128,7 @@ func TestSecondReadsThatKeepBringingNothingAreAProblem(t *testing.T) {
 		"a lasting quota":     {func(resp *kmsg.FetchResponse) { resp.Topics, resp.ThrottleMillis = nil, 2000 }, "fetch quota"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+			onFakeTime(t, 1, func(_ *testing.T, k *cluster) {
 				m, d, catchUp := k.parkOneLane()
 				var mended atomic.Bool
 				k.answerFetches(func(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) bool {

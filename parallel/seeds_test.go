@@ -15,7 +15,7 @@ import (
 func TestBrokersMayBeGivenAsTheyStandInKafkasSettings(t *testing.T) {
 	for name, form := range map[string]string{"listener": "PLAINTEXT://A", "list": "A, B", "JSON": ` ["A","B"]`} {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+			onFakeTime(t, 1, func(_ *testing.T, k *cluster) {
 				k.produce(keyed(0, 3, 3)...)
 				seeds := strings.NewReplacer("PLAINTEXT", "PLAINTEXT", "A", k.ListenAddrs()[0], "B", k.ListenAddrs()[1]).Replace(form)
 				// Transactions have a client of their own.

@@ -80,8 +80,8 @@ func (s *service) produce(partition int32, keys ...string) {
 	}
 }
 
-// row is a selector for the first lane of a partition.
-func row(partition int) string { return fmt.Sprintf(`tr[id^="lane/orders/%d/"]`, partition) }
+// stuckRow is a selector for the first lane of the partition that has the broken key.
+const stuckRow = `tr[id^="lane/orders/7/"]`
 
 func find(selector string) string { return fmt.Sprintf("document.querySelector(%q)", selector) }
 
@@ -115,7 +115,7 @@ func TestFromTheAlertToTheCure(t *testing.T) {
 	b.await(says("matches", "1 of 1 found") + `&& document.querySelectorAll("#lanes tbody tr").length == 1 && document.activeElement.id == "search"`)
 
 	t.Log("A skip by keyboard first says what it takes, and can be called off.")
-	skip := find(row(7) + " [value=skip]")
+	skip := find(stuckRow + " [value=skip]")
 	b.tabTo("Skip…")
 	b.enter()
 	b.await(`dialog.open && document.activeElement.id == "cancel" && ` + says("confirm", "dead-letter topic dead"))
@@ -137,9 +137,9 @@ func TestFromTheAlertToTheCure(t *testing.T) {
 
 	t.Log("The focus stays on a row that has gone, and its buttons do nothing.")
 	s.mended.Store(true)
-	b.await(find(row(7)+" [value=retry]") + `.ariaDisabled == "false"`)
-	b.click(row(7) + " [value=retry]")
-	b.await(find(row(7)) + ".dataset.gone && document.activeElement == " + find(row(7)+" [value=retry]"))
+	b.await(find(stuckRow+" [value=retry]") + `.ariaDisabled == "false"`)
+	b.click(stuckRow + " [value=retry]")
+	b.await(find(stuckRow) + ".dataset.gone && document.activeElement == " + find(stuckRow+" [value=retry]"))
 	b.eval(`var before = requests; ` + skip + `.click(); var asked = requests != before`)
 	b.want(`!asked`)
 	if stats := s.Stats(); stats.Skipped != 3 || stats.Finished != 6 {

@@ -18,7 +18,7 @@ import (
 )
 
 func TestReadersShareAListOfManyLanesUntilOneOfThemActs(t *testing.T) {
-	withService(t, 1, func(t *testing.T, s *service) {
+	withService(t, 1, func(_ *testing.T, s *service) {
 		s.write(0, "bad-#", 2000)
 		s.start(parallel.Config{DisableBreaker: true, Handler: s.refusing(0), Backoff: func(int, error) time.Duration { return time.Hour }})
 		s.handler = status.Handler(s.Consumer, everything)
