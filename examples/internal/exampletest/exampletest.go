@@ -196,14 +196,6 @@ func (c Cluster) Records(topic string) []*kgo.Record {
 	return all
 }
 
-// Count returns how many offsets the topic holds now.
-func (c Cluster) Count(topic string) (n int) {
-	for _, span := range Must(broker.Spans(c.t.Context(), c.Admin, topic)) {
-		n += int(span.End - span.Start)
-	}
-	return n
-}
-
 // Headers makes record headers of alternating names and values.
 func Headers(pairs ...string) (headers []kgo.RecordHeader) {
 	for i := 0; i < len(pairs); i += 2 {
