@@ -174,8 +174,8 @@ func (e *Engine) objection(n *node, by path) (*rule, wait) {
 
 // company is the most records that a batch with n may have, or 0 for any number.
 func company(n *node) int {
-	if ofDownTenant(n) {
-		return 1 // it would fail the others
+	if ofDownTenant(n) || n.Record.Tenant != nil && n.Own().p.route.tenants.Hangs(n.Record.Tenant.Name) {
+		return 1 // it would fail the others, or keep them waiting
 	}
 	return n.History().BatchLimit()
 }

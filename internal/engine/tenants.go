@@ -33,10 +33,11 @@ func newTenants(cfg *Config, own *RouteConfig) *tenant.Set[*node] {
 
 // tenantHead describes a record that has a tenant.
 func tenantHead(n *node) tenant.Head[*node] {
-	h := n.History()
+	h, p := n.History(), n.Own().p
 	return tenant.Head[*node]{
-		Value: n, Tenant: n.Record.Tenant.Name, Source: n.Own().p.serial, Lane: uint64(n.Lane), Offset: n.Offset,
+		Value: n, Tenant: n.Record.Tenant.Name, Source: p.serial, Lane: uint64(n.Lane), Offset: n.Offset,
 		Since: max(n.Record.FetchedAt(), n.Record.Due), Round: h.Round(), Clean: h.Failure() == nil && !h.Failing(),
+		Leftover: p.ledger.Inherited(n.Offset) && p.route.window.Cut(),
 	}
 }
 
@@ -165,6 +166,9 @@ func (e *Engine) endTenants(r *route, call *Call, result *Result, evidence *wind
 	if call.tenants.Down() && !evidence.Succeeded {
 		*evidence = window.Result{Failed: evidence.Failed, Took: evidence.Took, Joined: evidence.Joined}
 	}
+	// A refusal of a whole batch of several tenants is that of none of them.
+	evidence.Bystander = call.tenants.Bystander
+	evidence.Shared = call.tenants.Shared || evidence.Refused && result.Failure != nil && call.tenants.Mixed()
 	r.tenants.End(e.now, &call.tenants)
 }
 
@@ -182,7 +186,7 @@ func (e *Engine) weighTenants(r *route, call *Call, result *Result) {
 		}
 		n := call.nodes[i]
 		told := tenant.Failure{
-			Text: f.Text, Asked: f.Free, Wait: f.Wait, Slow: f.TimedOut || r.window.IsSlow(e.now-n.StartedAt()), LaneSince: Never, TenantSince: Never,
+			Text: f.Text, Asked: f.Free, Refused: f.Overloaded, Wait: f.Wait, Slow: f.TimedOut || r.window.IsSlow(e.now-n.StartedAt()), LaneSince: Never, TenantSince: Never,
 		}
 		if n.History().Failing() {
 			told.LaneSince = n.History().Standing().Since()

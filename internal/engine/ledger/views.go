@@ -62,6 +62,9 @@ func (l *Ledger[X]) Crowded() bool { return l.crowded }
 // NearlyFull reports whether the completed set has under a quarter of its room left.
 func (l *Ledger[X]) NearlyFull() bool { return !l.offsets.Fits(l.room() * 3 / 4) }
 
+// Inherited reports whether an offset lies within the completed set that an earlier owner has left.
+func (l *Ledger[X]) Inherited(offset int64) bool { return offset < l.tenants.inheritedTo }
+
 // HasUnreadNotes reports whether an earlier owner left notes whose records have not been recalled.
 func (l *Ledger[X]) HasUnreadNotes() bool { return l.notes.unread > 0 }
 

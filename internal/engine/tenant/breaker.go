@@ -41,6 +41,7 @@ type trouble[T comparable] struct {
 	plainSince time.Duration // the time of the first plain error, or window.Never
 	lastError  string
 	slow       bool // the latest failure was
+	refused    bool // the latest failure was a refusal
 	askedUntil time.Duration
 	rejections int // the probes since the latest failure that have failed for good
 
@@ -151,7 +152,7 @@ func (s *Set[T]) blame(now time.Duration, t *tenant[T], r record, probe bool, f 
 	}
 	k, next := t.trouble, now+min(max(f.Wait, 0), window.Never-now)
 	before := t.status()
-	k.rejections = 0
+	k.rejections, k.refused = 0, f.Refused
 	if k.lastError, k.slow = f.Text, f.Slow; f.Asked {
 		k.askedUntil = max(k.askedUntil, next)
 	} else {

@@ -19,7 +19,11 @@ type Call[T comparable] struct {
 	Probes    int
 	slowProbe bool
 	// Witness says that its failure would be the first to speak for one of its tenants.
-	Witness bool
+	Witness  bool
+	strained bool // it counts in Set.runningStrained
+	// Bystander says that it has succeeded for a tenant that was not refused, after another was.
+	// Shared says that it has succeeded for one that was, as another did before.
+	Bystander, Shared bool
 }
 
 // part is one tenant's records in a call.
@@ -76,6 +80,7 @@ func (s *Set[T]) Begin(c *Call[T]) {
 	if c.slowProbe {
 		s.runningSlow++
 	}
+	s.beginStrained(c)
 	for _, p := range c.parts {
 		t := p.tenant
 		// The order of starts matters only among calls that run together. A batch, or a call that
@@ -106,6 +111,11 @@ func (s *Set[T]) Succeeded(now time.Duration, c *Call[T], i int) {
 	}
 	p.succeeded = true
 	s.earn(p.tenant)
+	if t := p.tenant; t.trouble == nil {
+		c.Bystander = c.Bystander || s.refused.other(t.name)
+	} else if t.trouble.refused && !t.trouble.down {
+		s.relieve(c, t)
+	}
 	c.judge(now, p.tenant, false, window.Result{Succeeded: true})
 	s.mend(p.tenant, c.Probes > 0)
 }
@@ -114,8 +124,9 @@ func (s *Set[T]) Succeeded(now time.Duration, c *Call[T], i int) {
 type Failure struct {
 	Text string
 	// Asked says that the downstream asked for the wait, so it is no plain error.
-	Asked bool
-	Wait  time.Duration
+	// Refused says that it did so for overload.
+	Asked, Refused bool
+	Wait           time.Duration
 	// Slow says that it took far longer than a success, or timed out.
 	Slow bool
 	// LaneSince is since when its lane has been failing, and TenantSince what a commit says of
@@ -129,6 +140,11 @@ func (s *Set[T]) Failed(now time.Duration, c *Call[T], i int, f Failure) {
 	t := c.parts[r.part].tenant
 	if f.Slow {
 		t.earned = min(t.earned, t.calls) - 1
+	}
+	if f.Refused && s.cfg.Breakers && !t.isDown() {
+		if s.refused = (latest{t.name, true}); c.parts[r.part].succeeded {
+			s.relieve(c, t)
+		}
 	}
 	if !s.cfg.Breakers || c.parts[r.part].succeeded {
 		return
@@ -154,6 +170,9 @@ func (s *Set[T]) Rejected(now time.Duration, c *Call[T], i int) {
 func (s *Set[T]) End(now time.Duration, c *Call[T]) {
 	if c.slowProbe {
 		s.runningSlow--
+	}
+	if c.strained {
+		s.runningStrained--
 	}
 	for _, p := range c.parts {
 		t := p.tenant

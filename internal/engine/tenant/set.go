@@ -61,6 +61,9 @@ type Head[T comparable] struct {
 	Round int
 	// First says that its failure would be news, and Clean that its lane has not failed.
 	First, Clean bool
+	// Leftover says that an earlier owner could not finish it, and that the route's window is cut.
+	// Its tenant is then taken to be strained, without a call to show it.
+	Leftover bool
 }
 
 // Place is where a lane waits for its tenant. The zero value is in no line.
@@ -122,7 +125,10 @@ func (s *Set[T]) Holds(now time.Duration, h *Head[T]) bool {
 // it leaves its place. It reports whether that is because its tenant is down.
 func (s *Set[T]) Hold(now time.Duration, p *Place[T], h *Head[T]) (down bool) {
 	t := s.find(h.Tenant)
-	p.Value, p.tenant = h.Value, t
+	if t == nil {
+		t = s.add(h.Tenant)
+	}
+	p.Value, p.tenant, t.leftover = h.Value, t, t.leftover || h.Leftover
 	if down = t.breaks(now, h); down {
 		t.trouble.hold(&p.Place, h)
 	} else {
@@ -176,7 +182,7 @@ func (s *Set[T]) WakeAt(now time.Duration) time.Duration {
 }
 
 // Quiet reports whether no lane waits for its share.
-func (s *Set[T]) Quiet() bool { return s.byAge.Len()+s.atCeiling.Len() == 0 }
+func (s *Set[T]) Quiet() bool { return !s.Waiting() && s.atCeiling.Len() == 0 }
 
 // Calm reports whether no lane waits here, and no tenant is down.
 func (s *Set[T]) Calm() bool { return s.Quiet() && s.down == 0 }

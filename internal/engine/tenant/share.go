@@ -24,7 +24,8 @@ type shares[T comparable] struct {
 	workers int
 	load    int // of all tenants
 	actives int
-	// Those with lanes that wait are in the first two lines, or else in the third.
+	strain[T]
+	// Those with lanes that wait are in the first two lines, or else in the third, or among the strained.
 	byLoad, byAge, atCeiling line.Line[*tenant[T]]
 	returned                 []part[T] // the latest, under Config.Paced
 	oldest                   int       // in returned
@@ -38,6 +39,8 @@ type share[T comparable] struct {
 	// earned is how many calls its successes allow it. It may always have half the workers.
 	earned        int
 	active        bool // it has a load, or lanes that wait
+	leftover      bool // see Head.Leftover; it lasts until its lanes no longer wait, or it succeeds
+	starts        int  // its calls since it has been strained
 	waiting       line.Line[T]
 	byLoad, byAge line.Place[*tenant[T]]
 }
@@ -58,7 +61,7 @@ func (s *Set[T]) Resize(workers int) {
 		return
 	}
 	var lined []*tenant[T]
-	for _, l := range [...]*line.Line[*tenant[T]]{&s.byLoad, &s.atCeiling} {
+	for _, l := range [...]*line.Line[*tenant[T]]{&s.byLoad, &s.atCeiling, &s.strained} {
 		for p := l.Front(); p != nil; p = l.Front() {
 			p.Leave()
 			lined = append(lined, p.Value)
@@ -72,7 +75,10 @@ func (s *Set[T]) Resize(workers int) {
 // Yields reports whether a head should let the records behind it be looked at first.
 func (s *Set[T]) Yields(now time.Duration, h *Head[T]) bool {
 	t := s.find(h.Tenant)
-	return t != nil && !t.isProbe(h) && now-h.Since >= patience && (t.waiting.Len() > 0 || !s.within(t))
+	if t == nil {
+		return h.Leftover
+	}
+	return !t.isProbe(h) && now-h.Since >= patience && (h.Leftover || t.waiting.Len() > 0 || !s.within(t) || t.isStrained())
 }
 
 // Exceeds reports whether a tenant has more than its share.
@@ -82,7 +88,7 @@ func (s *Set[T]) Exceeds(name string) bool {
 }
 
 // Waiting reports whether a lane waits for nothing but its share.
-func (s *Set[T]) Waiting() bool { return s.byAge.Len() > 0 }
+func (s *Set[T]) Waiting() bool { return s.byAge.Len()+s.strained.Len() > 0 }
 
 // rank puts t in the lines that it belongs in.
 func (s *shares[T]) rank(t *tenant[T]) {
@@ -96,10 +102,14 @@ func (s *shares[T]) rank(t *tenant[T]) {
 	}
 	switch {
 	case front == nil:
+		t.leftover = false
 		t.byLoad.Leave()
 		t.byAge.Leave()
 	case s.full(t):
 		s.atCeiling.Join(&t.byLoad, 0)
+		t.byAge.Leave()
+	case t.isStrained():
+		s.strained.Join(&t.byLoad, int64(t.starts))
 		t.byAge.Leave()
 	case !t.byAge.Waiting() || !t.byLoad.Waiting() || t.byLoad.Rank() != int64(t.load) || t.byAge.Rank() != front.Rank():
 		s.byLoad.Join(&t.byLoad, int64(t.load))
@@ -109,8 +119,8 @@ func (s *shares[T]) rank(t *tenant[T]) {
 
 // nextShare returns the tenant whose line is served next, or nil if others should be looked at first.
 func (s *shares[T]) nextShare(now time.Duration, others bool) *tenant[T] {
-	if s.byAge.Len() == 0 {
-		return nil
+	if t := s.nextStrained(others || s.byAge.Len() > 0); t != nil || s.byAge.Len() == 0 {
+		return t
 	}
 	eldest, fewest := s.byAge.Front().Value, s.byLoad.Front().Value
 	switch {
@@ -126,6 +136,7 @@ func (s *shares[T]) nextShare(now time.Duration, others bool) *tenant[T] {
 
 // earn follows a success of t, whose call still counts. What it has earned and does not use lapses.
 func (s *shares[T]) earn(t *tenant[T]) {
+	t.leftover, t.starts = false, 0
 	if t.earned = min(max(t.earned, s.half())+1, s.workers); t.waiting.Len() == 0 {
 		t.earned = min(t.earned, 2*t.calls)
 	}

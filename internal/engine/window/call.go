@@ -39,6 +39,9 @@ type Result struct {
 	// the last result. Recovered says that a lane succeeded which had been failing.
 	Joined    int
 	Recovered bool
+	// Only a route with tenants sets these. Bystander says that one has succeeded that was not
+	// refused, and Shared that the refusals so far are not the trouble of single tenants.
+	Bystander, Shared bool
 }
 
 // WholeBatch is the attempt of a batch whose records have all fared alike.
@@ -114,4 +117,5 @@ func (w *Window[T]) End(now time.Duration, t Ticket, r *Result) {
 	case r.Succeeded:
 		w.overload.succeeded(now, t.size, r)
 	}
+	w.overload.review(r)
 }

@@ -32,6 +32,9 @@
 //     and a smaller window would not help. So sluice counts each lane's third and later
 //     refusals that have successes between them. At 8 the window stops shrinking, until a
 //     refused lane succeeds.
+//   - Where tenants are named, refusals are shared only if two of them succeed after being refused.
+//     Without that sign, the successes of other tenants give back what refusals have cut. The cut
+//     still comes first, since in an outage of all nobody succeeds.
 //   - Only successes widen a window, so calls that hang could keep a cut one shut for good.
 //     Once nothing has started for a while, the running calls are overdue, and one extra call
 //     tests for room beside them. They still count, since a call that is merely long uses the

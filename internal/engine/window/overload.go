@@ -9,6 +9,10 @@ const (
 	stubbornRefusals = 8
 	// successesPerStep undo one refusal, so about one call in nine is refused.
 	successesPerStep = 8
+	// A bystander's success undoes up to bystanderWorth refusals, but for the first sharedFor
+	// of those successes after a sign that the overload is shared.
+	bystanderWorth = 8
+	sharedFor      = 64
 )
 
 // overload sizes the window by the refusals of the downstream.
@@ -18,6 +22,8 @@ type overload struct {
 	stubborn   int     // late refusals since a refused lane last succeeded
 	answered   bool    // a call has succeeded since stubborn last rose
 	successAt  time.Duration
+	unproven   float64 // what refusals have cut since the latest sign that the overload is shared
+	shared     int     // what is left of sharedFor
 }
 
 func (o *overload) step() float64 { return min(1, o.size/2) }
@@ -39,6 +45,19 @@ func (o *overload) succeeded(now time.Duration, then float64, r *Result) {
 	}
 }
 
+// review gives back what the refusals of some tenants have cut, while others succeed and they do not.
+func (o *overload) review(r *Result) {
+	switch o.unproven = min(o.unproven, o.most-o.size); {
+	case r.Shared:
+		o.unproven, o.shared = 0, sharedFor
+	case r.Bystander && o.shared > 0:
+		o.shared--
+	case r.Bystander:
+		back := min(o.unproven, bystanderWorth)
+		o.size, o.unproven = o.most-(o.most-o.size-back), o.unproven-back
+	}
+}
+
 func (o *overload) widenTo(calls int) { o.size = max(o.size, min(o.most, float64(calls))) }
 
 // refused takes a refusal of a lane that has had so many before. The window
@@ -46,7 +65,8 @@ func (o *overload) widenTo(calls int) { o.size = max(o.size, min(o.most, float64
 func (o *overload) refused(before int, least float64) {
 	switch {
 	case before < cuttingRefusals && o.stubborn < stubbornRefusals:
-		o.size = min(o.size, max(least, o.size-o.step()))
+		size := min(o.size, max(least, o.size-o.step()))
+		o.size, o.unproven = size, o.unproven+o.size-size
 	case before >= cuttingRefusals && o.answered:
 		o.stubborn, o.answered = min(o.stubborn+1, stubbornRefusals), false
 	}

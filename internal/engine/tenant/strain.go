@@ -1,0 +1,71 @@
+package tenant
+
+import "github.com/sluice/sluice/internal/engine/line"
+
+// A tenant is strained from when a first attempt of it is refused or hangs, until it succeeds or is
+// down. So is one with a Head.Leftover in its line. Shares alone do not contain many such tenants: each
+// has few calls, and their records are the oldest. Their retries would take all of a narrow window,
+// so that no success could widen it, and no first attempt could show that they are down.
+
+// While others want a worker, strained tenants together get one in strainShare of the starts and of the workers.
+const strainShare = 4
+
+// strain is what a route knows of its strained tenants.
+type strain[T comparable] struct {
+	// strained has those with lanes that wait, fewest starts first.
+	strained        line.Line[*tenant[T]]
+	runningStrained int // their calls, but for retries, which the window bounds
+	passedStrained  int // the calls of others since one of theirs began
+	// The tenants that were last refused, and that last succeeded after a refusal.
+	refused, relieved latest
+}
+
+func (t *tenant[T]) isStrained() bool {
+	k := t.trouble
+	return !t.isDown() && (t.leftover || k != nil && len(k.lanes) > 0 && (k.slow || k.refused))
+}
+
+// Hangs reports whether a tenant is strained because a call of it has hung.
+func (s *Set[T]) Hangs(name string) bool {
+	if len(s.suspects) == 0 {
+		return false
+	}
+	t := s.find(name)
+	return t != nil && t.trouble != nil && t.trouble.slow && t.isStrained()
+}
+
+// nextStrained returns the strained tenant whose line is served next, or nil. others says that
+// any other tenant may want the worker.
+func (s *shares[T]) nextStrained(others bool) *tenant[T] {
+	p := s.strained.Front()
+	if p == nil || others && (s.passedStrained < strainShare-1 || s.runningStrained >= max(1, s.workers/strainShare)) {
+		return nil
+	}
+	return p.Value
+}
+
+// beginStrained counts a call that starts, for the strained tenants or for the others.
+func (s *shares[T]) beginStrained(c *Call[T]) {
+	if c.Mixed() || !c.parts[0].tenant.isStrained() {
+		s.passedStrained = min(s.passedStrained+1, strainShare)
+		return
+	}
+	c.parts[0].tenant.starts++
+	if s.passedStrained, c.strained = 0, c.records[0].first; c.strained {
+		s.runningStrained++
+	}
+}
+
+// relieve notes that t has succeeded after a refusal. One tenant alone may be at a limit of its own.
+func (s *shares[T]) relieve(c *Call[T], t *tenant[T]) {
+	c.Shared = c.Shared || s.relieved.other(t.name)
+	s.relieved = latest{t.name, true}
+}
+
+// latest names the tenant to which something last happened, if it has.
+type latest struct {
+	name  string
+	known bool
+}
+
+func (l latest) other(name string) bool { return l.known && l.name != name }
