@@ -77,3 +77,21 @@ func TestTenantsThatShareAnOverloadedDownstreamNarrowTheWindow(t *testing.T) {
 		}
 	}
 }
+
+func TestRetryNowKeepsItsProbeFromARecordAheadInTheLineOfALimit(t *testing.T) {
+	calls := map[int]int{}
+	l := load{Config: Config{Limits: []limit.Spec{{Rate: 10, Burst: 1, Keyed: true}}}, records: 11, handle: func(_ *load, call *engine.Call) (engine.Result, time.Duration) {
+		id := idOf(call.Records[0])
+		if calls[id]++; id < 5 || id == 10 {
+			return engine.Result{Failure: &engine.Failure{Free: true, Wait: time.Minute}}, ms
+		}
+		return engine.Result{}, ms
+	}}.withTenants(func(id int) int { return id / 5 % 2 }).start(t)
+	l.charges = func(int) []limit.Charge { return []limit.Charge{{Cost: 1, Key: "one host"}} }
+	if err := l.RetryNow(l.runUntil(650*ms).now, partition(0), 0); err != nil {
+		t.Fatal(err)
+	}
+	if l.runUntil(5 * time.Second); calls[0] != 2 {
+		t.Errorf("the calls are %v, want a second one of record 0", calls)
+	}
+}

@@ -90,7 +90,7 @@ func Fit[X any](rs []*Record[X]) bool {
 func (r *Record[X]) Join(now time.Duration) (next *Record[X]) {
 	rs := &r.State.ledger.results
 	if rs.add(r); r.State.covered {
-		r.State.drawn.Tenant.Joined = true
+		r.State.drawn.Tenant.Joined = !r.Barrier
 	}
 	if rs.to = max(rs.to, r.Offset+1); r.Barrier {
 		r.move(PhaseJoined, WaitOutput)

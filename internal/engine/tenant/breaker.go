@@ -61,6 +61,7 @@ type trouble[T comparable] struct {
 	// offered is the lane that may start as the next probe, and passed the last one that could not.
 	offered, passed T
 	offers          int
+	reserved        bool // the offer is for that lane alone
 }
 
 // Change says that a tenant has gone down or come back, or that its standing while down has changed.
@@ -137,7 +138,7 @@ func (t *tenant[T]) pickProbe(now time.Duration) *line.Place[T] {
 	if k.offers++; p == nil || k.offers%2 == 0 && k.failing.Len() > 0 {
 		p = k.failing.Front()
 	}
-	k.passed, k.offered, k.probeAt, k.hurried = k.offered, p.Value, now+offerAgain, false
+	k.passed, k.offered, k.probeAt, k.hurried, k.reserved = k.offered, p.Value, now+offerAgain, false, false
 	return p
 }
 
@@ -279,14 +280,15 @@ func (s *Set[T]) Retry(now time.Duration, name string) {
 func (s *Set[T]) Offer(now time.Duration, name string, lane T) {
 	t := s.find(name)
 	k := t.trouble
-	k.passed, k.offered, k.probeAt = k.offered, lane, max(k.probeAt, now+offerAgain)
+	k.passed, k.offered, k.probeAt, k.reserved = k.offered, lane, max(k.probeAt, now+offerAgain), true
 	s.changed(t)
 }
 
 // Redeem gives a probe that has been offered, and has not started, to a head that has waited in
 // another line. That wait may outlast offerAgain, and no offer would then ever be taken.
+// What Offer has given to one lane stays with it.
 func (s *Set[T]) Redeem(now time.Duration, h *Head[T]) {
-	if t := s.find(h.Tenant); t != nil && t.breaks(now, h) && t.trouble.offered != *new(T) {
+	if t := s.find(h.Tenant); t != nil && t.breaks(now, h) && t.trouble.offered != *new(T) && !t.trouble.reserved {
 		t.trouble.offered = h.Value
 	}
 }

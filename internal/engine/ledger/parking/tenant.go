@@ -71,7 +71,8 @@ func (t *Table) SetRoom(bytes int) {
 	}
 }
 
-// part is how much of that the holes of one tenant may take. Together they leave half.
+// part is how much of that the holes of one tenant may take. The parts add up to half,
+// and with what partOf adds, to under three quarters.
 func (t *Table) part() int { return t.room / 2 / max(1, len(t.tenants)) }
 
 // partOf is l's own part. Those that move share a quarter at least. Beside a hundred that are
