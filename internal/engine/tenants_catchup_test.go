@@ -58,9 +58,11 @@ func TestATenantCatchesUpOnManyLanesBesideAHundredThatStayDown(t *testing.T) {
 
 // The new owner tries the old holes first, so it finds the tenant down, and parks it.
 func TestADeployDoesNotLeaveATenantDownForItsStuckRecords(t *testing.T) {
-	for _, stuck := range []int{20, 200} {
+	// A run of bad records may also lie at its entry.
+	for _, c := range []struct{ old, run int }{{20, 0}, {200, 0}, {200, 1}, {200, 10}} {
+		stuck := c.old + c.run
 		l := load{Config: Config{MaxBufferedRecords: 500}, records: 5000, gap: 2 * ms, handle: failsIf(10*ms, func(_ *load, _ *engine.Call, id int) bool {
-			return id%5 == 0 && id < 5*stuck
+			return id%5 == 0 && id < 5*c.old || 1500 < id && id <= 1500+c.run
 		})}.withTenants(func(int) int { return 0 }).start(t)
 		l.runUntil(3 * time.Second)
 		l.records = l.arrived()
@@ -68,7 +70,7 @@ func TestADeployDoesNotLeaveATenantDownForItsStuckRecords(t *testing.T) {
 		l.deploy().runUntil(l.now + time.Second)
 		l.records = 5000
 		l.SetEnd(partition(0), 5000)
-		if l.runUntil(l.now + 90*time.Second); before+l.succeeded() != 5000-stuck {
+		if l.runUntil(l.now + time.Duration(1+c.run)*90*time.Second); before+l.succeeded() != 5000-stuck {
 			t.Errorf("%d stuck: %d of the %d others have succeeded, and the tenants are %q", stuck, before+l.succeeded(), 5000-stuck, l.states())
 		}
 	}

@@ -18,6 +18,11 @@ import (
 // restAfter is how long a tenant whose records in memory have all been tried waits for more.
 const restAfter = time.Second
 
+// The record at the entry of a tenant without room may be a bad one too. So up to mostPassed that have
+// failed there become holes beyond the tenant's part, while half of the completed set is free.
+// Only the owner that has parked it allows that, or each deploy would add as many.
+const mostPassed = 16
+
 // parkedTenantOf returns the parked tenant whose entry an unsorted record is under, or nil.
 func (l *Ledger[X]) parkedTenantOf(entry *Entry) *parking.Lane {
 	if entry.Record.Tenant == nil {
@@ -189,8 +194,12 @@ func (l *Ledger[X]) reviewTenants(now time.Duration) {
 	for _, t := range l.parked.Tenants() {
 		l.learnTrouble(t)
 		t.Tenant.Rested = now-t.Tenant.FedAt >= restAfter
-		if r := l.tenants.covered[t]; r != nil && r.State.booked == unclaimed && (t.InMemory().Records == 1 || !l.parked.Cramps(t)) {
+		switch r := l.tenants.covered[t]; {
+		case r == nil || r.State.booked != unclaimed:
+		case t.InMemory().Records == 1 || !l.parked.Cramps(t):
 			l.makeHole(r)
+		case t.Tenant.Passes > 0 && r.History().Failure() != nil && l.offsets.Fits(l.room()/2) && l.makeHole(r):
+			t.Tenant.Passes--
 		}
 	}
 }

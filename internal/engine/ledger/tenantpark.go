@@ -192,7 +192,7 @@ func (l *Ledger[X]) enterTenants(chosen map[ordering.Tenant]*holding, dropped []
 		h, entry := chosen[id], l.parked.Tenant(id)
 		if entry == nil {
 			entry = l.parked.ParkTenant(id, max(floor, h.high+1, h.keptTo))
-			if !h.down {
+			if entry.Tenant.Passes = mostPassed; !h.down {
 				entry.Moved()
 			}
 			l.learnName(entry, h.tenant)

@@ -40,6 +40,8 @@ type Tenant struct {
 	// Covered says that one has no hole. The entry stays at that record, so no other may follow.
 	// Joined says that it has left memory for a transaction.
 	Covered, Joined bool
+	// Passes is how many more that fail without a hole may be given one beyond its part.
+	Passes int
 	// Rested says that no read has fed it for a while.
 	Rested bool
 	FedAt  time.Duration
