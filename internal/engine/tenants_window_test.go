@@ -70,6 +70,7 @@ func TestManyTenantsThatAreRefusedOrHangLeaveTheOthersTheWindow(t *testing.T) {
 				"refusals":                {siege{}, time.Second},
 				"refusals of few workers": {siege{Config: Config{Concurrency: 16}}, time.Second},
 				"refusals and a deploy":   {siege{deployAt: 15 * time.Second}, 5 * time.Second},
+				"refusals in batches":     {siege{Config: Config{Concurrency: 4, BatchSize: 3}}, time.Second},
 				// Each tenant must hang once before anything is known of it.
 				"timeouts":            {siege{Config: Config{Concurrency: 16}, hang: true}, 10 * time.Second},
 				"timeouts in batches": {siege{Config: Config{Concurrency: 16, BatchSize: 10}, hang: true}, 10 * time.Second},

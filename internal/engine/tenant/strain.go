@@ -44,14 +44,17 @@ func (s *shares[T]) nextStrained(others bool) *tenant[T] {
 	return p.Value
 }
 
-// beginStrained counts a call that starts, for the strained tenants or for the others.
+// beginStrained counts a call that starts. It is a start of the strained tenants if it has a record of any,
+// since their line fills a whole batch once its turn has come.
 func (s *shares[T]) beginStrained(c *Call[T]) {
-	if c.Mixed() || !c.parts[0].tenant.isStrained() {
-		s.passedStrained = min(s.passedStrained+1, strainShare)
-		return
+	s.passedStrained = min(s.passedStrained+1, strainShare)
+	for _, p := range c.parts {
+		if t := p.tenant; t.isStrained() {
+			t.starts++
+			s.passedStrained, c.strained = 0, !c.Mixed() && c.records[0].first
+		}
 	}
-	c.parts[0].tenant.starts++
-	if s.passedStrained, c.strained = 0, c.records[0].first; c.strained {
+	if c.strained {
 		s.runningStrained++
 	}
 }
