@@ -97,3 +97,31 @@ func TestATenantThatWasRefusedGetsItsTurnBesideABacklog(t *testing.T) {
 		t.Errorf("it has had %d successes, and its neighbour %d", m.successes[0], m.successes[1])
 	}
 }
+
+func TestATenantThatWasRefusedOnceDoesNotWaitBehindThoseThatHang(t *testing.T) {
+	const hanging = 40
+	var refusedAt, backAt time.Duration
+	l := load{Config: Config{Concurrency: 16}, records: 20_000, handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+		switch id := idOf(call.Records[0]); {
+		case id < 4*hanging:
+			f := l.failure(call)
+			f.TimedOut = true
+			return engine.Result{Failure: f}, 10 * time.Second
+		case id%500 != 0:
+		case refusedAt == 0 && l.now > time.Minute:
+			refusedAt = l.now
+			return engine.Result{Failure: &engine.Failure{Free: true, Overloaded: true, Wait: 100 * ms}}, ms
+		case refusedAt > 0 && backAt == 0:
+			backAt = l.now
+		}
+		return engine.Result{}, l.about(200 * ms)
+	}}.withTenants(func(id int) int {
+		if id < 4*hanging {
+			return id % hanging
+		}
+		return hanging + id%500
+	}).start(t)
+	if l.runUntil(90 * time.Second); refusedAt == 0 || backAt == 0 || backAt-refusedAt > time.Second {
+		t.Errorf("it was refused at %v, and had its next call at %v", refusedAt, backAt)
+	}
+}

@@ -6,7 +6,8 @@
 //   - A tenant gets above half the workers only by succeeding, so calls that hang cannot take them all.
 //   - A tenant is down when first attempts on five of its lanes fail in a row. Its lanes then
 //     wait for probes, until one succeeds, five in a row fail for good, or its time for retries is up.
-//   - Until then, the tenants that are refused or hang get a quarter of the starts and workers that others want.
+//   - Until then, the tenants that are refused or hang get a quarter of the starts that others want,
+//     and those that hang a quarter of the workers.
 //   - The probes of tenants that hang share a quarter of the workers, however many those are.
 //
 // A [Set] knows only the tenants that have calls running, lanes in its lines, or a recent failure.

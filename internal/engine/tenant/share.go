@@ -61,7 +61,7 @@ func (s *Set[T]) Resize(workers int) {
 		return
 	}
 	var lined []*tenant[T]
-	for _, l := range [...]*line.Line[*tenant[T]]{&s.byLoad, &s.atCeiling, &s.strained} {
+	for _, l := range [...]*line.Line[*tenant[T]]{&s.byLoad, &s.atCeiling, &s.onlyRefused, &s.mayHang} {
 		for p := l.Front(); p != nil; p = l.Front() {
 			p.Leave()
 			lined = append(lined, p.Value)
@@ -88,7 +88,7 @@ func (s *Set[T]) Exceeds(name string) bool {
 }
 
 // Waiting reports whether a lane waits for nothing but its share.
-func (s *Set[T]) Waiting() bool { return s.byAge.Len()+s.strained.Len() > 0 }
+func (s *Set[T]) Waiting() bool { return s.byAge.Len()+s.onlyRefused.Len()+s.mayHang.Len() > 0 }
 
 // rank puts t in the lines that it belongs in.
 func (s *shares[T]) rank(t *tenant[T]) {
@@ -109,7 +109,11 @@ func (s *shares[T]) rank(t *tenant[T]) {
 		s.atCeiling.Join(&t.byLoad, 0)
 		t.byAge.Leave()
 	case t.isStrained():
-		s.strained.Join(&t.byLoad, int64(t.starts))
+		l := &s.mayHang
+		if t.isOnlyRefused() {
+			l = &s.onlyRefused
+		}
+		l.Join(&t.byLoad, int64(t.starts))
 		t.byAge.Leave()
 	case !t.byAge.Waiting() || !t.byLoad.Waiting() || t.byLoad.Rank() != int64(t.load) || t.byAge.Rank() != front.Rank():
 		s.byLoad.Join(&t.byLoad, int64(t.load))

@@ -7,15 +7,16 @@ import "github.com/sluice/sluice/internal/engine/line"
 // has few calls, and their records are the oldest. Their retries would take all of a narrow window,
 // so that no success could widen it, and no first attempt could show that they are down.
 
-// While others want a worker, strained tenants together get one in strainShare of the starts and of the workers.
+// While others want a worker, strained tenants together get one in strainShare of the starts.
+// Those that may hang also get no more than that part of the workers.
 const strainShare = 4
 
 // strain is what a route knows of its strained tenants.
 type strain[T comparable] struct {
-	// strained has those with lanes that wait, fewest starts first.
-	strained        line.Line[*tenant[T]]
-	runningStrained int // their calls, but for retries, which the window bounds
-	passedStrained  int // the calls of others since one of theirs began
+	// Those with lanes that wait are in one of these lines, fewest starts first.
+	onlyRefused, mayHang line.Line[*tenant[T]]
+	runningStrained      int // the calls of those that may hang, but for retries, which the window bounds
+	passedStrained       int // the calls of others since one of a strained tenant began
 	// The tenants that were last refused, and that last succeeded after a refusal.
 	refused, relieved latest
 }
@@ -34,14 +35,28 @@ func (s *Set[T]) Hangs(name string) bool {
 	return t != nil && t.trouble != nil && t.trouble.slow && t.isStrained()
 }
 
+// isOnlyRefused reports whether the calls of a strained tenant are known to return soon.
+func (t *tenant[T]) isOnlyRefused() bool {
+	return t.trouble != nil && t.trouble.refused && !t.trouble.slow
+}
+
 // nextStrained returns the strained tenant whose line is served next, or nil. others says that
 // any other tenant may want the worker.
 func (s *shares[T]) nextStrained(others bool) *tenant[T] {
-	p := s.strained.Front()
-	if p == nil || others && (s.passedStrained < strainShare-1 || s.runningStrained >= max(1, s.workers/strainShare)) {
+	if others && s.passedStrained < strainShare-1 {
 		return nil
 	}
-	return p.Value
+	quick, slow := s.onlyRefused.Front(), s.mayHang.Front()
+	if (others || quick != nil) && s.runningStrained >= max(1, s.workers/strainShare) {
+		slow = nil
+	}
+	switch {
+	case slow != nil && (quick == nil || slow.Rank() < quick.Rank()):
+		return slow.Value
+	case quick != nil:
+		return quick.Value
+	}
+	return nil
 }
 
 // beginStrained counts a call that starts. It is a start of the strained tenants if it has a record of any,
@@ -51,7 +66,7 @@ func (s *shares[T]) beginStrained(c *Call[T]) {
 	for _, p := range c.parts {
 		if t := p.tenant; t.isStrained() {
 			t.starts++
-			s.passedStrained, c.strained = 0, !c.Mixed() && c.records[0].first
+			s.passedStrained, c.strained = 0, !c.Mixed() && c.records[0].first && !t.isOnlyRefused()
 		}
 	}
 	if c.strained {
