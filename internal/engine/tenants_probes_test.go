@@ -95,3 +95,25 @@ func TestRetryNowKeepsItsProbeFromARecordAheadInTheLineOfALimit(t *testing.T) {
 		t.Errorf("the calls are %v, want a second one of record 0", calls)
 	}
 }
+
+// Record 10 is ahead of record 0 in the limit's line, and record 12 is offered a probe while both wait there.
+func TestRetryNowKeepsItsProbeWhileAnotherIsOffered(t *testing.T) {
+	calls := map[int]int{}
+	l := load{Config: Config{Limits: []limit.Spec{{Rate: 0.5, Burst: 1, Keyed: true}}}, records: 13, gap: 700 * ms, handle: func(_ *load, call *engine.Call) (engine.Result, time.Duration) {
+		id := idOf(call.Records[0])
+		switch calls[id]++; {
+		case id == 4 && calls[id] == 1:
+			return engine.Result{Failure: &engine.Failure{Wait: 7 * time.Second}}, ms
+		case id < 5 || id >= 10:
+			return engine.Result{Failure: &engine.Failure{Free: id >= 10, Wait: time.Hour}}, ms
+		}
+		return engine.Result{}, ms
+	}}.withTenants(func(id int) int { return id / 5 % 2 }).start(t)
+	l.charges = func(int) []limit.Charge { return []limit.Charge{{Cost: 1, Key: "one host"}} }
+	if err := l.RetryNow(l.runUntil(13*time.Second).now, partition(0), 0); err != nil {
+		t.Fatal(err)
+	}
+	if l.runUntil(time.Minute); calls[0] != 2 {
+		t.Errorf("the calls are %v, want a second one of record 0", calls)
+	}
+}

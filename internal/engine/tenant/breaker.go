@@ -61,7 +61,7 @@ type trouble[T comparable] struct {
 	// offered is the lane that may start as the next probe, and passed the last one that could not.
 	offered, passed T
 	offers          int
-	reserved        bool // the offer is for that lane alone
+	reserved        T // the lane that Offer has named; it may start as a probe whichever is offered
 }
 
 // Change says that a tenant has gone down or come back, or that its standing while down has changed.
@@ -86,7 +86,9 @@ type Status struct {
 
 func (t *tenant[T]) isDown() bool { return t.trouble != nil && t.trouble.down }
 
-func (t *tenant[T]) isProbe(h *Head[T]) bool { return t.isDown() && t.trouble.offered == h.Value }
+func (t *tenant[T]) isProbe(h *Head[T]) bool {
+	return t.isDown() && (t.trouble.offered == h.Value || t.trouble.reserved == h.Value)
+}
 
 // breaks reports whether t's being down holds a head that is no probe.
 func (t *tenant[T]) breaks(now time.Duration, h *Head[T]) bool {
@@ -138,7 +140,7 @@ func (t *tenant[T]) pickProbe(now time.Duration) *line.Place[T] {
 	if k.offers++; p == nil || k.offers%2 == 0 && k.failing.Len() > 0 {
 		p = k.failing.Front()
 	}
-	k.passed, k.offered, k.probeAt, k.hurried, k.reserved = k.offered, p.Value, now+offerAgain, false, false
+	k.passed, k.offered, k.probeAt, k.hurried = k.offered, p.Value, now+offerAgain, false
 	return p
 }
 
@@ -276,19 +278,19 @@ func (s *Set[T]) Retry(now time.Duration, name string) {
 	}
 }
 
-// Offer lets a lane of a tenant that is down start now, as its probe.
+// Offer lets a lane of a tenant that is down start now, as its probe. It keeps that right however long
+// it waits in another line.
 func (s *Set[T]) Offer(now time.Duration, name string, lane T) {
 	t := s.find(name)
 	k := t.trouble
-	k.passed, k.offered, k.probeAt, k.reserved = k.offered, lane, max(k.probeAt, now+offerAgain), true
+	k.passed, k.offered, k.probeAt, k.reserved = k.offered, *new(T), max(k.probeAt, now+offerAgain), lane
 	s.changed(t)
 }
 
 // Redeem gives a probe that has been offered, and has not started, to a head that has waited in
 // another line. That wait may outlast offerAgain, and no offer would then ever be taken.
-// What Offer has given to one lane stays with it.
 func (s *Set[T]) Redeem(now time.Duration, h *Head[T]) {
-	if t := s.find(h.Tenant); t != nil && t.breaks(now, h) && t.trouble.offered != *new(T) && !t.trouble.reserved {
+	if t := s.find(h.Tenant); t != nil && t.breaks(now, h) && t.trouble.offered != *new(T) {
 		t.trouble.offered = h.Value
 	}
 }

@@ -70,6 +70,9 @@ func (s *Set[T]) Add(c *Call[T], h *Head[T]) {
 		t.witnessing, p.witness, c.Witness = true, true, true
 	}
 	if t.isProbe(h) {
+		if t.trouble.reserved == h.Value {
+			t.trouble.reserved = *new(T)
+		}
 		t.trouble.offered, t.trouble.probing = *new(T), true
 		c.Probes, c.slowProbe = t.breaker.Probes()+1, t.trouble.slow
 	}
