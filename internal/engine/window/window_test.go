@@ -293,3 +293,22 @@ func TestAWindowThatFewLanesHaveCutComesBackWithTheFirstSuccess(t *testing.T) {
 		}
 	}
 }
+
+// The refusals last for under LongestGap, so only the size of the window tells that they were an outage.
+func TestTheWindowIsBackAtOnceAfterBriefRefusalsOfEveryCall(t *testing.T) {
+	w := world{concurrency: 64, records: endless, lanes: 10_000, downstream: func(w *world, _ *head) (answer, time.Duration) {
+		if w.now > time.Second && w.now < 1100*ms {
+			return refusal, ms
+		}
+		return success, w.about(20 * ms)
+	}}
+	if !w.start().runUntil(1100 * ms).window.Cut() {
+		t.Fatal("the refusals have not cut the window")
+	}
+	for before := w.done; w.done == before; {
+		w.runUntil(w.now + ms)
+	}
+	if size := w.window.Size(); size < 48 {
+		t.Errorf("at the first success, after %v, the window is %d of 64", w.now, size)
+	}
+}

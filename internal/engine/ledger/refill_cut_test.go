@@ -1,0 +1,25 @@
+package ledger_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/commit"
+	"github.com/sluice/sluice/internal/engine/ledger"
+)
+
+// The log is cut at offset 15 after the client has passed it. Only a poll can tell the ledger so.
+func TestARefillStopsAtRecordsThatAreNewerThanTheClientHasSeen(t *testing.T) {
+	l, log := openAbove(nil, commit.Range{Start: 1, End: 10}), tenantLog(strings.Repeat("a", 20)).from(0)
+	l.Append(0, slices.Clone(log[10:]), 0)
+	for i := range log[15:] {
+		log[15+i].Record.Kafka.LeaderEpoch++
+	}
+	read, _ := l.NextRead(1, false)
+	l.BeginRead(read)
+	l.Feed(0, read.From, ledger.ReadResult{Entries: log[read.From:], Next: 20})
+	if l.Position() != 15 || l.Len() != 6 {
+		t.Errorf("%d records are unfinished below offset %d, want the hole and the five below the cut", l.Len(), l.Position())
+	}
+}
