@@ -23,6 +23,7 @@ type load struct {
 	Config
 	records, keys, partitions int
 	gap                       time.Duration // between the arrivals of records; 0 for a backlog
+	readSize                  int           // the records in a second read, if not 250
 	// handle says how a call ends, and when.
 	handle   func(l *load, call *engine.Call) (engine.Result, time.Duration)
 	keyOf    func(id int) int // in place of i % keys
@@ -203,7 +204,7 @@ func (l *load) fetch(p int) bool {
 // reread answers after a while, so that a parked lane can run out of records.
 func (l *load) reread(read engine.Read) {
 	l.after(100*ms, func() {
-		entries := l.entries(int(read.Partition), int(read.From), 250)
+		entries := l.entries(int(read.Partition), int(read.From), cmp.Or(l.readSize, 250))
 		l.ReadDone(l.now, read, engine.ReadResult{Entries: entries, Next: read.From + int64(len(entries)), WireBytes: 1000})
 	})
 }

@@ -171,7 +171,8 @@ func TestTenantsCostNothingWithoutTrouble(t *testing.T) {
 			mix := func(id int) int {
 				return int(uint64(id) * 0x9E3779B97F4A7C15 >> 40 * uint64(id|1) >> 8 % uint64(tenants))
 			}
-			l := load{Config: cfg, records: 30_000, handle: healthy}.withTenants(mix).start(t)
+			// Reads of 250 records would set the pace of a parked tenant.
+			l := load{Config: cfg, records: 30_000, readSize: 4000, handle: healthy}.withTenants(mix).start(t)
 			rate, s := l.runUntil(time.Second).rate(3*time.Second), l.Stats(l.now)
 			// A tenant with a quarter of a backlog cannot be told from a burst, and is parked.
 			if rate < 0.98*plain || tenants > 4 && s.ParkedTenants+s.ParkedLanes > 0 || s.Partitions[0].MetadataBytes > roomyMetadata/4 || l.KnownTenants() > 200 {

@@ -72,13 +72,14 @@ func (s *Set[T]) Resize(workers int) {
 	}
 }
 
-// Yields reports whether a head should let the records behind it be looked at first.
+// Yields reports whether a head should let the records behind it be looked at first. None overtakes
+// its own tenant's line: what lies below a record that has run could no longer be parked.
 func (s *Set[T]) Yields(now time.Duration, h *Head[T]) bool {
 	t := s.find(h.Tenant)
 	if t == nil {
 		return h.Leftover
 	}
-	return !t.isProbe(h) && now-h.Since >= patience && (h.Leftover || t.waiting.Len() > 0 || !s.within(t) || t.isStrained())
+	return !t.isProbe(h) && (t.waiting.Len() > 0 || now-h.Since >= patience && (h.Leftover || !s.within(t) || t.isStrained()))
 }
 
 // Exceeds reports whether a tenant has more than its share.
