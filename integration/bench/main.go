@@ -47,9 +47,7 @@ var benchmarks = []benchmark{
 	deadTenants("W13b", 300_000, 100, workload.Target{}),
 	{"W14", tenantBurst},
 	{"W15", hangingBurst},
-	efficiency(workload.W16, 1),
 	efficiency(manyPartitions, 3),
-	efficiency(twoPartitions, 1),
 	{"cost-W2", besideHashLanes},
 	cost("tenants", 1.5, withTenants),
 	cost("limit", 1.5, withLimit),
@@ -86,8 +84,11 @@ var benchmarks = []benchmark{
 	growth("records", 200_000, moreRecords),
 	growth("keys", 100_000, moreKeys),
 	growth("partitions", 100, morePartitions),
-	growth("concurrency", 2000, moreConcurrency),
 	growth("retries", 10_000, moreRetries),
+	// These come last, since Go never frees what it knows of a goroutine, and that would count in later heaps.
+	growth("concurrency", 2000, moreConcurrency),
+	efficiency(twoPartitions, 1),
+	efficiency(workload.W16, 1),
 }
 
 func main() {
