@@ -9,10 +9,10 @@ import (
 	"github.com/sluice/sluice/ordering"
 )
 
-// mark is what the stored commit of partition p says of deaths.
-func (s *service) mark(p int32) commit.Hunt {
+// mark is what the stored commit of partition 0 says of deaths.
+func (s *service) mark() commit.Hunt {
 	s.t.Helper()
-	m, err := commit.Decode(s.stored[p].Metadata)
+	m, err := commit.Decode(s.stored[0].Metadata)
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -36,8 +36,8 @@ func TestAStopWhileACommitIsOnItsWayIsNoDeath(t *testing.T) {
 	s.e.Revoke(s.now, s.e.Owned(), errRevoked)
 	s.stored[0] = plan.Commits[0]
 	s.e.Committed(s.now, plan, time.Hour)
-	if s.commit(); s.mark(0).Owned || len(s.e.Owned()) > 0 {
-		t.Errorf("the mark is %+v, and the member owns %v", s.mark(0), s.e.Owned())
+	if s.commit(); s.mark().Owned || len(s.e.Owned()) > 0 {
+		t.Errorf("the mark is %+v, and the member owns %v", s.mark(), s.e.Owned())
 	}
 }
 
@@ -63,8 +63,8 @@ func TestAJobThatGetsThroughItsSuspectsLeavesNoHuntToTheNext(t *testing.T) {
 	s.boot()
 	s.live(s.now + time.Hour)
 	s.commit()
-	if s.stop(); s.mark(0).Deaths > 0 {
-		t.Errorf("all is finished, and the mark is %+v", s.mark(0))
+	if s.stop(); s.mark().Deaths > 0 {
+		t.Errorf("all is finished, and the mark is %+v", s.mark())
 	}
 }
 
@@ -81,8 +81,8 @@ func TestABuildThatDiesOnEveryRecordOfAQuietTopicConvictsThreeAtMost(t *testing.
 	}
 	s.kills = among() // it is rolled back
 	s.run(s.deaths+1, time.Hour)
-	if s.idle(time.Minute); len(s.done) < s.records || s.mark(0).InARow > 0 || s.mark(0).Deaths > 0 {
-		t.Errorf("after the rollback %d are finished, and the mark is %+v", len(s.done), s.mark(0))
+	if s.idle(time.Minute); len(s.done) < s.records || s.mark().InARow > 0 || s.mark().Deaths > 0 {
+		t.Errorf("after the rollback %d are finished, and the mark is %+v", len(s.done), s.mark())
 	}
 }
 

@@ -40,10 +40,10 @@ func TestATenantCatchesUpOnManyLanesBesideAHundredThatStayDown(t *testing.T) {
 		return tenant < dead && l.now > time.Second && (tenant > 0 || l.now < 10*time.Second)
 	})
 	l := load{Config: Config{MaxBufferedRecords: 2000}, records: 20_000, handle: m.handle}.withTenants(func(id int) int {
-		switch {
-		case id%10 == 0:
+		switch id % 10 {
+		case 0:
 			return 0
-		case id%10 == 5:
+		case 5:
 			return id / 10 % dead
 		}
 		return dead + id%97

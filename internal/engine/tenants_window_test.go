@@ -86,7 +86,7 @@ func TestManyTenantsThatAreRefusedOrHangLeaveTheOthersTheWindow(t *testing.T) {
 
 func TestATenantThatWasRefusedGetsItsTurnBesideABacklog(t *testing.T) {
 	m := newMeter(20 * ms)
-	m.fails = func(l *load, call *engine.Call, tenant int) *engine.Failure {
+	m.fails = func(l *load, _ *engine.Call, tenant int) *engine.Failure {
 		if tenant > 0 || l.now < time.Second || l.now > 2*time.Second || m.running[0] > 1 {
 			return nil
 		}
