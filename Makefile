@@ -45,13 +45,13 @@ check: ## Build and vet each module alone, and check its go.mod
 fuzz: ## Fuzz the metadata decoder for a minute
 	go test ./commit -run '^$$' -fuzz FuzzDecode -fuzztime 1m
 
-bench: ## Measure speed and memory against the targets, on kfake (10 minutes); ONLY=w2,cost picks some
+bench: ## Measure speed and memory against the targets, on kfake (11 minutes); ONLY=w2,cost picks some
 	go run ./integration/bench -run "$(ONLY)"
 
-compare: ## Compare with other consumers on real Kafka, and rewrite docs/comparison.md (30 minutes); ONLY=w2,w13 picks some
+compare: ## Compare with other consumers on real Kafka, and rewrite docs/comparison.md (26 minutes); ONLY=w2,w13 picks some
 	go run ./integration/compare -run "$(ONLY)"
 
-chaos: ## Run every fault on three real brokers (26 minutes); ONLY=kill/eager/txn picks some
+chaos: ## Run every fault on three real brokers (25 minutes); ONLY=kill/eager/txn picks some
 	mkdir -p chaos-logs
 	go test -v -timeout 90m -tags integration -artifacts -outputdir $(CURDIR)/chaos-logs -run 'TestFaults/$(ONLY)' ./integration/chaos -full
 	$(if $(ONLY),,go test -v -count 1 -tags integration -run TestScheduler ./integration/chaos -scheduler)
