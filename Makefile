@@ -64,8 +64,8 @@ simulate: ## Run the engine's simulation on many more histories, from a random s
 	go test ./internal/engine -run Simulated -timeout 2h -rapid.seed 0 -rapid.checks 3000 -rapid.shrinktime 30s
 	go test ./internal/engine -run Grid -grid -timeout 1h
 
-simulate-short: ## Run half a minute of new histories; a failure prints its seed
-	go test -vet off ./internal/engine -run Simulated -rapid.seed 0 -rapid.checks 60 -rapid.shrinktime 10s
+simulate-short: ## Run half a minute of histories that make test does not have
+	go test -vet off ./internal/engine -run Simulated -rapid.seed 1000003 -rapid.checks 60 -rapid.shrinktime 10s
 
 mutants: ## Plant known bugs one at a time, and fail if the tests miss one; ONLY=regexp picks some by area/name
 	go run ./internal/testtools/mutants -only "$$ONLY"

@@ -71,7 +71,9 @@ func (l *Ledger[X]) takeRefill(now time.Duration, result ReadResult) int64 {
 	if i := slices.IndexFunc(entries, func(entry Entry) bool {
 		return entry.Offset >= next || entry.Record.Kafka.LeaderEpoch > s.epoch
 	}); i >= 0 {
-		if entries[i].Offset < next {
+		// A gap before a newer record may lie in another log too.
+		afterGap := i == 0 || entries[i-1].Offset+1 < next
+		if entries[i].Offset < next || afterGap && entries[i].Record.Kafka.LeaderEpoch > s.epoch {
 			next, s.astray = 0, true
 		}
 		entries = entries[:i]
