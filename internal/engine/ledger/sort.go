@@ -75,7 +75,8 @@ func (l *Ledger[X]) SortBelow(end int64) (some bool) {
 // sorted follows any step of the sorting. Once that has passed the inherited set,
 // lanes that have nothing left are no longer parked.
 func (l *Ledger[X]) sorted() {
-	if l.parked.Len() > 0 && l.parked.SortedTo(l.frontier()) {
+	// A drain drops the unsorted records unseen, and a parked lane may have some among them.
+	if l.parked.Len() > 0 && !l.draining && l.parked.SortedTo(l.frontier()) {
 		l.unparkEmpty()
 	}
 }
