@@ -126,6 +126,14 @@ func (t *Tracker) Fetched(offset int64, epoch int32) (finished bool) {
 // Jump moves the position up to offset, past offsets that hold no record.
 func (t *Tracker) Jump(offset int64) { t.read.position = max(t.read.position, offset) }
 
+// JumpBelow is Jump for a gap below a record of that epoch. A commit at its end then has an
+// epoch, by which the next owner can tell whether the log has been cut.
+func (t *Tracker) JumpBelow(offset int64, epoch int32) {
+	if offset > t.read.position {
+		t.read.add(offset-1, epoch)
+	}
+}
+
 // Claim notes that r is about to run, unless the completed set might then not fit in
 // limit bytes of metadata: if r succeeds, whichever other claims do. The lowest
 // unfinished offset is never refused.

@@ -86,7 +86,7 @@ func (l *Ledger[X]) takeRefill(now time.Duration, result ReadResult) int64 {
 		return l.offsets.Position()
 	}
 	if gap := (commit.Range{Start: l.offsets.Position(), End: next}); gap.Start < gap.End {
-		l.offsets.Jump(next)
+		l.offsets.JumpBelow(next, s.epoch)
 		l.passGap(now, gap)
 	}
 	l.leap()

@@ -23,3 +23,15 @@ func TestARefillStopsAtRecordsThatAreNewerThanTheClientHasSeen(t *testing.T) {
 		t.Errorf("%d records are unfinished below offset %d, want the hole and the five below the cut", l.Len(), l.Position())
 	}
 }
+
+// The client has seen offsets up to 20, and the read finds none of them any more.
+func TestACommitAtTheEndOfARefilledGapHasAnEpoch(t *testing.T) {
+	l, log := openAbove(nil, commit.Range{Start: 1, End: 3}, commit.Range{Start: 5, End: 10}), tenantLog(strings.Repeat("a", 20)).from(0)
+	l.Append(0, slices.Clone(log[10:]), 0)
+	read, _ := l.NextRead(1, false)
+	l.BeginRead(read)
+	l.Feed(0, read.From, ledger.ReadResult{Next: 20})
+	if c := plan(t, l); c.Offset != 20 || c.Epoch == commit.NoEpoch {
+		t.Errorf("the commit is at %d, with epoch %d", c.Offset, c.Epoch)
+	}
+}
