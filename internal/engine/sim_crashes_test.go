@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
 )
 
@@ -47,6 +48,27 @@ type crashes struct {
 	// calmDeaths counts the processes that were killed after faults had stopped, less those that
 	// an operator's retries account for.
 	calmDeaths int
+	// awaited has the accused records whose last trial the group has been given time for.
+	awaited []accused
+}
+
+type accused struct {
+	log    *partitionLog
+	offset int64
+}
+
+// timeForTrials is how much longer the group may take, since a last trial waits until its owner has
+// outlasted every dead one by up to five minutes. It counts each accused record once.
+func (w *world) timeForTrials() (wait time.Duration) {
+	for _, l := range w.logs {
+		mark := w.decode(l.stored).Hunt
+		for _, a := range mark.Accused {
+			if this := (accused{l, a.Offset}); a.Strikes < commit.Convicted && !slices.Contains(w.awaited, this) {
+				w.awaited, wait = append(w.awaited, this), wait+time.Duration(mark.Lived)*time.Second+5*time.Minute
+			}
+		}
+	}
+	return wait
 }
 
 // kills spares the histories that could not end: those whose commits have no room for a hunt, and

@@ -260,6 +260,9 @@ func (w *world) settle(done func(*partitionLog) bool) {
 			return
 		}
 		if w.nextTimer() > deadline {
+			deadline += w.timeForTrials()
+		}
+		if w.nextTimer() > deadline {
 			for _, m := range w.group {
 				for _, p := range m.engine.Stats(w.now).Partitions {
 					m.logf("has %s with %s", p.TopicPartition, describe(&p))
