@@ -41,6 +41,7 @@ type Call struct {
 	ticket    window.Ticket
 	tenants   tenant.Call[*node]
 	cancelled bool
+	abandonAt time.Duration // when drains stop waiting for it since its tenant is down, or 0
 	streak    streak
 	brief     bool // its last call took under briefCall
 }
@@ -71,7 +72,7 @@ func (c *calls) free() bool { return len(c.running) < c.limit }
 
 // begin fills call with held records, and counts it as running.
 func (c *calls) begin(now time.Duration, call *Call, nodes ...*node) {
-	call.Attempt, call.Round, call.AtOnce, call.Queued, call.cancelled = 0, 0, 0, 0, false
+	call.Attempt, call.Round, call.AtOnce, call.Queued, call.cancelled, call.abandonAt = 0, 0, 0, 0, false, 0
 	call.Records, call.Attempts = call.Records[:0], call.Attempts[:0]
 	call.nodes = append(call.nodes[:0], nodes...)
 	for _, n := range nodes {

@@ -36,7 +36,7 @@ type drain struct {
 	cause error // nil until the revoke
 	// retryUntil is how long a last commit is tried again if it has nothing new, or is refused alone.
 	retryUntil time.Duration
-	// abandonAt is when to stop waiting for the cancelled calls of tenants that are down, or 0.
+	// abandonAt is the earliest Call.abandonAt of its calls, or 0.
 	abandonAt time.Duration
 	stirred   bool // it is in Engine.stirred
 }

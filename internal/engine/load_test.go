@@ -53,7 +53,7 @@ func (l load) start(t *testing.T) *load {
 	l.Config.Concurrency = cmp.Or(l.Config.Concurrency, 64)
 	l.MaxBufferedRecords, l.MaxBufferedBytes, l.MaxMetadataBytes = cmp.Or(l.MaxBufferedRecords, 10_000), 64<<20, roomyMetadata
 	l.Origin = time.Unix(1_700_000_000, 0)
-	l.CommitInterval, l.DrainTimeout, l.BatchWait, l.DeadLetterTopic = time.Second, time.Second, 50*ms, "dead"
+	l.CommitInterval, l.DrainTimeout, l.BatchWait, l.DeadLetterTopic = time.Second, cmp.Or(l.DrainTimeout, time.Second), 50*ms, "dead"
 	l.t, l.rand, l.Engine = t, rand.New(rand.NewPCG(1, 2)), newEngine(l.Config)
 	l.partitions = max(1, l.partitions)
 	l.fetched, l.paused = make([]int, l.partitions), make([]bool, l.partitions)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -252,31 +253,42 @@ func (e *Engine) applyTenantChanges(r *route, at TopicPartition) {
 	}
 }
 
-// cancelDownCalls cancels the calls for which the drain of p need not wait: those of tenants that are down.
+// cancelDownCalls cancels the calls for which the drain of p need not wait: those of tenants that are
+// down, unless they have a record of a partition that stays.
 func (e *Engine) cancelDownCalls(p *partition) {
 	if len(p.route.rules.Troubles) == 0 {
 		return
 	}
+	ofP, stays := func(n *node) bool { return n.Own().p == p }, func(n *node) bool { return n.Own().p.active() }
 	for _, call := range e.calls.running {
-		if !call.cancelled && call.tenants.Down() && !slices.ContainsFunc(call.nodes, func(n *node) bool { return n.Own().p != p }) {
-			e.calls.cancelOne(call, p.drain.cause)
-			p.drain.abandonAt = e.now + rebalance.Grace
-			e.mail.AdvanceBy(p.drain.abandonAt)
+		if call.abandonAt > 0 || !call.tenants.Down() || !slices.ContainsFunc(call.nodes, ofP) || slices.ContainsFunc(call.nodes, stays) {
+			continue
 		}
+		if !call.cancelled {
+			e.calls.cancelOne(call, p.drain.cause)
+		}
+		call.abandonAt = e.now + rebalance.Grace
+		for _, n := range call.nodes {
+			d := &n.Own().p.drain
+			d.abandonAt = cmp.Or(d.abandonAt, call.abandonAt)
+		}
+		e.mail.AdvanceBy(call.abandonAt)
 	}
 }
 
 // abandonDownCalls stops waiting for those that have ignored that. It returns when to call it next.
 func (e *Engine) abandonDownCalls(p *partition) time.Duration {
-	if at := p.drain.abandonAt; at == 0 {
-		return Never
-	} else if e.now < at {
+	if at := cmp.Or(p.drain.abandonAt, Never); e.now < at {
 		return at
 	}
 	p.drain.abandonAt = 0
 	for _, call := range e.calls.running {
 		for i := range call.nodes {
-			if n := call.nodes[i]; call.cancelled && n.Own().p == p && !n.Dropped() && call.tenants.Down() {
+			switch n := call.nodes[i]; {
+			case call.abandonAt == 0 || n.Own().p != p || n.Dropped() || !call.tenants.Down():
+			case e.now < call.abandonAt:
+				p.drain.abandonAt = min(cmp.Or(p.drain.abandonAt, Never), call.abandonAt)
+			default:
 				// The last goes first, or those ahead would take it for running, and close its lane once more.
 				for _, freed := range slices.Backward(e.calls.abandonLane(n)) {
 					e.putBack(freed)
@@ -284,5 +296,5 @@ func (e *Engine) abandonDownCalls(p *partition) time.Duration {
 			}
 		}
 	}
-	return Never
+	return cmp.Or(p.drain.abandonAt, Never)
 }

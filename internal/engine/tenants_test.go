@@ -404,3 +404,18 @@ func TestATenantDoesNotHoldOthersInTheLineOfAKeyThatTheyShare(t *testing.T) {
 		t.Errorf("%d of the others' 1500 records have succeeded", others)
 	}
 }
+
+// Tenant 0 is down when the drain begins. Tenant 1 is found down just after the drain has cancelled its call.
+func TestACallOfADownTenantHasASecondToReturnFromItsOwnCancellation(t *testing.T) {
+	l := load{records: 2, handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+		return engine.Result{}, []time.Duration{time.Minute, 2400 * ms}[idOf(call.Records[0])]
+	}}.withTenants(func(id int) int { return id })
+	l.Config.DrainTimeout = 900 * ms
+	r := l.start(t)
+	r.runUntil(time.Second).TripTenant(r.now, partition(0), "0", ms)
+	r.Revoke(r.now, []engine.TopicPartition{partition(0)}, errRevoked)
+	r.runUntil(1950*ms).TripTenant(r.now, partition(0), "1", ms)
+	if got := r.runUntil(5 * time.Second).succeeded(); got != 1 {
+		t.Errorf("%d records have succeeded, want the one whose call returned within its second", got)
+	}
+}
