@@ -24,6 +24,19 @@ func TestARefillStopsAtRecordsThatAreNewerThanTheClientHasSeen(t *testing.T) {
 	}
 }
 
+// The client has seen offsets up to 20. The log is then cut at 15, and the new leader's first record is at 20.
+func TestARefillPassesNoGapBeforeARecordOfANewerLeader(t *testing.T) {
+	l, log := openAbove(nil, commit.Range{Start: 1, End: 10}), tenantLog(strings.Repeat("a", 21)).from(0)
+	l.Append(0, slices.Clone(log[10:20]), 0)
+	log[20].Record.Kafka.LeaderEpoch++
+	read, _ := l.NextRead(1, false)
+	l.BeginRead(read)
+	l.Feed(0, read.From, ledger.ReadResult{Entries: slices.Concat(log[read.From:15], log[20:]), Next: 21})
+	if l.Position() != 15 {
+		t.Errorf("the position is %d, want it at the start of the gap", l.Position())
+	}
+}
+
 // The client has seen offsets up to 20, and the read finds none of them any more.
 func TestACommitAtTheEndOfARefilledGapHasAnEpoch(t *testing.T) {
 	l, log := openAbove(nil, commit.Range{Start: 1, End: 3}, commit.Range{Start: 5, End: 10}), tenantLog(strings.Repeat("a", 20)).from(0)
