@@ -55,6 +55,7 @@ func sharesFeature() feature {
 		},
 		atStart: (*member).checkTenantMayStart,
 		always: func(m *member, s *engine.Stats) {
+			m.followProbes()
 			m.checkTenantsShown(s)
 			m.checkWhyTenantsAreDown(s)
 		},
@@ -175,13 +176,22 @@ func (m *member) checkTenantMayStart(c *call) {
 	}
 	others, name := m.callsOfTenant(it), it.tenant.Name
 	switch held := m.engine.IsHeld(it.log.tp, name); {
-	case c.Probes > 0 && !m.retried && held && slices.ContainsFunc(others, func(other *call) bool { return other.Probes == c.Probes && !m.w.streaks }):
+	case c.Probes > 0 && !m.retried && held && slices.ContainsFunc(others, func(other *call) bool { return other.Probes > 0 && !other.outdated && !m.w.streaks }):
 		m.failf("%s starts as a probe beside another", it)
 	case c.Probes > 0:
 	case held && c.Round != 2 && c.Round != 3:
 		m.failf("%s starts in round %d, and its tenant is down", it, c.Round)
 	case len(others) >= max(1, m.concurrency/2)+m.successes[name] && !m.w.streaks:
 		m.failf("%s starts beside %d calls of its tenant, which has had %d successes", it, len(others), m.successes[name])
+	}
+}
+
+// followProbes notes the probes that no longer stand in the way of another.
+func (m *member) followProbes() {
+	for _, c := range m.calls {
+		if it := c.items[0]; c.Probes > 0 && !m.engine.IsDown(it.log.tp, it.tenant.Name) {
+			c.outdated = true
+		}
 	}
 }
 

@@ -26,6 +26,7 @@ type call struct {
 	startedAt   time.Duration
 	cancelled   bool
 	cancelledAt time.Duration
+	outdated    bool    // its tenant has come back since it began
 	unreported  []*item // what its streak has got through
 }
 

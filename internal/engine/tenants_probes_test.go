@@ -117,3 +117,23 @@ func TestRetryNowKeepsItsProbeWhileAnotherIsOffered(t *testing.T) {
 		t.Errorf("the calls are %v, want a second one of record 0", calls)
 	}
 }
+
+// The first probe hangs. Meanwhile a retry brings the tenant back, and it goes down again.
+func TestAProbeFromAnEarlierFallDoesNotEndTheWaitForThePresentOne(t *testing.T) {
+	var probes []time.Duration
+	l := load{records: 100, gap: 200 * ms, handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+		switch id := idOf(call.Records[0]); {
+		case call.Probes > 0:
+			probes = append(probes, l.now)
+			return engine.Result{Failure: &engine.Failure{Wait: ms}}, time.Duration(len(probes)) * time.Minute
+		case id == 4 && call.Attempt == 1:
+			return engine.Result{Failure: &engine.Failure{Wait: 100 * ms}}, ms
+		case id == 4 && call.Attempt == 2:
+			return engine.Result{}, time.Second
+		}
+		return engine.Result{Failure: &engine.Failure{Wait: 10 * time.Second}}, ms
+	}}.withTenants(func(int) int { return 0 }).start(t)
+	if l.runUntil(110 * time.Second); len(probes) != 2 {
+		t.Errorf("probes started at %v, want one for each fall", probes)
+	}
+}

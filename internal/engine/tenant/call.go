@@ -17,6 +17,7 @@ type Call[T comparable] struct {
 	counted bool
 	// Probes counts those that its tenant has had, this one included. It is 0 unless it is a probe.
 	Probes    int
+	probed    *trouble[T] // what it is a probe of; its tenant may come back and go down again meanwhile
 	slowProbe bool
 	// Witness says that its failure would be the first to speak for one of its tenants.
 	Witness  bool
@@ -47,6 +48,9 @@ func (c *Call[T]) Mixed() bool { return len(c.parts) > 1 }
 // Down reports whether the call is that of one tenant, which is down.
 func (c *Call[T]) Down() bool { return len(c.parts) == 1 && c.parts[0].tenant.isDown() }
 
+// probes reports whether the call is a probe of t's present trouble.
+func (c *Call[T]) probes(t *tenant[T]) bool { return c.probed != nil && c.probed == t.trouble }
+
 // Telling returns the record whose failure would say most about its tenant.
 func (c *Call[T]) Telling() int {
 	return max(0, slices.IndexFunc(c.records, func(r record) bool { return r.first }))
@@ -74,7 +78,7 @@ func (s *Set[T]) Add(c *Call[T], h *Head[T]) {
 			t.trouble.reserved = *new(T)
 		}
 		t.trouble.offered, t.trouble.probing = *new(T), true
-		c.Probes, c.slowProbe = t.breaker.Probes()+1, t.trouble.slow
+		c.Probes, c.probed, c.slowProbe = t.breaker.Probes()+1, t.trouble, t.trouble.slow
 	}
 }
 
@@ -120,7 +124,7 @@ func (s *Set[T]) Succeeded(now time.Duration, c *Call[T], i int) {
 		s.relieve(c, t)
 	}
 	c.judge(now, p.tenant, false, window.Result{Succeeded: true})
-	s.mend(p.tenant, c.Probes > 0)
+	s.mend(p.tenant, c.probes(p.tenant))
 }
 
 // Failure is a failed attempt that a retry may mend.
@@ -154,14 +158,14 @@ func (s *Set[T]) Failed(now time.Duration, c *Call[T], i int, f Failure) {
 	}
 	r.first = r.first && !t.trouble.hasFailed(r.lane)
 	c.judge(now, t, r.first, window.Result{Failed: true})
-	s.blame(now, t, r, c.Probes > 0, &f)
+	s.blame(now, t, r, c.probes(t), &f)
 }
 
 // Rejected notes that the call's record i has failed for good. If probes do so in a row, the downstream
 // answers again. One alone may be a bad record that never got there, and must not restart RetryFor.
 func (s *Set[T]) Rejected(now time.Duration, c *Call[T], i int) {
 	t := c.parts[c.records[i].part].tenant
-	if c.Probes == 0 || !t.isDown() {
+	if !c.probes(t) {
 		return
 	}
 	if t.trouble.rejections++; t.trouble.rejections >= downAfter {
@@ -185,7 +189,7 @@ func (s *Set[T]) End(now time.Duration, c *Call[T]) {
 		if t.calls--; p.witness {
 			t.witnessing = false
 		}
-		if c.Probes > 0 && t.trouble != nil {
+		if c.probes(t) {
 			t.trouble.probing = false
 		}
 		s.changed(t)
