@@ -160,7 +160,6 @@ func (e *Engine) extend(b *batch, p *partition, from int) {
 		}
 	}
 	p.route.batches.keep(b)
-	p.route.watch() // it may have seemed calm while the batch was not yet kept
 	if b.startBy > e.now {
 		e.mail.AdvanceBy(b.startBy)
 	}

@@ -43,8 +43,10 @@ func (e *Engine) relieve(p *partition) bool {
 	return parked
 }
 
-// idle reports whether a worker is free and has nothing to start.
-func (e *Engine) idle() bool { return e.gate.hasWorker(e.now) && !e.Runnable() }
+// idle reports whether a worker is free and has nothing to start. It changes nothing.
+func (e *Engine) idle() bool {
+	return e.gate.hasWorker(e.now) && !(e.gate.open(e.now) && e.wouldPick())
+}
 
 // reviewParking does for each partition what no event of its own brings about:
 // time makes lanes qualify, and others' needs make them give memory back.

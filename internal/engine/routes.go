@@ -116,6 +116,14 @@ func (e *Engine) canPick() bool {
 	return rs.workers.CanPick(e.usable(), e.stillReady) || e.blocksLimits() != nil
 }
 
+// wouldPick is canPick for the middle of an event. It leaves the watchlist and the pool as they are,
+// since a route may only seem calm then.
+func (e *Engine) wouldPick() bool {
+	rs := &e.routes
+	return slices.ContainsFunc(rs.watched.routes, func(r *route) bool { return rs.workers.Allows(r.share, e.usable()) && r.ready(e.now) }) ||
+		rs.workers.WouldPick(e.usable(), func(index int) bool { return rs.all[index].ready(e.now) }) || e.blocksLimits() != nil
+}
+
 // pick returns the route that a free worker serves, or nil.
 func (e *Engine) pick() *route {
 	rs := &e.routes

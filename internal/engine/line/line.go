@@ -46,6 +46,11 @@ func (l *Line[T]) Front() *Place[T] {
 	return l.places[0]
 }
 
+// Any reports whether f holds for some value. It asks in no particular order.
+func (l *Line[T]) Any(f func(T) bool) bool {
+	return slices.ContainsFunc(l.places, func(p *Place[T]) bool { return f(p.Value) })
+}
+
 // Empty takes all places out of l, and appends their values to values, in no particular order.
 func (l *Line[T]) Empty(values []T) []T {
 	for _, p := range l.places {

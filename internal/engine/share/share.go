@@ -183,6 +183,14 @@ func (p *Pool) CanPick(workers int, hasWork func(index int) bool) bool {
 	return p.first(&p.without, workers, hasWork) != nil || p.first(&p.with, workers, hasWork) != nil
 }
 
+// WouldPick is CanPick without forgetting the routes that have no work.
+func (p *Pool) WouldPick(workers int, hasWork func(index int) bool) bool {
+	some := func(l *line.Line[*Route]) bool {
+		return l.Len() > 0 && p.Allows(l.Front().Value, workers) && l.Any(func(r *Route) bool { return hasWork(r.index) })
+	}
+	return some(&p.without) || some(&p.with)
+}
+
 // first returns the first route of a line that has work, if it may take a worker; or nil.
 func (p *Pool) first(l *line.Line[*Route], workers int, hasWork func(index int) bool) *Route {
 	for place := l.Front(); place != nil && p.Allows(place.Value, workers); place = l.Front() {
