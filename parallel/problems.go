@@ -52,7 +52,7 @@ func lastingProblems(s *engine.Stats) []Problem {
 	return append(crashProblems(s), outageProblems(s)...)
 }
 
-// outageProblems lists the open breakers, the routes that spare records and the partitions that have stopped.
+// outageProblems lists the open breakers, the routes that spare records and the partitions and tenants that have stopped.
 func outageProblems(s *engine.Stats) (list []Problem) {
 	add := func(subject, route string, lasted time.Duration, text string) {
 		if route != "" {
@@ -76,6 +76,12 @@ func outageProblems(s *engine.Stats) (list []Problem) {
 			"and against the next time set a TenantHeader or TenantFunc that names their cause, a shorter RetryFor, or retry topics: %s",
 			longest.TopicPartition, len(stopped),
 			cmp.Or(longest.Parked.Obstacle.String(), "they fill the completed set and share no key or tenant that could be parked"), longest.Oldest.LastError))
+	}
+	if stopped := slices.DeleteFunc(slices.Clone(s.Partitions), func(p engine.PartitionStats) bool { return p.Parked.Stopped.Tenants == 0 }); len(stopped) > 0 {
+		longest := slices.MaxFunc(stopped, func(a, b engine.PartitionStats) int { return cmp.Compare(a.Parked.Stopped.For, b.Parked.Stopped.For) })
+		add("stopped tenants", "", longest.Parked.Stopped.For, fmt.Sprintf("on %s (%d partitions in all) a parked tenant has as many stuck records as "+
+			"its part of the commit can list, so its later records wait; mend or skip the stuck ones, and against the next time set a shorter RetryFor, or retry topics: %s",
+			longest.TopicPartition, len(stopped), longest.Parked.Stopped.LastError))
 	}
 	return list
 }

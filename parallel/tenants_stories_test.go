@@ -124,6 +124,34 @@ func TestThreeDeadTenantsOfThousandsStopNoPartition(t *testing.T) {
 	})
 }
 
+func TestATenantThatItsOwnStuckRecordsStopIsAProblemWithACure(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		var mended atomic.Bool
+		w := newWebhooks(k, 1, nil)
+		cfg := w.config()
+		cfg.MaxMetadataBytes, cfg.Handler = 1024, func(ctx context.Context, r *kgo.Record) error {
+			switch {
+			case headerOf(r, "tenant") != troubled:
+				return w.deliver(ctx, r)
+			case r.Offset%7 == 0 && !mended.Load():
+				return errDeclined
+			}
+			return nil
+		}
+		m := k.start(cfg)
+		m.awaitOwned(1)
+		w.traffic(30*time.Second, slices.Repeat([]string{troubled}, 20)...)
+		w.wantWaits("beside it", 200*time.Millisecond)
+		problems := m.Stats().Problems
+		if len(problems) != 1 || problems[0].Subject != "stopped tenants" || strings.Contains(problems[0].Error, troubled) {
+			t.Fatalf("the problems are %v, want one of stopped tenants, without a name", problems)
+		}
+		wantMentions(t, problems[0].Error, "RetryFor", errDeclined.Error())
+		mended.Store(true)
+		m.awaitStats("the end of the problem", func(s parallel.Stats) bool { return s.Finished == 9000 && len(s.Problems) == 0 })
+	})
+}
+
 func TestThousandsOfHangingCallsOfOneTenantDelayNoOther(t *testing.T) {
 	const partitions = 4
 	onFakeTime(t, partitions, func(t *testing.T, k *cluster) {

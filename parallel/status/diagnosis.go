@@ -81,7 +81,7 @@ func diagnose(f facts) []finding {
 	}
 	// A cause comes before what it would bring about.
 	causes := slices.Concat(x.problems(), x.paused(), x.outages(), x.crashHunt())
-	found := slices.Concat(x.stoppedPartitions(), x.deadLetters(), x.downTenants(), x.stuckLanes(), x.hungCalls(), x.overloads(), x.pausedPartitions())
+	found := slices.Concat(x.stoppedPartitions(), x.deadLetters(), x.downTenants(), x.stoppedTenants(), x.stuckLanes(), x.hungCalls(), x.overloads(), x.pausedPartitions())
 	if len(causes) == 0 {
 		found = append(found, x.pace(found)...)
 	}

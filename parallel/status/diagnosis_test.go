@@ -189,6 +189,9 @@ func TestDiagnosis(t *testing.T) {
 		"a record is bad":         {[]change{noSuccess, lane1(parallel.Lane{State: "failed", LastError: "bad", Since: noon})}, verdictStuck, levelAct, "1 lane is stuck", skip},
 		"many keys, and one more": {[]change{failing(130, time.Hour, 9, "answered 500"), stuck}, verdictStuck, levelAct, "the latest is the lane at offset 130 of orders/0. Of their errors, 130 have this one", skip},
 		"a tenant is down":        {[]change{down("acme"), func(d *day) { d.names.shown = true }}, verdictStuck, levelAct, "1 tenant is down. Calls for the tenant “acme” have been failing for 60 s", skip},
+		"a tenant has stopped": {[]change{failing(1, time.Minute, 9, "declined"), func(d *day) {
+			d.stats.Problems = []parallel.Problem{{Subject: "stopped tenants", Since: ago(time.Minute)}}
+		}}, verdictStuck, levelAct, "A tenant has stopped.", skip},
 		"the only busy tenant is": {[]change{down("acme"), noSuccess}, verdictStuck, levelAct, "its 700 records wait", none},
 		"all tenants are down":    {[]change{down("a"), down("b"), down("c"), noSuccess}, verdictOutage, levelAct, "no such host", none},
 		"a long call":             {[]change{hung}, verdictHung, levelWatch, "in one call for 3 min", skip},

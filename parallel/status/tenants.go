@@ -108,6 +108,18 @@ func (x *examination) downTenants() []finding {
 	return []finding{f}
 }
 
+func (x *examination) stoppedTenants() []finding {
+	i := slices.IndexFunc(x.stats.Problems, func(p parallel.Problem) bool { return p.Subject == subjectStopped+" tenants" })
+	if i < 0 || slices.ContainsFunc(x.routes, func(r route) bool { return r.down }) {
+		return nil
+	}
+	return []finding{{
+		Verdict: verdictStuck, Level: levelAct, Title: "A tenant has stopped.", list: listTenants,
+		Detail: "It has as many stuck records as a commit can list for it, so its sound records have waited too " + x.since(x.stats.Problems[i].Since) + ".",
+		Cure:   "Mend what its errors name. To keep it from happening again, give records up sooner, or use a retry topic.",
+	}}
+}
+
 func (f *facts) askAboutTenant(id string) answer {
 	t := f.survey.tenant(id)
 	if t == nil || !t.Skippable() || len(t.Ends) == 0 {

@@ -193,7 +193,10 @@ func (l *Ledger[X]) reviewTenants(now time.Duration) {
 	l.parked.SetRoom(l.setRoom())
 	for _, t := range l.parked.Tenants() {
 		l.learnTrouble(t)
-		t.Tenant.Rested = now-t.Tenant.FedAt >= restAfter
+		if t.Tenant.Rested = now-t.Tenant.FedAt >= restAfter; !l.tenants.pressed {
+			t.Tenant.Lasting = 0
+		}
+		t.NoteStuck(now, l.parked.Stuck(t))
 		switch r := l.tenants.covered[t]; {
 		case r == nil || r.State.booked != unclaimed:
 		case t.InMemory().Records == 1 || !l.parked.Cramps(t):
@@ -206,14 +209,3 @@ func (l *Ledger[X]) reviewTenants(now time.Duration) {
 
 // setRoom is how many bytes the completed set may take.
 func (l *Ledger[X]) setRoom() int { return commit.SetBytes(l.room()) }
-
-// cramped reports whether a parked tenant has records in the log, and no room for them beside
-// those that it has tried. A stuck lane of its own may be why.
-func (l *Ledger[X]) cramped() bool {
-	for _, t := range l.parked.Tenants() {
-		if t.Behind() && t.Tenant.Untried == 0 && !t.Tenant.Down && (l.parked.Cramps(t) || !l.parked.Admits(t, false, false)) {
-			return true
-		}
-	}
-	return false
-}

@@ -58,6 +58,7 @@ type ParkedStats struct {
 	// RetentionUsed is how near that record is to its deletion, from 0 to 1.
 	RetentionUsed float64
 	Obstacle      Obstacle
+	Stopped       StoppedTenants
 }
 
 // Stats takes a snapshot, in which the records that could run count as runnable. It looks at
@@ -67,6 +68,7 @@ func (l *Ledger[X]) Stats(now time.Duration, runnable Status, scan int) Stats {
 	s.Committed, s.MetadataBytes = l.Committed()
 	var parked *Record[X]
 	s.Parked, parked = l.parkedStats(l.set.cfg.Origin.Add(now))
+	s.Parked.Stopped = l.stoppedTenants(now)
 	s.Oldest = l.oldest(now, parked, runnable, scan)
 	own, _ := l.Own()
 	s.Unfetched = l.offsets.Unread(s.End)

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -12,22 +11,7 @@ import (
 	"github.com/sluice/sluice/ordering"
 )
 
-// This file parks tenants. catchup.go has what becomes of their records from then on.
-
-// holding is what one tenant has in the way of the others.
-type holding struct {
-	*account
-	down bool
-	// sorted counts its records in their lanes, and holes the runs of those that wait.
-	sorted, holes int
-	// waitingSince is when the oldest of those that have not failed was fetched.
-	waitingSince time.Duration
-
-	// Once it is chosen: its records that leave memory, newest first, and whether one cannot.
-	shed   []int64
-	pinned bool
-	keptTo int64 // the offset after the newest that stays
-}
+// This file parks tenants. tenantchoice.go says which, and catchup.go has what becomes of their records from then on.
 
 // ParkTenants parks the tenants that hold the others up, and takes records back from parked ones
 // that have come to do so again. It reports whether it did, and returns the records that it has
@@ -38,7 +22,7 @@ func (l *Ledger[X]) ParkTenants(now time.Duration, p Pressure) (parked bool, dro
 		return false, nil
 	}
 	full := p.Full && l.end > l.offsets.Position() && !l.AwaitsTime(now)
-	if s.pressed = full || l.stalled || !l.offsets.Fits(l.room()/2); !s.pressed || now < s.lookAt {
+	if s.pressed = full || l.stalled || l.halfFull() || l.parked.AnyFilled(); !s.pressed || now < s.lookAt {
 		return false, nil
 	}
 	s.lookAt = l.nextLook(now)
@@ -85,77 +69,6 @@ func (l *Ledger[X]) ParkTenants(now time.Duration, p Pressure) (parked bool, dro
 	return true, dropped
 }
 
-// chooseTenants returns those that hold a quarter of a full buffer, or whose holes take a quarter of
-// the completed set, as far as there is room for entries. Those that are down count together.
-func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Tenant]*holding {
-	all := l.holdings(now)
-	records, bytes := l.Own()
-	inTheWay := func(h *holding) bool {
-		late := h.down || now-h.waitingSince >= parking.Patience
-		return full && late && (4*int64(h.records) >= records || 4*h.bytes >= bytes) || 4*parking.HoleBytes*h.holes >= max(1, l.setRoom())
-	}
-	down := holding{account: &account{}, down: true}
-	for _, h := range all {
-		if h.down && l.parked.Tenant(h.tenant.ID) == nil {
-			down.records, down.bytes, down.holes = down.records+h.records, down.bytes+h.bytes, down.holes+h.holes
-		}
-	}
-	allDown := inTheWay(&down)
-	var list []*holding
-	for _, h := range all {
-		entry := l.parked.Tenant(h.tenant.ID)
-		// One that is parked has no more than its part, unless it has gone down since, others have
-		// come, or an earlier owner has left more.
-		inherits := entry != nil && full && l.offsets.Next() < l.tenants.inheritedTo && 4*(int64(h.sorted)-entry.InMemory().Records) >= records
-		if inherits || entry == nil && (inTheWay(h) || h.down && allDown) || entry != nil && (h.down && entry.Tenant.Untried > l.parked.Keeps(true) || l.stalled) {
-			list = append(list, h)
-		}
-	}
-	slices.SortFunc(list, func(a, b *holding) int { return cmp.Or(b.records-a.records, cmp.Compare(a.tenant.ID, b.tenant.ID)) })
-
-	chosen, room := map[ordering.Tenant]*holding{}, l.rules.Tenancy.MaxParked(l.set.room.forWork())-l.parked.Len()
-	for _, h := range list {
-		if l.parked.Tenant(h.tenant.ID) == nil {
-			if room--; room < 0 {
-				l.park.obstacle = ObstacleMetadata
-				continue
-			}
-		}
-		chosen[h.tenant.ID] = h
-	}
-	return chosen
-}
-
-// holdings describes every tenant that has records in memory.
-func (l *Ledger[X]) holdings(now time.Duration) map[ordering.Tenant]*holding {
-	unsortedSince := now
-	for entry := range l.queue.Unsorted(0) {
-		unsortedSince = entry.Record.fetchedAt
-		break
-	}
-	all, room := make(map[ordering.Tenant]*holding, len(l.tenants.accounts)), make([]holding, 0, len(l.tenants.accounts))
-	for id, a := range l.tenants.accounts {
-		room = append(room, holding{account: a, down: l.isHeld(a.tenant.Name), waitingSince: unsortedSince})
-		all[id] = &room[len(room)-1]
-	}
-	for r := l.Oldest(); r != nil; r = r.Newer() {
-		if r.Record.Tenant == nil {
-			continue
-		}
-		h := all[r.Record.Tenant.ID]
-		if h.sorted++; r.underWay() {
-			continue
-		}
-		if older := r.Older(); older == nil || older.Record.end < r.Offset {
-			h.holes++
-		}
-		if r.History().Failure() == nil {
-			h.waitingSince = min(h.waitingSince, max(r.Record.fetchedAt, r.Record.Due))
-		}
-	}
-	return all
-}
-
 // shed finds the newest records of the chosen tenants that can go back to the log, from floor up. It
 // also returns the offsets of those that are holes.
 func (l *Ledger[X]) shed(chosen map[ordering.Tenant]*holding, floor int64) (records []*Record[X], holes []commit.Range) {
@@ -167,7 +80,7 @@ func (l *Ledger[X]) shed(chosen map[ordering.Tenant]*holding, floor int64) (reco
 		if h == nil || h.pinned {
 			continue
 		}
-		if h.pinned = h.sorted-len(h.shed) <= l.parked.Keeps(h.down) || r.Offset < max(floor, h.high+1) || !r.mayGoBack(h.down); h.pinned {
+		if h.pinned = h.sorted-len(h.shed) <= l.parked.Keeps(h.still) || r.Offset < max(floor, h.high+1) || !r.mayGoBack(h.down); h.pinned {
 			h.keptTo = r.Offset + 1
 			continue
 		}

@@ -1,6 +1,7 @@
 package parking
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/ordering"
@@ -37,6 +38,8 @@ type Tenant struct {
 	// Of its records in memory: how many could run and have not, how many have not and cannot
 	// yet, and what their holes take.
 	Untried, PutOff, HoleBytes int
+	// Lasting counts its holes that may stay, also those from before it was parked. It is 0 while nothing presses.
+	Lasting int
 	// Covered says that one has no hole. The entry stays at that record, so no other may follow.
 	// Joined says that it has left memory for a transaction.
 	Covered, Joined bool
@@ -45,6 +48,11 @@ type Tenant struct {
 	// Rested says that no read has fed it for a while.
 	Rested bool
 	FedAt  time.Duration
+
+	// While stuck, it has been so since stuckSince, with its cursor at stuckAt.
+	stuck      bool
+	stuckSince time.Duration
+	stuckAt    int64
 }
 
 // ParkTenant adds a tenant whose records from first up stay in the log.
@@ -112,7 +120,15 @@ func (t *Table) admitsTenant(l *Lane, whole bool) bool {
 }
 
 // hasPartLeft reports whether a tenant has some of its part of the set left.
-func (t *Table) hasPartLeft(l *Lane) bool { return l.Tenant.HoleBytes < max(1, t.partOf(l)) }
+func (t *Table) hasPartLeft(l *Lane) bool {
+	return l.Tenant.HoleBytes < max(1, t.partOf(l)) && !t.Filled(l)
+}
+
+// Filled reports whether a tenant's lasting holes alone fill its part.
+func (t *Table) Filled(l *Lane) bool { return l.Tenant.Lasting*HoleBytes >= max(1, t.partOf(l)) }
+
+// AnyFilled reports whether that is so for some tenant.
+func (t *Table) AnyFilled() bool { return slices.ContainsFunc(t.tenants, t.Filled) }
 
 // HasRoomFor reports whether a tenant that stands still may have another record in memory.
 func (t *Table) HasRoomFor(l *Lane) bool {
@@ -122,6 +138,27 @@ func (t *Table) HasRoomFor(l *Lane) bool {
 // Cramps reports whether a tenant stands still, and has no room for more holes. Its holes may all be bad
 // records, so it still gets the one at its entry to try, which needs none.
 func (t *Table) Cramps(l *Lane) bool { return !l.Moving() && l.memory.Records > 0 && !t.HasRoomFor(l) }
+
+// Stuck reports whether a tenant that is not down has records in the log, and no room for them beside
+// those that it has tried.
+func (t *Table) Stuck(l *Lane) bool {
+	return l.Behind() && l.Tenant.Untried == 0 && !l.Tenant.Down && (t.Cramps(l) || !t.Admits(l, false, false))
+}
+
+// NoteStuck takes what Stuck says now.
+func (l *Lane) NoteStuck(now time.Duration, stuck bool) {
+	if s := l.Tenant; s.stuck != stuck || s.stuckAt != l.cursor {
+		s.stuck, s.stuckSince, s.stuckAt = stuck, now, l.cursor
+	}
+}
+
+// StuckFor is how long a tenant has been Stuck without a step, or 0.
+func (l *Lane) StuckFor(now time.Duration) time.Duration {
+	if !l.Tenant.stuck {
+		return 0
+	}
+	return now - l.Tenant.stuckSince
+}
 
 // hungryTenant is Hungry for a tenant that has records in memory. Some of those may be stuck, so
 // it also gets a read now and then while it has nothing new to try.
