@@ -123,11 +123,8 @@ func (t *Tracker) Fetched(offset int64, epoch int32) (finished bool) {
 	return offset < t.inheritedEnd && t.finished.contains(offset)
 }
 
-// Jump moves the position up to offset, past offsets that hold no record.
-func (t *Tracker) Jump(offset int64) { t.read.position = max(t.read.position, offset) }
-
-// JumpBelow is Jump for a gap below a record of that epoch. A commit at its end then has an
-// epoch, by which the next owner can tell whether the log has been cut.
+// JumpBelow moves the position up to offset, past a gap below a record of that epoch. A commit at its
+// end then has an epoch, by which the next owner can tell whether the log has been cut.
 func (t *Tracker) JumpBelow(offset int64, epoch int32) {
 	if offset > t.read.position {
 		t.read.add(offset-1, epoch)

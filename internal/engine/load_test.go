@@ -30,6 +30,7 @@ type load struct {
 	charges  func(id int) []limit.Charge
 	tenantOf func(id int) int
 	dueOf    func(id int) time.Duration
+	gone     func(id int) bool // the records that compaction has taken
 
 	*engine.Engine
 	t                      *testing.T
@@ -195,8 +196,8 @@ func (l *load) arrived() int {
 }
 
 func (l *load) fetch(p int) bool {
-	entries := l.entries(p, l.fetched[p], 250)
-	l.fetched[p] += len(entries)
+	var entries []engine.Entry
+	entries, l.fetched[p] = l.entries(p, l.fetched[p], 250)
 	l.Fetched(l.now, engine.Fetch{TopicPartition: partition(int32(p)), End: int64(l.arrived() / l.partitions), Entries: entries})
 	return len(entries) > 0
 }
@@ -204,8 +205,8 @@ func (l *load) fetch(p int) bool {
 // reread answers after a while, so that a parked lane can run out of records.
 func (l *load) reread(read engine.Read) {
 	l.after(100*ms, func() {
-		entries := l.entries(int(read.Partition), int(read.From), cmp.Or(l.readSize, 250))
-		l.ReadDone(l.now, read, engine.ReadResult{Entries: entries, Next: read.From + int64(len(entries)), WireBytes: 1000})
+		entries, next := l.entries(int(read.Partition), int(read.From), cmp.Or(l.readSize, 250))
+		l.ReadDone(l.now, read, engine.ReadResult{Entries: entries, Next: int64(next), End: int64(l.arrived() / l.partitions), WireBytes: 1000})
 	})
 }
 
@@ -213,10 +214,13 @@ func (l *load) after(d time.Duration, event func()) {
 	l.returns.Join(&line.Place[func()]{Value: event}, int64(l.now+d))
 }
 
-// entries returns up to n of a partition's records, from that offset.
-func (l *load) entries(p, offset, n int) (entries []engine.Entry) {
+// entries returns up to n of a partition's records, from that offset, and the offset after them.
+func (l *load) entries(p, offset, n int) (entries []engine.Entry, next int) {
 	for ; len(entries) < n && offset*l.partitions+p < l.arrived(); offset++ {
 		id := offset*l.partitions + p
+		if l.gone != nil && l.gone(id) {
+			continue
+		}
 		key := id % l.keys
 		if l.keyOf != nil {
 			key = l.keyOf(id)
@@ -235,5 +239,5 @@ func (l *load) entries(p, offset, n int) (entries []engine.Entry) {
 		}
 		entries = append(entries, entry)
 	}
-	return entries
+	return entries, offset
 }

@@ -162,7 +162,7 @@ func (m *member) notice(n engine.Notice) {
 		m.logf("parks %d lanes of %s", n.Count, n.TopicPartition)
 		t.parks, m.w.parked = true, true
 	case engine.ParkedVanished:
-		if l := t.log; !l.truncated && !l.renamed && l.start == l.base && !slices.Contains(t.overcounted, n.Offset) {
+		if l := t.log; !l.truncated && !l.renamed && l.start == l.base {
 			m.failf("a parked lane of %s is said to have lost its last record", l.tp)
 		}
 	case engine.TenantsParked:

@@ -107,9 +107,6 @@ type ownership struct {
 	leapable []*record
 	// inheritedTo is the top of the inherited set.
 	inheritedTo int64
-	// overcounted has the offsets of inherited entries that count only records which compaction took
-	// before their writer read them. No reader can tell those from a last record that has vanished.
-	overcounted []int64
 	orders      []*skipOrder
 	horizon
 	deadlines
@@ -147,12 +144,6 @@ func (w *world) newOwnership(l *partitionLog, r resumption) *ownership {
 			t.inherited[rec] = true
 		} else if r.distrusted {
 			rec.written = 0 // with transactions an operator must reset the offset, and so asks for repeats
-		}
-	}
-	for _, entry := range r.From.Parked.Lanes {
-		alone := commit.Snapshot{Parked: commit.Parked{Lanes: []commit.ParkedLane{entry}}}
-		if l.compacted && !slices.ContainsFunc(l.records, func(rec *record) bool { return w.overruled(alone, rec) }) {
-			t.overcounted = append(t.overcounted, entry.First)
 		}
 	}
 	for _, done := range r.From.Finished {

@@ -75,7 +75,7 @@ func (l *Ledger[X]) requireCommit() {
 // not be cut.
 func (l *Ledger[X]) Plan(now time.Duration) (Commit, error) {
 	room := &l.set.room
-	parked, lowest := l.parked.Entries(func(lane *parking.Lane) (int64, bool) {
+	parked, lowest := l.parked.Entries(l.set.retention[l.name.Topic].Compacted, func(lane *parking.Lane) (int64, bool) {
 		if r := l.tenants.covered[lane]; r != nil {
 			return r.Offset, r.owed()
 		}

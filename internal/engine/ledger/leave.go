@@ -100,7 +100,7 @@ func (l *Ledger[X]) Drain() {
 		l.keepSpots()
 		l.findHeirs()
 	}
-	l.draining = true
+	l.droppedFrom, l.draining = l.frontier(), true
 	l.dropUnsorted(0)
 }
 

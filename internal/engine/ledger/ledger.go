@@ -66,7 +66,9 @@ type Ledger[X any] struct {
 	crowded   bool
 	refusedAt int64
 
-	draining bool
+	// draining has dropped the records from droppedFrom up, unsorted.
+	draining    bool
+	droppedFrom int64
 	// heirs has the offset of the record that stood behind each failing head when the drain began.
 	heirs map[*Record[X]]int64
 	// spots is where the records stood then, if commits may need marks.

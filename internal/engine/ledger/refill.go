@@ -78,8 +78,8 @@ func (l *Ledger[X]) takeRefill(now time.Duration, result ReadResult) int64 {
 		}
 		entries = entries[:i]
 	}
-	if from < result.LogStart {
-		l.notify(mail.Notice{Kind: mail.Jumped, Offset: next, From: from})
+	if from < min(result.LogStart, next) {
+		l.notify(mail.Notice{Kind: mail.Jumped, Offset: min(result.LogStart, s.to), From: from})
 	}
 	l.set.mail.Raise(mail.SignalFlow)
 	if s.outrun, s.diverged = s.outrun && !s.astray, l.takeIn(now, entries) != nil; s.diverged {

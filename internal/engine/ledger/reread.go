@@ -131,9 +131,9 @@ func (l *Ledger[X]) awaitsParked() bool { return !l.reread.cut && l.parked.Behin
 // the read is of no use. The polls will show where the two logs part.
 func (l *Ledger[X]) feedLanes(now time.Duration, from int64, result ReadResult) (next int64) {
 	entries := result.Entries
-	l.parked.Answer(from, result.Next, func(offset int64) bool {
-		_, found := findEntry(entries, offset)
-		return found
+	l.parked.Answer(from, result.Next, func(offset int64, lane ordering.Lane) bool {
+		i, found := findEntry(entries, offset)
+		return found && entries[i].Lane == lane
 	})
 	next = min(result.Next, l.offsets.Position(), l.parked.Reach())
 	for i := range entries {

@@ -75,8 +75,7 @@ func (l *Ledger[X]) SortBelow(end int64) (some bool) {
 // sorted follows any step of the sorting. Once that has passed the inherited set,
 // lanes that have nothing left are no longer parked.
 func (l *Ledger[X]) sorted() {
-	// A drain drops the unsorted records unseen, and a parked lane may have some among them.
-	if l.parked.Len() > 0 && !l.draining && l.parked.SortedTo(l.frontier()) {
+	if l.parked.Len() > 0 && l.parked.SortedTo(l.frontier()) {
 		l.unparkEmpty()
 	}
 }
@@ -85,6 +84,9 @@ func (l *Ledger[X]) sorted() {
 func (l *Ledger[X]) frontier() int64 {
 	for entry := range l.queue.Unsorted(0) {
 		return entry.Offset
+	}
+	if l.draining {
+		return min(l.droppedFrom, l.offsets.Position())
 	}
 	return l.offsets.Position()
 }

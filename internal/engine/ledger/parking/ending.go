@@ -1,5 +1,11 @@
 package parking
 
+import (
+	"math"
+
+	"github.com/sluice/sluice/ordering"
+)
+
 // Compaction removes a key's older records, and that is no loss while its last one
 // runs. But a last record that is a tombstone goes too, after a while. This file
 // tells the two cases apart once a lane has nothing left to read.
@@ -15,7 +21,10 @@ type ending struct {
 	// open: the lane is inherited, and may have had records after last. A key's records
 	// are compacted oldest first, so it had none if that one is still in the log.
 	open bool
-	// asking: a read must show whether it is.
+	// hearsay: no record has been seen since, and last is only where the entry went on. Its count
+	// may be of records that compaction had taken by then. If so, the record just before is the lane's.
+	hearsay bool
+	// asking: a read must show whether the witness is still in the log.
 	asking bool
 	// sortTo is how far sorting must come, since a later record of the lane would
 	// explain all that is missing. It is 0 until the lane has run out of records.
@@ -34,6 +43,22 @@ func (e *ending) entered(offset int64) {
 	if offset >= e.last {
 		*e = ending{last: offset, open: e.open}
 	}
+}
+
+// witness is the offset of a record which shows, if it is still in the log, that no later one has vanished.
+func (e *ending) witness() int64 {
+	if e.hearsay {
+		return e.last - 1
+	}
+	return e.last
+}
+
+// resumeAt is the highest offset at which an entry may go on, so that the next owner finds the witness.
+func (e *ending) resumeAt() int64 {
+	if e.hearsay || e.open && !e.owed {
+		return e.witness() + 1
+	}
+	return math.MaxInt64
 }
 
 // excuse is for a lane whose missing records are accounted for in another way.
@@ -60,8 +85,8 @@ func (l *Lane) Settle(sorted, logEnd int64) (settled, vanished bool) {
 	if sorted < e.sortTo {
 		return false, false
 	}
-	e.asking = !e.owed
-	return e.owed, e.owed
+	e.asking = !e.owed || e.hearsay && e.last > 0
+	return !e.asking, !e.asking
 }
 
 // Last is the highest offset at which the lane is known to have had a record.
@@ -71,17 +96,17 @@ func (l *Lane) Last() int64 { return l.ending.last }
 func (t *Table) Question() (offset int64, ok bool) {
 	for _, l := range t.lanes {
 		if l.ending.asking {
-			return l.ending.last, true
+			return l.ending.witness(), true
 		}
 	}
 	return 0, false
 }
 
-// Answer takes a read of the log from from up to next. has says whether it brought a record.
-func (t *Table) Answer(from, next int64, has func(offset int64) bool) {
+// Answer takes a read of the log from from up to next. has says whether it brought a record of that lane.
+func (t *Table) Answer(from, next int64, has func(offset int64, lane ordering.Lane) bool) {
 	for _, l := range t.lanes {
-		if e := &l.ending; e.asking && from <= e.last && e.last < next {
-			e.asking, e.open, e.owed = false, false, !has(e.last)
+		if e, at := &l.ending, l.ending.witness(); e.asking && from <= at && at < next {
+			e.asking, e.open, e.hearsay, e.owed = false, false, false, !has(at, l.Name)
 		}
 	}
 }

@@ -58,7 +58,7 @@ func NewTable(budget *Budget, from commit.Snapshot, position int64, keyFunc bool
 			l = t.Park(ordering.Lane(stored.Lane), stored.First)
 		}
 		l.end, l.count, l.unaudited = position, stored.Count, t.audit != nil
-		l.ending = ending{last: stored.First, owed: stored.Count > 0, open: true}
+		l.ending = ending{last: stored.First, owed: stored.Count > 0, open: true, hearsay: stored.Count > 0 && !stored.Tenant}
 	}
 	return t
 }
@@ -298,7 +298,7 @@ func (t *Table) PassAudit() {
 // Entries returns what a commit must say of the lanes, and the lowest offset at
 // which one goes on. open returns a lane's first record in memory whose result is
 // not in that commit.
-func (t *Table) Entries(open func(*Lane) (offset int64, ok bool)) (p commit.Parked, lowest int64) {
+func (t *Table) Entries(compacted bool, open func(*Lane) (offset int64, ok bool)) (p commit.Parked, lowest int64) {
 	p.Tenancy, lowest = t.tenancy, math.MaxInt64
 	if t.audit != nil {
 		p.Sum = t.audit.want
@@ -313,13 +313,19 @@ func (t *Table) Entries(open func(*Lane) (offset int64, ok bool)) (p commit.Park
 			first = l.cursor
 		}
 		entry := commit.ParkedLane{Lane: uint64(l.Name), First: first, Count: l.count}
-		if l.Tenant != nil {
+		switch {
+		case l.Tenant != nil:
 			entry.Tenant, entry.Since = true, l.Tenant.Since
+		case ok || l.count <= 0:
+		case compacted && l.ending.deletes && !l.ending.owed:
+			entry.Count = 0 // a tombstone may go at any time, and is no witness
+		default:
+			entry.First = min(first, l.ending.resumeAt())
 		}
 		if summed(t.tenancy, entry.Tenant) {
 			p.Sum += l.sum
 		}
-		p.Lanes, lowest = append(p.Lanes, entry), min(lowest, first)
+		p.Lanes, lowest = append(p.Lanes, entry), min(lowest, entry.First)
 	}
 	p.KeyFunc = p.Summed(t.keyFunc)
 	return p, lowest
