@@ -92,3 +92,43 @@ func TestRetryTopicsTakeFailuresOutOfTheWayAndTryThemAgainLater(t *testing.T) {
 		wantSame(t, "lines about stuck records", m.linesWith("stuck"))
 	})
 }
+
+func TestOfALargeFetchADelayKeepsAShareOrTheNextMinuteAndSeldomFetchesTheRestAgain(t *testing.T) {
+	const delay, records, share = 10 * time.Minute, 2000, 200
+	for name, c := range map[string]struct {
+		gap          time.Duration // between the records
+		since        time.Duration // from the first record to the start
+		buffer       int64
+		held, copies int
+	}{
+		"due in minutes":                   {gap: 100 * time.Millisecond, since: 4 * time.Minute, held: share, copies: 4},
+		"due in seconds":                   {gap: 10 * time.Millisecond, since: delay - 10*time.Second, held: records, copies: 1},
+		"due in seconds, with little room": {gap: 10 * time.Millisecond, since: delay - 10*time.Second, buffer: smallBuffer, held: 900, copies: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+				writer := k.newClient(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ManualFlushing())
+				first := time.Now().Add(-c.since)
+				for i, r := range keyed(0, records, 7) {
+					r.Value, r.Timestamp = make([]byte, 100), first.Add(time.Duration(i/100*100)*c.gap)
+					writer.Produce(t.Context(), r, nil)
+				}
+				must(t, writer.Flush(t.Context()))
+				var cost fetchCost
+				var j journal
+				m := k.start(parallel.Config{
+					Delay: delay, MaxBufferedRecords: share, MaxBufferedBytes: c.buffer, CommitInterval: 10 * time.Second, Handler: j.handler(handleNothing),
+				}, append([]kgo.Opt{kgo.WithHooks(&cost)}, unhurried...)...)
+				time.Sleep(2 * time.Second)
+				wantWithin(t, "buffered records", m.Stats().BufferedRecords, c.held-100, c.held+100)
+
+				time.Sleep(time.Until(first.Add(delay + records*c.gap)))
+				wantSame(t, "offsets", j.sortedOffsets(), offsetsIn(0, records)...)
+				for _, call := range j.all() {
+					wantWithin(t, "time from the timestamp", call.at.Sub(call.records[0].Timestamp), delay, delay+time.Millisecond)
+				}
+				wantWithin(t, "times that the log was fetched", int(cost.wire.Load()/(records*110)), 1, c.copies)
+			})
+		})
+	}
+}

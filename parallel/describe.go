@@ -57,7 +57,7 @@ func (d *describer) describe(topicID [16]byte, fetched []*kgo.Record) (entries [
 		} else {
 			entry.Lane = d.ordering.Lane(topicID, key, r.Offset)
 		}
-		if err == nil && (d.delay > 0 || d.dueAt != nil) {
+		if err == nil && d.delays() {
 			entry.Record.Due, err = d.due(r, now)
 		}
 		if err == nil && len(d.charger) > 0 {
@@ -69,6 +69,8 @@ func (d *describer) describe(topicID [16]byte, fetched []*kgo.Record) (entries [
 	}
 	return entries, delivered
 }
+
+func (d *describer) delays() bool { return d.delay > 0 || d.dueAt != nil }
 
 func (d *describer) usesKeyFunc() bool { return d.keyFunc != nil && d.ordering == ordering.Key }
 

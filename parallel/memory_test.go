@@ -206,3 +206,31 @@ func TestEvenBacklogsAreFetchedOnceAndInStep(t *testing.T) {
 		wantWithin(t, "bytes fetched for each in the log", float64(cost.wire.Load())/(partitions*each*1000), 1, 1.1)
 	})
 }
+
+func TestWhileMemoryIsShortPortionsWaitOutNoLongPollsAndAnIdlePartitionWaitsOnlyForOne(t *testing.T) {
+	onFakeTime(t, 4, func(t *testing.T, k *cluster) {
+		const stuck, busy, idle, burst = 0, 1, 2, 2000
+		k.produce(keyed(stuck, 3000, 3000)...)
+		stalled := make(chan struct{})
+		defer close(stalled)
+		k.start(parallel.Config{
+			Ordering: ordering.Partition, MaxBufferedBytes: smallBuffer,
+			Handler: func(_ context.Context, r *kgo.Record) error {
+				if r.Partition == stuck {
+					<-stalled
+				}
+				time.Sleep(time.Millisecond)
+				return nil
+			},
+		})
+		time.Sleep(2 * time.Second)
+		began := time.Now()
+		k.produce(keyed(busy, burst, burst)...)
+		time.Sleep(100 * time.Millisecond)
+		k.produce(keyed(idle, 1, 1)...)
+		k.awaitCommit(idle, 1)
+		wantWithin(t, "time for the idle partition", time.Since(began), 0, time.Second)
+		k.awaitCommit(busy, burst)
+		wantWithin(t, "time for the burst", time.Since(began), 0, burst*time.Millisecond*7/4)
+	})
+}

@@ -3,6 +3,8 @@ package parallel
 import (
 	"context"
 	"errors"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -60,6 +62,7 @@ type poller struct {
 // run is the poller goroutine. It takes whole fetches unless memory is short,
 // since a limit on records empties one partition before it touches the next.
 func (p *poller) run(stopping context.Context) {
+	sliced := slices.ContainsFunc(p.routes.all, func(r *route) bool { return r.delays() })
 	for stopping.Err() == nil {
 		ctx, cancel := context.WithCancel(stopping)
 		var flow engine.Flow
@@ -76,7 +79,11 @@ func (p *poller) run(stopping context.Context) {
 		}
 		if flow.Poll {
 			p.sizer.BeforePoll(held, flow.Backlogs)
-			p.takeFetches(p.poll(ctx, flow.Limit))
+			if flow.Limit == 0 && sliced {
+				p.takeSlices(ctx)
+			} else {
+				p.takeFetches(p.poll(ctx, flow.Limit))
+			}
 		} else {
 			<-ctx.Done()
 		}
@@ -92,7 +99,7 @@ func (p *poller) poll(ctx context.Context, limit int) kgo.Fetches {
 	fetches := p.client.PollRecords(ctx, limit)
 	switch cutSample := p.sizer.AfterPoll(); {
 	case limit > 0:
-		detach(fetches)
+		fetches.EachPartition(detach)
 	case cutSample:
 		// Alone, the sample would fill one partition, and the others would wait for it.
 		ctx, cancel := context.WithTimeout(ctx, sampleWait)
@@ -103,14 +110,34 @@ func (p *poller) poll(ctx context.Context, limit int) kgo.Fetches {
 	return fetches
 }
 
-// detach replaces the records by copies, so that the few that were taken from a
-// response do not keep all of it in memory.
-func detach(fetches kgo.Fetches) {
-	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-		for i, r := range p.Records {
-			p.Records[i] = records.Clone(r)
+// sliceRecords is how far a partition can pass its share before its fetch is cut.
+const sliceRecords = 64
+
+// takeSlices takes as much as a poll of whole fetches would, but a slice at a time, so that
+// the engine can cut the fetch of a partition whose records are not due for long.
+func (p *poller) takeSlices(ctx context.Context) {
+	defer p.sizer.AfterPoll()
+	p.takeSlice(p.client.PollRecords(ctx, sliceRecords))
+	for left := p.client.BufferedFetchRecords(); left > 0; left = min(left-sliceRecords, p.client.BufferedFetchRecords()) {
+		p.takeSlice(p.client.PollRecords(nil, int(min(left, sliceRecords)))) //nolint:staticcheck // with no context it does not wait
+	}
+}
+
+func (p *poller) takeSlice(fetches kgo.Fetches) {
+	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
+		if len(fetched.Records) > 0 && p.routes.of(fetched.Topic).delays() {
+			detach(fetched)
 		}
 	})
+	p.takeFetches(fetches)
+}
+
+// detach replaces the records by copies, so that the few that were taken from a
+// response do not keep all of it in memory.
+func detach(p kgo.FetchTopicPartition) {
+	for i, r := range p.Records {
+		p.Records[i] = records.Clone(r)
+	}
 }
 
 func (p *poller) takeFetches(fetches kgo.Fetches) {
@@ -133,18 +160,40 @@ func (p *poller) takePartition(topic string, fetched *kgo.FetchPartition) {
 	var active bool
 	p.core.update(func(e *engine.Engine, _ time.Duration) { topicID, active = e.TopicID(tp) })
 	if active && len(fetched.Records) > 0 {
-		entries, delivered := p.routes.of(topic).describe(topicID, fetched.Records)
+		route := p.routes.of(topic)
+		entries, delivered := route.describe(topicID, fetched.Records)
 		p.telemetry.Consumed(topic, delivered)
 		f := engine.Fetch{TopicPartition: tp, Entries: entries, LogStart: fetched.LogStartOffset, End: fetched.HighWatermark}
 		if p.member.ReadCommitted && fetched.LastStableOffset >= 0 {
 			f.End = fetched.LastStableOffset
 		}
-		p.core.update(func(e *engine.Engine, now time.Duration) { e.Fetched(now, f) })
+		if route.delays() && delivered > 0 {
+			p.takeDelayed(f)
+		} else {
+			p.core.update(func(e *engine.Engine, now time.Duration) { e.Fetched(now, f) })
+		}
 		p.problems.Served()
 		p.problems.report(partitionSubject(tp), nil)
 	}
 	if fetched.Err != nil {
 		p.pollError(tp, fetched.Err)
+	}
+}
+
+// takeDelayed hands over records that have a time, and pauses their partition if the engine cuts its fetch.
+func (p *poller) takeDelayed(f engine.Fetch) {
+	soonest, cut := time.Duration(math.MaxInt64), false
+	for i := range f.Entries {
+		if r := &f.Entries[i].Record; !r.Control {
+			soonest = min(soonest, r.Due)
+		}
+	}
+	p.core.update(func(e *engine.Engine, now time.Duration) {
+		e.Fetched(now, f)
+		cut = e.Cut(now, f.TopicPartition, soonest)
+	})
+	if cut {
+		p.client.PauseFetchPartitions(map[string][]int32{f.Topic: {f.Partition}})
 	}
 }
 

@@ -199,7 +199,8 @@ func (d *ladder) load(ctx context.Context, requests int) (heap float64, cost loa
 		})
 		cost = loadCost{time.Since(began), workload.CPU() - cpu}
 		err = errors.Join(err, sleep(ctx, d.span(3*time.Second)))
-		heap = liveHeap()
+		// A request to the broker between two collections keeps one of kgo's pooled buffers alive, of up to 1 MB.
+		heap = min(liveHeap(), liveHeap(), liveHeap())
 		return err
 	})
 	return heap, cost, err

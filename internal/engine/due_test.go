@@ -77,6 +77,30 @@ func TestADelayedPartitionIsResumedBeforeItsLastRecordIsDue(t *testing.T) {
 	}
 }
 
+func TestAPartitionThatWasCutIsResumedOnlyAtHalfOfItsShare(t *testing.T) {
+	s := delayedScript(t)
+	s.Flow(s.now)
+	s.fetchDue("abcd", time.Hour)
+	s.fetchDue("efg", 2*time.Hour)
+	if s.Cut(s.now, partition(0), time.Hour) {
+		t.Fatal("a partition is cut below its share")
+	}
+	if s.fetchDue("hijk", 3*time.Hour); !s.Cut(s.now, partition(0), 3*time.Hour) {
+		t.Fatal("a full partition is not cut")
+	}
+	s.start(0)
+	for resumes, due := range [][]int64{{0, 1, 2, 3}, {4, 5, 6}} {
+		s.wait(time.Hour)
+		s.commit()
+		for _, offset := range due {
+			s.succeed(s.start(0, offset))
+		}
+		if f := s.Flow(s.now); len(f.Resume) != resumes {
+			t.Errorf("after offsets %v the flow is %+v, want %d resumed", due, f, resumes)
+		}
+	}
+}
+
 func TestWhatADelayedPartitionWasGivenBeyondItsShareLeavesOthersTheirRoom(t *testing.T) {
 	s := delayedScript(t)
 	s.activate(2) // it leaves its share unused

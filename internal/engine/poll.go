@@ -47,8 +47,28 @@ func (p *partition) load() flow.Load {
 
 func (e *Engine) report() {
 	for _, p := range e.owned.all {
-		p.fetch.Report(p.load(), p.ledger.AwaitsTime(e.now+e.flow.Horizon()))
+		p.fetch.Report(p.load(), p.ledger.AwaitsTime(e.horizon(p)))
 	}
+}
+
+// dueDisorder is how much sooner than an earlier record DueAt may make one due, without
+// its partition's share being a limit.
+const dueDisorder = 2 * time.Second
+
+// horizon is the time up to which p should have its records in memory.
+func (e *Engine) horizon(p *partition) time.Duration {
+	if p.route.rules.FixedDelay > 0 {
+		return e.now + e.flow.Horizon()
+	}
+	return e.now + e.flow.Horizon() + dueDisorder
+}
+
+// Cut follows Fetched, for a part of a fetch in which nothing is due before soonest. It reports
+// whether to pause the partition now, which throws the rest away. Flow resumes it.
+func (e *Engine) Cut(now time.Duration, tp TopicPartition, soonest time.Duration) bool {
+	e.now = now
+	p := e.owned.active(tp)
+	return p != nil && e.flow.Cut(p.fetch, p.load(), e.usage(), soonest-e.horizon(p))
 }
 
 // recheck wakes the poller if p's load has outdated its last decision.

@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	// bufferedRecords gives each rung a share of 1,000, for its head and for the
-	// requests whose last moments pass in memory.
-	bufferedRecords = 2 * rungs * 1000
+	// bufferedRecords gives each rung a share of 400, which is all that a rung keeps in
+	// memory while it only waits. One whose requests are nearly due borrows more.
+	bufferedRecords = 2 * rungs * 400
 	bufferedBytes   = 16 << 20
 )
 

@@ -27,4 +27,7 @@
 // Shares bound each partition and not the sum, since a fetch is taken whole. The ration
 // bounds the sum: the buffer stays within 3/2 of the byte watermark, and the portions that
 // are let in beyond that within 1/3. The client's prefetch is bounded by client.FetchSizer.
+//
+// Records that are not due for long would keep memory short for as long. So their fetch
+// is cut once the partition has its share, and the rest is fetched again later.
 package flow

@@ -45,6 +45,8 @@ type Control struct {
 	pauseAt time.Duration // when that wait ends, or 0
 	// prolonged is true once that wait has been made longer.
 	prolonged bool
+	// portionsUntil is when idle partitions stop waiting for others' portions, or 0.
+	portionsUntil time.Duration
 }
 
 // New returns the control for a buffer with those watermarks, and long polls of that length.
@@ -113,7 +115,7 @@ func (c *Control) Decide(now time.Duration, usage Usage) Decision {
 		}
 		switch {
 		case p.paused && !p.load.Outrun && (!p.full || c.runsOutSoon(now, p)):
-			p.paused = false
+			p.paused, p.cut = false, false
 			d.Resume = append(d.Resume, p.name)
 		case !p.paused && (p.seeking || p.load.Outrun || p.full && p.early):
 			p.paused = true
@@ -129,6 +131,9 @@ func (c *Control) Decide(now time.Duration, usage Usage) Decision {
 	c.mail.Lower(mail.SignalFlow)
 	if d.Poll || most < urgentDemand {
 		c.pauseAt, c.prolonged = 0, false
+	}
+	if d.Poll && len(toPause) > 0 || !slices.ContainsFunc(c.partitions, (*Partition).fetchesBacklog) {
+		c.portionsUntil = 0
 	}
 	if d.Poll {
 		for _, p := range slices.DeleteFunc(toPause, func(p *Partition) bool { return c.runsOutSoon(now, p) }) {
@@ -166,7 +171,31 @@ func (c *Control) worthWaiting(now time.Duration, full []*Partition, patience ti
 		c.pauseAt, c.prolonged = now+min(c.resumeTime, behindPatience), true
 		c.mail.AdvanceBy(c.pauseAt)
 	}
-	return !starved && now < c.pauseAt
+	return (!starved || patience == currentPatience && c.sparesPortions(now, full)) && now < c.pauseAt
+}
+
+// sparesPortions reports whether idle partitions wait for the full ones although a worker is
+// free. Those are at work on a portion of their backlog, and if they were paused, each portion
+// would cost them a long poll. The wait for all portions together lasts about as long as one.
+func (c *Control) sparesPortions(now time.Duration, full []*Partition) bool {
+	rests := func(p *Partition) bool { return p.load.Running+p.load.Candidates == 0 || !p.fetchesBacklog() }
+	unserved := func(r *Route) bool {
+		return r.urgent && !slices.ContainsFunc(full, func(p *Partition) bool { return p.route == r })
+	}
+	if !c.ration.short || slices.ContainsFunc(full, rests) || slices.ContainsFunc(c.routes, unserved) || c.anyLively(now) {
+		return false
+	}
+	if c.portionsUntil == 0 {
+		c.portionsUntil = now + min(c.resumeTime, behindPatience)
+	}
+	return now < c.portionsUntil
+}
+
+// anyLively reports whether a partition that needs records urgently has had some within a long poll.
+func (c *Control) anyLively(now time.Duration) bool {
+	return slices.ContainsFunc(c.partitions, func(p *Partition) bool {
+		return p.demand == urgentDemand && now-p.runway.since < c.resumeTime
+	})
 }
 
 // pauseWouldIdle reports whether to pause the full partitions would leave workers
@@ -175,6 +204,5 @@ func (c *Control) worthWaiting(now time.Duration, full []*Partition, patience ti
 // room for them to borrow.
 func (c *Control) pauseWouldIdle(now time.Duration, full []*Partition) bool {
 	lasts := func(p *Partition) bool { return !p.runway.endsWithin(now, p.load.Held, c.resumeTime) }
-	lively := func(p *Partition) bool { return p.demand == urgentDemand && now-p.runway.since < c.resumeTime }
-	return c.noRoom && !slices.ContainsFunc(full, lasts) && !slices.ContainsFunc(c.partitions, lively)
+	return c.noRoom && !slices.ContainsFunc(full, lasts) && !c.anyLively(now)
 }

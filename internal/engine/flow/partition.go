@@ -28,6 +28,7 @@ type Partition struct {
 	// full is true from its share down to its low watermark, unless it borrows.
 	full    bool
 	paused  bool   // in the client
+	cut     bool   // it was paused by Cut
 	seeking bool   // it stays paused until Sought
 	demand  demand // as of the last decision
 	// expected is the position at which the last SawEnd saw records that a poll
@@ -47,6 +48,8 @@ func (c *Control) Horizon() time.Duration { return c.resumeTime + currentPatienc
 
 // mayBorrow reports whether more records could give p more to run.
 func (p *Partition) mayBorrow() bool { return p.load.MayRun && !p.early }
+
+func (p *Partition) fetchesBacklog() bool { return !p.paused && p.load.End > p.load.Position }
 
 // Full reports whether p is not being fetched.
 func (p *Partition) Full() bool { return p.full }
@@ -86,6 +89,9 @@ func (c *Control) demandByShare(p *Partition) demand {
 	// With nothing to run it would never get down to its low watermark.
 	stalled := load.Candidates == 0 && load.Running == 0 && p.mayBorrow()
 	hasRoom := p.below(lowMark) || (!p.full || stalled) && p.below(highMark)
+	if p.cut && p.early {
+		hasRoom = p.below(urgentMark) // a fetch is not worth a tenth of a share
+	}
 	borrows := !c.noRoom && !p.route.spent && load.Candidates < wanted && p.mayBorrow()
 	switch {
 	case !hasRoom && !borrows, p.seeking:
