@@ -21,7 +21,7 @@ type Config struct {
 	Concurrency, MaxBufferedRecords, MaxMetadataBytes     int
 	MaxBufferedBytes                                      int64
 	Limits                                                []limit.Spec
-	ReadCommitted, Transactional                          bool
+	ReadCommitted, Transactional, StopAtEnd               bool
 
 	Ordering                            ordering.Mode
 	KeyFunc, LatestOnly, DisableBreaker bool
@@ -43,6 +43,6 @@ func newEngine(c Config) *engine.Engine {
 		Routes: c.Routes, RouteOf: c.RouteOf, Origin: c.Origin, TakeToken: c.TakeToken, Limits: c.Limits,
 		QuickCall: c.QuickCall, FetchMaxWait: c.FetchMaxWait, CommitInterval: c.CommitInterval, DrainTimeout: c.DrainTimeout,
 		Concurrency: c.Concurrency, MaxBufferedRecords: c.MaxBufferedRecords, MaxMetadataBytes: c.MaxMetadataBytes,
-		MaxBufferedBytes: c.MaxBufferedBytes, ReadCommitted: c.ReadCommitted, Transactional: c.Transactional,
+		MaxBufferedBytes: c.MaxBufferedBytes, ReadCommitted: c.ReadCommitted, Transactional: c.Transactional, StopAtEnd: c.StopAtEnd,
 	})
 }

@@ -36,5 +36,12 @@ func (e *Engine) aim(p *partition, end int64) {
 	if _, known := e.goals[p.TopicPartition]; !known {
 		e.goals[p.TopicPartition] = end
 	}
-	p.ledger.Aim(e.goals[p.TopicPartition])
+	e.tellGoal(p)
+}
+
+// tellGoal comes before p takes in any records. Second reads may bring some before the first fetch.
+func (e *Engine) tellGoal(p *partition) {
+	if goal, known := e.goals[p.TopicPartition]; known {
+		p.ledger.Aim(goal)
+	}
 }

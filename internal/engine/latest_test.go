@@ -43,3 +43,21 @@ func TestABatchThatIsFilledAnewBehindALimitKeepsItsPartitionsTurn(t *testing.T) 
 		t.Errorf("the partitions have had the calls %v, want one each", calls)
 	}
 }
+
+// The run may end before the later record has had its call.
+func TestARecordPastTheGoalReplacesNoneThroughASecondReadBeforeAnyFetch(t *testing.T) {
+	for _, goalFirst := range []bool{true, false} {
+		h := &heir{end: 10, keys: map[int64]string{0: "a", 7: "a"}, ran: map[string]int{}}
+		h.script = newScript(t, func(cfg *Config) { cfg.LatestOnly, cfg.StopAtEnd = true, true })
+		if goalFirst {
+			h.SetGoal(partition(2), 5)
+		}
+		h.inherit(2, map[string]int64{"a": 0})
+		h.SetGoal(partition(2), 5)
+		h.commit()
+		read, _ := h.NextRead(h.now)
+		if h.answer(read); h.ran["a"] != 2 {
+			t.Errorf("the key has had %d calls, want one on each side of the goal", h.ran["a"])
+		}
+	}
+}

@@ -87,6 +87,7 @@ func (e *Engine) ReadDone(now time.Duration, read Read, result ReadResult) (frui
 	if fetches && e.goals != nil {
 		e.aim(p, result.End)
 	}
+	e.tellGoal(p)
 	next, counted := p.ledger.Feed(now, read.From, result)
 	if !counted {
 		return false
