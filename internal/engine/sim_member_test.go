@@ -158,6 +158,7 @@ func (m *member) notice(n engine.Notice) {
 	case engine.Rewound:
 		m.logf("rewinds %s to %d", n.TopicPartition, n.Offset-t.log.base)
 		t.rewinds++
+		t.forgetWaitsFrom(min(n.Offset, n.From))
 	case engine.Parked:
 		m.logf("parks %d lanes of %s", n.Count, n.TopicPartition)
 		t.parks, m.w.parked = true, true

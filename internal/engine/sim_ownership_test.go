@@ -186,6 +186,16 @@ func (t *ownership) forgetFrom(offset int64) {
 	t.items = slices.DeleteFunc(t.items, gone)
 }
 
+// forgetWaitsFrom follows a rewind. The inherited notes from there up may be those of other records.
+func (t *ownership) forgetWaitsFrom(offset int64) {
+	maps.DeleteFunc(t.retryAt, func(at int64, _ time.Duration) bool { return at >= offset })
+	for _, it := range t.items {
+		if it.offset >= offset {
+			it.notBefore = it.due
+		}
+	}
+}
+
 func (t *ownership) find(id int64) *item {
 	return t.first(func(it *item) bool { return it.id == id })
 }
