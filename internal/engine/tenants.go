@@ -189,6 +189,7 @@ func (e *Engine) weighTenants(r *route, call *Call, result *Result) {
 		told := tenant.Failure{
 			Text: f.Text, Asked: f.Free, Refused: f.Overloaded, Wait: f.Wait, Slow: f.TimedOut || r.window.IsSlow(e.now-n.StartedAt()), LaneSince: Never, TenantSince: Never,
 		}
+		told.Refusals, told.Backoff = call.Refusals, f.Backoff > 0
 		if n.History().Failing() {
 			told.LaneSince = n.History().Standing().Since()
 		}

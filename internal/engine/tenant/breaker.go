@@ -13,6 +13,8 @@ const (
 	downAfter = 5
 	// freeRounds are the calls of a record, its first included, within which it is retried as usual.
 	freeRounds = 3
+	// Each refusal of a lane counts as a first attempt that fails, until so many suggest that the lane is the cause.
+	stubborn = 6
 	// offerAgain is how long a lane that was picked for a probe may take to start, before another is.
 	offerAgain = time.Second
 	// The probes of tenants that hang share one part in hangShare of the workers.
@@ -30,7 +32,9 @@ type health[T comparable] struct {
 	witnessing bool // one of its running calls is a witness
 	suspect    bool // it is in Set.suspects
 	failedLate bool // since the last Sweep
-	trouble    *trouble[T]
+	// refusedLate lasts from a refusal until it is no longer a suspect.
+	refusedLate bool
+	trouble     *trouble[T]
 }
 
 // trouble lasts from a tenant's failure until its next success.
@@ -149,9 +153,12 @@ func (s *Set[T]) blame(now time.Duration, t *tenant[T], r record, probe bool, f 
 	if t.failedLate = true; !t.suspect {
 		t.suspect, s.suspects = true, append(s.suspects, t)
 	}
-	if t.trouble == nil {
+	if t.refusedLate = t.refusedLate || f.Refused; t.trouble == nil {
 		t.trouble = &trouble[T]{firstAt: now, plainSince: window.Never, lanesSince: -window.Never}
 		t.trouble.timer.Value, t.trouble.deadline.Value = t, t
+	}
+	if f.Refused && f.Backoff && f.Refusals > 0 { // those refusals may be from before the tenant's last success
+		f.Wait = min(f.Wait, now-t.trouble.firstAt)
 	}
 	k, next := t.trouble, now+min(max(f.Wait, 0), window.Never-now)
 	before := t.status()
@@ -384,7 +391,7 @@ func (s *Set[T]) Sweep(now time.Duration, records func(name string) (some, parke
 			s.pardon(now, t)
 		}
 		stays := t.trouble != nil || t.failedLate && some
-		t.suspect, t.failedLate, t.flaky = stays, false, t.flaky && stays
+		t.suspect, t.failedLate, t.flaky, t.refusedLate = stays, false, t.flaky && stays, t.refusedLate && stays
 		s.changed(t)
 		return !stays
 	})

@@ -96,6 +96,9 @@ func (s *Set[T]) Begin(c *Call[T]) {
 			c.counted = c.records[0].first && t.calls > 0
 			c.mark = t.breaker.Begin(c.counted)
 		}
+		if !c.Mixed() {
+			t.alone++
+		}
 		t.part, t.calls, t.load, s.load = 0, t.calls+1, t.load+p.records, s.load+p.records
 		s.changed(t)
 	}
@@ -134,6 +137,9 @@ type Failure struct {
 	// Refused says that it did so for overload.
 	Asked, Refused bool
 	Wait           time.Duration
+	// Refusals counts those that its lane has had before. Backoff says that Wait is one, and so grows with those.
+	Refusals int
+	Backoff  bool
 	// Slow says that it took far longer than a success, or timed out.
 	Slow bool
 	// LaneSince is since when its lane has been failing, and TenantSince what a commit says of
@@ -145,7 +151,7 @@ type Failure struct {
 func (s *Set[T]) Failed(now time.Duration, c *Call[T], i int, f Failure) {
 	r := c.records[i]
 	t := c.parts[r.part].tenant
-	if f.Slow {
+	if f.Slow || f.Refused {
 		t.earned = min(t.earned, t.calls) - 1
 	}
 	if f.Refused && s.cfg.Breakers && !t.isDown() {
@@ -156,7 +162,7 @@ func (s *Set[T]) Failed(now time.Duration, c *Call[T], i int, f Failure) {
 	if !s.cfg.Breakers || c.parts[r.part].succeeded {
 		return
 	}
-	r.first = r.first && !t.trouble.hasFailed(r.lane)
+	r.first = (r.first || f.Refused && f.Refusals < stubborn) && !t.trouble.hasFailed(r.lane)
 	c.judge(now, t, r.first, window.Result{Failed: true})
 	s.blame(now, t, r, c.probes(t), &f)
 }
@@ -185,6 +191,9 @@ func (s *Set[T]) End(now time.Duration, c *Call[T]) {
 		t := p.tenant
 		if c.marked {
 			c.judge(now, t, false, window.Result{})
+		}
+		if !c.Mixed() {
+			t.alone--
 		}
 		if t.calls--; p.witness {
 			t.witnessing = false

@@ -3,7 +3,8 @@
 //
 //   - A tenant that has more than its share waits in a line while the records behind it are
 //     looked at. The lines are served fewest calls first.
-//   - A tenant gets above half the workers only by succeeding, so calls that hang cannot take them all.
+//   - Without successes, a tenant gets only as many workers as such tenants leave free, so calls that
+//     hang cannot take them all. One that has lately been refused gets only what its successes earn.
 //   - A tenant is down when first attempts on five of its lanes fail in a row. Its lanes then
 //     wait for probes, until one succeeds, five in a row fail for good, or its time for retries is up.
 //   - Until then, the tenants that are refused or hang get a quarter of the starts that others want,

@@ -101,7 +101,10 @@ func (s *Set[T]) add(name string) (t *tenant[T]) {
 
 // changed follows any change to t, and forgets it if nothing is left to know.
 func (s *Set[T]) changed(t *tenant[T]) {
-	if s.rank(t); t.isDown() {
+	if s.rank(t); !s.Quiet() {
+		s.followCredit()
+	}
+	if t.isDown() {
 		s.schedule(t)
 	}
 	if t.active || t.suspect {

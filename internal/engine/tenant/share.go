@@ -1,6 +1,7 @@
 package tenant
 
 import (
+	"math"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/line"
@@ -24,6 +25,8 @@ type shares[T comparable] struct {
 	workers int
 	load    int // of all tenants
 	actives int
+	// unearned sums the stakes of the tenants.
+	unearned int
 	strain[T]
 	// Those with lanes that wait are in the first two lines, or else in the third, or among the strained.
 	byLoad, byAge, atCeiling line.Line[*tenant[T]]
@@ -34,9 +37,12 @@ type shares[T comparable] struct {
 // share is one tenant's part of that.
 type share[T comparable] struct {
 	calls int
+	alone int // those of its calls that have no other tenant
+	// stake is alone while it has all the calls that it has earned, and otherwise 0. Nothing shows that those will return.
+	stake int
 	// load counts its records in calls, so that a batch of many tenants weighs little on each.
 	load int
-	// earned is how many calls its successes allow it. It may always have half the workers.
+	// earned is how many calls its successes allow it.
 	earned        int
 	active        bool // it has a load, or lanes that wait
 	leftover      bool // see Head.Leftover; it lasts until its lanes no longer wait, or it succeeds
@@ -47,7 +53,16 @@ type share[T comparable] struct {
 
 func (s *shares[T]) half() int { return max(1, s.workers/2) }
 
-func (s *shares[T]) full(t *tenant[T]) bool { return t.calls >= max(s.half(), t.earned) }
+// credit is how many calls a tenant may have without a success: as many as all stakes leave free, up to
+// half of the workers. So each tenant that hangs leaves about as much as it takes.
+func (s *shares[T]) credit() int {
+	return max(1, s.workers/smallShare, min(s.half(), s.workers-s.unearned))
+}
+
+// full reports whether t has all the calls that it may. One that has lately been refused has no credit.
+func (s *shares[T]) full(t *tenant[T]) bool {
+	return t.calls >= max(1, t.earned) && (t.refusedLate || t.calls >= s.credit())
+}
 
 // within reports whether one more call leaves t within an equal share, if one more tenant came.
 func (s *shares[T]) within(t *tenant[T]) bool {
@@ -56,19 +71,21 @@ func (s *shares[T]) within(t *tenant[T]) bool {
 
 // Resize says how many calls the route can have now.
 func (s *Set[T]) Resize(workers int) {
-	before := s.half()
-	if s.workers = workers; s.half() == before {
-		return
+	if s.workers != workers {
+		s.workers = workers
+		s.followCredit()
 	}
-	var lined []*tenant[T]
-	for _, l := range [...]*line.Line[*tenant[T]]{&s.byLoad, &s.atCeiling, &s.onlyRefused, &s.mayHang} {
-		for p := l.Front(); p != nil; p = l.Front() {
-			p.Leave()
-			lined = append(lined, p.Value)
+}
+
+// followCredit moves tenants to and from their ceiling, until the first of each line belongs there.
+func (s *shares[T]) followCredit() {
+	for p := s.atCeiling.Front(); p != nil && !s.full(p.Value); p = s.atCeiling.Front() {
+		s.rank(p.Value)
+	}
+	for _, l := range [...]*line.Line[*tenant[T]]{&s.byLoad, &s.byAge, &s.onlyRefused, &s.mayHang} {
+		for p := l.Front(); p != nil && s.full(p.Value); p = l.Front() {
+			s.rank(p.Value)
 		}
-	}
-	for _, t := range lined {
-		s.rank(t)
 	}
 }
 
@@ -101,13 +118,22 @@ func (s *shares[T]) rank(t *tenant[T]) {
 			s.actives--
 		}
 	}
+	s.unearned -= t.stake
+	if t.stake = 0; t.calls >= t.earned {
+		t.stake = t.alone
+	}
+	s.unearned += t.stake
 	switch {
 	case front == nil:
 		t.leftover = false
 		t.byLoad.Leave()
 		t.byAge.Leave()
 	case s.full(t):
-		s.atCeiling.Join(&t.byLoad, 0)
+		needs := int64(t.calls) // of credit
+		if t.refusedLate {
+			needs = math.MaxInt64
+		}
+		s.atCeiling.Join(&t.byLoad, needs)
 		t.byAge.Leave()
 	case t.isStrained():
 		l := &s.mayHang
@@ -142,7 +168,7 @@ func (s *shares[T]) nextShare(now time.Duration, others bool) *tenant[T] {
 // earn follows a success of t, whose call still counts. What it has earned and does not use lapses.
 func (s *shares[T]) earn(t *tenant[T]) {
 	t.leftover, t.starts = false, 0
-	if t.earned = min(max(t.earned, s.half())+1, s.workers); t.waiting.Len() == 0 {
+	if t.earned = min(max(t.earned, min(t.calls, s.half()))+1, s.workers); t.waiting.Len() == 0 {
 		t.earned = min(t.earned, 2*t.calls)
 	}
 }
