@@ -73,11 +73,14 @@ func (s *settings) withBreakers() {
 // tenantBook is what a member has seen of each tenant, by name.
 type tenantBook struct {
 	successes map[string]int
+	// earnedUnder is the highest concurrency at which a call has succeeded. What that earned outlasts a change.
+	earnedUnder int
 	// retried says that an operator has asked for a probe beside the usual ones.
 	retried bool
 }
 
-func (b *tenantBook) succeeded(it *item) {
+func (b *tenantBook) succeeded(it *item, concurrency int) {
+	b.earnedUnder = max(b.earnedUnder, concurrency)
 	if b.successes == nil {
 		b.successes = map[string]int{}
 	}
@@ -181,7 +184,7 @@ func (m *member) checkTenantMayStart(c *call) {
 	case c.Probes > 0:
 	case held && c.Round != 2 && c.Round != 3:
 		m.failf("%s starts in round %d, and its tenant is down", it, c.Round)
-	case len(others) >= max(1, m.concurrency/2)+m.successes[name] && !m.w.streaks:
+	case len(others) >= max(1, m.concurrency/2, m.earnedUnder/2)+m.successes[name] && !m.w.streaks:
 		m.failf("%s starts beside %d calls of its tenant, which has had %d successes", it, len(others), m.successes[name])
 	}
 }

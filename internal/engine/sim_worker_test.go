@@ -113,7 +113,7 @@ func (m *member) endCall(c *call) {
 	m.logf("returns %v: %v", c.items, verdict(result))
 	for i, it := range c.items {
 		if result.Failure == nil && result.Each[i] == nil {
-			m.succeeded(it)
+			m.succeeded(it, m.concurrency)
 		} else {
 			m.w.falls.failedOn(it)
 		}
