@@ -185,7 +185,9 @@ func (s *Set[T]) WakeAt(now time.Duration) time.Duration {
 }
 
 // Quiet reports whether no lane waits for its share.
-func (s *Set[T]) Quiet() bool { return !s.Waiting() && s.atCeiling.Len() == 0 }
+func (s *Set[T]) Quiet() bool {
+	return s.byAge.Len()+s.onlyRefused.Len()+s.mayHang.Len()+s.atCeiling.Len() == 0
+}
 
 // Calm reports whether no lane waits here, and no tenant is down.
 func (s *Set[T]) Calm() bool { return s.Quiet() && s.down == 0 }

@@ -106,7 +106,9 @@ func (s *Set[T]) Exceeds(name string) bool {
 }
 
 // Waiting reports whether a lane waits for nothing but its share.
-func (s *Set[T]) Waiting() bool { return s.byAge.Len()+s.onlyRefused.Len()+s.mayHang.Len() > 0 }
+func (s *Set[T]) Waiting() bool {
+	return s.byAge.Len()+s.onlyRefused.Len() > 0 || s.mayHang.Len() > 0 && !s.hangingAreFull()
+}
 
 // rank puts t in the lines that it belongs in.
 func (s *shares[T]) rank(t *tenant[T]) {

@@ -47,7 +47,7 @@ func (s *shares[T]) nextStrained(others bool) *tenant[T] {
 		return nil
 	}
 	quick, slow := s.onlyRefused.Front(), s.mayHang.Front()
-	if s.runningStrained >= max(1, s.workers/strainShare) && (others || quick != nil || s.hangingAreFull()) {
+	if (others || quick != nil) && s.hangingHaveTheirPart() || s.hangingAreFull() {
 		slow = nil
 	}
 	switch {
@@ -59,10 +59,14 @@ func (s *shares[T]) nextStrained(others bool) *tenant[T] {
 	return nil
 }
 
+func (s *shares[T]) hangingHaveTheirPart() bool {
+	return s.runningStrained >= max(1, s.workers/strainShare)
+}
+
 // hangingAreFull reports whether those that may hang have, all together, the credit of one tenant. Very many
 // are not held to that: their records would fill the completed set before they were found down.
 func (s *shares[T]) hangingAreFull() bool {
-	return s.runningStrained >= s.credit() && s.mayHang.Len() <= s.half()
+	return s.hangingHaveTheirPart() && s.runningStrained >= s.credit() && s.mayHang.Len() <= s.half()
 }
 
 // beginStrained counts a call that starts. It is a start of the strained tenants if it has a record of any,
