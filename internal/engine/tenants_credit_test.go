@@ -29,13 +29,13 @@ func TestAFewTenantsThatHangLeaveTheOthersWorkers(t *testing.T) {
 
 func TestATenantWithCallsThatHangGoesOnBesideAHealthyBacklog(t *testing.T) {
 	m := newMeter(20 * ms)
-	l := load{records: 9000, handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+	l := load{records: 9000, gap: ms / 5, handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
 		if idOf(call.Records[0]) < 10 {
 			return engine.Result{}, time.Hour
 		}
 		return m.handle(l, call)
-	}}.withTenants(func(id int) int { return map[bool]int{false: 1}[id < 10 || 1000 <= id && id < 1020] }).start(t)
-	if l.runUntil(time.Second); m.successes[0] != 20 || l.Running() != 64 {
+	}}.withTenants(func(id int) int { return map[bool]int{false: 1}[id < 10 || 2500 <= id && id < 2520] }).start(t)
+	if l.runUntil(1200 * ms); m.successes[0] != 20 || l.Running() != 64 {
 		t.Errorf("the successes are %v, and %d calls run", m.successes, l.Running())
 	}
 }

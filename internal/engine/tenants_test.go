@@ -348,7 +348,7 @@ func TestTheRoutesBreakerCountsEachTenantOnce(t *testing.T) {
 	for len(l.Stats(l.now).Breakers) > 0 {
 		l.runUntil(l.now + 100*ms)
 	}
-	if l.now > 11*time.Minute || l.states() != "0 down" {
+	if l.now > 11*time.Minute || l.Stats(l.now).DownTenants != 1 || !l.IsHeld(partition(0), "0") {
 		t.Errorf("it closes at %v, and the tenants are %q", l.now, l.states())
 	}
 }
