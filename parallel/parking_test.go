@@ -268,6 +268,15 @@ func TestAPartitionThatCannotParkItsStuckRecordsIsAProblemWithACure(t *testing.T
 	})
 }
 
+func TestAPartitionWhoseBufferIsFullOfStuckKeysIsAProblemToo(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		m := k.start(parallel.Config{MaxBufferedRecords: 100, Handler: func(_ context.Context, r *kgo.Record) error {
+			return map[bool]error{true: errDeclined}[r.Offset%4 == 0]
+		}}, k.backlog(20, keyed(0, 2000, 2000)))
+		wantMentions(t, m.awaitStopped().Error, "share no key or tenant", errDeclined.Error())
+	})
+}
+
 func (m *member) awaitStopped() parallel.Problem {
 	m.t.Helper()
 	isIt := func(p parallel.Problem) bool { return p.Subject == "stopped partitions" }

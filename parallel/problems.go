@@ -75,7 +75,7 @@ func outageProblems(s *engine.Stats) (list []Problem) {
 		add("stopped partitions", "", longest.PausedFor, fmt.Sprintf("stuck records hold up %s (%d partitions in all), since %s; mend or skip them, "+
 			"and against the next time set a TenantHeader or TenantFunc that names their cause, a shorter RetryFor, or retry topics: %s",
 			longest.TopicPartition, len(stopped),
-			cmp.Or(longest.Parked.Obstacle.String(), "they fill the completed set and share no key or tenant that could be parked"), longest.Oldest.LastError))
+			cmp.Or(longest.Parked.Obstacle.String(), "they fill its buffer or its completed set and share no key or tenant that could be parked"), longest.Oldest.LastError))
 	}
 	if stopped := slices.DeleteFunc(slices.Clone(s.Partitions), func(p engine.PartitionStats) bool { return p.Parked.Stopped.Tenants == 0 }); len(stopped) > 0 {
 		longest := slices.MaxFunc(stopped, func(a, b engine.PartitionStats) int { return cmp.Compare(a.Parked.Stopped.For, b.Parked.Stopped.For) })
@@ -89,6 +89,7 @@ func outageProblems(s *engine.Stats) (list []Problem) {
 // hasStopped reports whether stuck records hold a partition up because they cannot be parked.
 func hasStopped(p *engine.PartitionStats) bool {
 	const lasting = 5 * time.Second
-	unparkable := p.Pause == engine.PausedByMetadata || p.Pause == engine.PausedByBackpressure && p.Parked.Obstacle != engine.NoObstacle
+	mostFail := p.Unfetched > 0 && 2*(p.Counts[engine.WaitBackoff]+p.Counts[engine.WaitTenant]+p.Counts[engine.Failed]) > p.Records
+	unparkable := p.Pause == engine.PausedByMetadata || p.Pause == engine.PausedByBackpressure && (p.Parked.Obstacle != engine.NoObstacle || mostFail)
 	return unparkable && p.PausedFor >= lasting && p.Oldest != nil && p.Oldest.LastError != ""
 }
