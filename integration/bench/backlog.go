@@ -30,6 +30,7 @@ type outcome struct {
 	allocs   float64 // per record, the client's included
 	fetched  float64 // bytes of fetch responses over bytes in the topic
 	parkings int64
+	broker   time.Duration // its part of CPUPerRecord, where that has one
 }
 
 // trial makes one run.
@@ -137,6 +138,11 @@ func (runs outcomes) fetched() float64 {
 // cpu is in nanoseconds per record.
 func (runs outcomes) cpu() float64 {
 	return runs.median(func(o outcome) float64 { return float64(o.CPUPerRecord) })
+}
+
+// brokerCPU is in nanoseconds per record.
+func (runs outcomes) brokerCPU() float64 {
+	return runs.median(func(o outcome) float64 { return float64(o.broker) })
 }
 
 // parkings is the sum over the runs.

@@ -31,6 +31,7 @@ func besideHashLanes(ctx context.Context, l *lab) error {
 	}
 	l.check("CPU/record / that of hash lanes", all[0].cpu()/all[1].cpu(), 2, workload.AtMost(1.1))
 	l.note("CPU ns/record", all[0].cpu(), 0)
+	l.note("CPU ns/record, hash lanes", all[1].cpu(), 0)
 	return nil
 }
 
@@ -47,12 +48,15 @@ func cost(name string, most float64, feature func(cfg *parallel.Config, output s
 			return err
 		}
 		with := b.sluice(func(cfg *parallel.Config) { feature(cfg, output.Name) })
-		all, err := inTurns(ctx, l.repeats(3), l.withBroker(b.sluice(nil)), l.withBroker(with))
+		all, err := inTurns(ctx, l.repeats(3), l.withBroker(l.profiles.without(b.sluice(nil))), l.withBroker(with))
 		if err != nil {
 			return err
 		}
 		l.check("CPU/record / that without", all[1].cpu()/all[0].cpu(), 2, workload.AtMost(most))
 		l.note("CPU ns/record, with the broker's", all[1].cpu(), 0)
+		l.note("the broker's part of that", all[1].brokerCPU(), 0)
+		l.note("CPU ns/record without the feature", all[0].cpu(), 0)
+		l.note("allocations/record, beyond those without", all[1].allocs()-all[0].allocs(), 1)
 		return nil
 	}}
 }
@@ -170,7 +174,8 @@ func (l *lab) withBroker(run trial) trial {
 			return o, err
 		}
 		after, err := l.broker.cpu()
-		o.CPUPerRecord += (after - before) / time.Duration(o.Handled)
+		o.broker = (after - before) / time.Duration(o.Handled)
+		o.CPUPerRecord += o.broker
 		return o, err
 	}
 }

@@ -30,7 +30,7 @@ func growth(name string, small int, at dimension) benchmark {
 				return err
 			}
 		}
-		all, err := inTurns(ctx, l.repeats(3), trials...)
+		all, err := inTurns(ctx, l.repeats(3), l.profiles.without(trials[0]), trials[1])
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,8 +13,11 @@ import (
 )
 
 // profiles covers only the measured stretches, so that writing a backlog and
-// the plain loops that sluice is compared with stay out.
-type profiles struct{ cpu, allocs, mutex recording }
+// the runs that those are compared with stay out.
+type profiles struct {
+	cpu, allocs, mutex recording
+	suspended          bool
+}
 
 // recording is the sum of its parts. Without a path it is switched off.
 type recording struct {
@@ -47,8 +51,20 @@ func (p *profiles) create() error {
 	return nil
 }
 
+// without keeps a trial out of the profiles.
+func (p *profiles) without(run trial) trial {
+	return func(ctx context.Context) (outcome, error) {
+		p.suspended = true
+		defer func() { p.suspended = false }()
+		return run(ctx)
+	}
+}
+
 // during adds what measured does to the profiles.
 func (p *profiles) during(measured func() error) error {
+	if p.suspended {
+		return measured()
+	}
 	if err := p.snapshot(-1); err != nil {
 		return err
 	}

@@ -143,7 +143,7 @@ func telemetry(ctx context.Context, l *lab) (err error) {
 	defer func() { err = errors.Join(err, meters.Shutdown(ctx)) }()
 	names := []string{"metrics", "metrics and 1% of spans", "metrics and every span"}
 	targets := []workload.Target{workload.AtMost(650), workload.AtMost(2100), {}}
-	trials := []trial{b.sluice(nil), b.sluice(func(cfg *parallel.Config) { cfg.MeterProvider = meters })}
+	trials := []trial{l.profiles.without(b.sluice(nil)), b.sluice(func(cfg *parallel.Config) { cfg.MeterProvider = meters })}
 	for _, share := range []float64{0.01, 1} {
 		tracers := sdktrace.NewTracerProvider(
 			sdktrace.WithSampler(sdktrace.TraceIDRatioBased(share)),
