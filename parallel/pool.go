@@ -3,6 +3,7 @@ package parallel
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -92,6 +93,7 @@ func (p *pool) work(w *worker) {
 			p.retire(w)
 		}
 	}()
+	growStack()
 	for range w.wake {
 		p.core.mu.Lock()
 		p.recruiting = false
@@ -114,6 +116,15 @@ func (p *pool) work(w *worker) {
 		p.idle = append(p.idle, w)
 		p.core.unlock()
 	}
+}
+
+// growStack gives a new goroutine the stack that its first call will need. To grow it later
+// means to move a dozen frames, with core.mu held.
+//
+//go:noinline
+func growStack() {
+	var frame [2 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // call makes w's call, and then those of its streak for as long as they succeed.
