@@ -94,3 +94,15 @@ func TestPollsTakePortionsWhileMemoryIsShort(t *testing.T) {
 		}
 	}
 }
+
+func TestBesideBusyWorkersOnlyAPartitionThatIsKnownToKeepUpGetsPortions(t *testing.T) {
+	for end, gets := range map[int64]bool{-1: false, 1: true, 1 << 20: false} {
+		p, empty := newPair(false), load(0, 0)
+		empty.End = end
+		p.a.Report(load(600, 600), false)
+		p.b.Report(empty, false)
+		if p.Decide(0, flow.Usage{Records: 600, Bytes: 2 << 30}); p.b.Full() == gets {
+			t.Errorf("with its log's end at %d, that it gets portions is %t", end, !gets)
+		}
+	}
+}

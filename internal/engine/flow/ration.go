@@ -94,8 +94,10 @@ func (r *ration) outdated(p *Partition, b *buffer, routeHasWork bool) bool {
 // canWait reports whether no worker is idle for want of records of p.
 func (r *ration) canWait(p *Partition) bool { return p.route.busy || !p.mayBorrow() }
 
+// hasBacklog holds until the end of p's log is known, since a first response may have had
+// no room for p. A lookup soon tells.
 func (r *ration) hasBacklog(p *Partition) bool {
-	return p.load.End-p.load.Position > backlogPortions*r.portionRecords
+	return p.load.End < 0 || p.load.End-p.load.Position > backlogPortions*r.portionRecords
 }
 
 // hadTurn reports whether p has been given more than portions in this round.
