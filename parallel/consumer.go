@@ -53,7 +53,7 @@ type shared struct {
 func New(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 	ignored := cfg.ignored()
 	cfg = cfg.withDefaults()
-	options := slices.Concat(client.Defaults(cfg.CommitInterval), opts)
+	options := slices.Concat(client.Defaults(cfg.CommitInterval, cfg.TransactionalIDPrefix != ""), opts)
 	settings, clashes := client.Check(cfg.Group, options)
 	routing := newRouting(cfg, settings.Regex)
 	if err := errors.Join(append(cfg.validate(routing, settings), clashes...)...); err != nil {

@@ -57,7 +57,7 @@ func aloneOnFakeTime(t *testing.T, partitions int32, test func(*testing.T, *clus
 			return network.Listen(kind, fmt.Sprint("localhost:", port))
 		}
 		test(t, startCluster(t, partitions, network.DialContext, append([]kfake.Opt{kfake.ListenFn(listen)}, opts...), []kgo.Opt{
-			kgo.Dialer(network.DialContext), kgo.HeartbeatInterval(500 * time.Millisecond), kgo.ProducerLinger(0),
+			kgo.Dialer(network.DialContext), kgo.HeartbeatInterval(500 * time.Millisecond),
 		}))
 	})
 }
@@ -98,7 +98,7 @@ func (k *cluster) seeds() kgo.Opt { return kgo.SeedBrokers(k.ListenAddrs()...) }
 func (k *cluster) newClient(opts ...kgo.Opt) *kgo.Client {
 	k.t.Helper()
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
-		k.seeds(), kgo.DefaultProduceTopic(topic), kgo.DisableClientMetrics(),
+		k.seeds(), kgo.DefaultProduceTopic(topic), kgo.DisableClientMetrics(), kgo.ProducerLinger(0),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10 * time.Millisecond),
 	}, k.opts, opts)...)
 	must(k.t, err)

@@ -34,7 +34,7 @@ func TestAnInertClientShowsItsOptionsAndStartsNothing(t *testing.T) {
 
 // OptValue returns an untyped value, and one of another type would read as unset.
 func TestCheckReadsEverySetting(t *testing.T) {
-	got, faults := Check("mailer", append(Defaults(0),
+	got, faults := Check("mailer", append(Defaults(0, false),
 		kgo.SeedBrokers("broker.invalid:9092"), kgo.ClientID("client"), kgo.InstanceID("pod"),
 		kgo.ConsumeRegex(), kgo.ConsumeExcludeTopics("old"), kgo.ServerSideBalancer(), kgo.Balancers(kgo.RangeBalancer()),
 		kgo.AllowAutoTopicCreation(), kgo.DefaultProduceTopic("out"), kgo.FetchMaxBytes(4096), kgo.FetchMaxPartitionBytes(2048),

@@ -47,11 +47,16 @@ type Settings struct {
 
 // Defaults are the options in which sluice differs from kgo, and which the
 // user's may override.
-func Defaults(commitInterval time.Duration) []kgo.Opt {
+func Defaults(commitInterval time.Duration, transactional bool) []kgo.Opt {
+	// A lane waits for its output. In a transaction only the commit does, and fewer requests pay.
+	var linger time.Duration
+	if transactional {
+		linger = time.Millisecond
+	}
 	return []kgo.Opt{
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.FetchMaxWait(500 * time.Millisecond), // a resume does not interrupt a long poll
-		kgo.ProducerLinger(0),                    // a lane waits for its output
+		kgo.ProducerLinger(linger),
 		// kgo retries a refused produce or fetch only after a metadata refresh. The
 		// first write of a transaction is often refused, and 5 s would starve it.
 		kgo.MetadataMinAge(100 * time.Millisecond),
