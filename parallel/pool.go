@@ -134,7 +134,7 @@ func (p *pool) call(parent context.Context, state *attempt.Context, w *worker) {
 		logSuspect(p.log, w.call.Records[0])
 	}
 	for started := w.started; ; state = w.contexts.next() {
-		w.result = engine.Result{Failure: noVerdict}
+		w.result.Failure = noVerdict
 		route.handle(parent, state, &w.call, started, &w.result)
 		if !w.call.HasNext() || w.result.Failure != nil || len(w.result.Output) > 0 {
 			return

@@ -52,8 +52,8 @@ func newRoute(s *shared, cfg Config, r Route, emit *attempt.Settings) *route {
 }
 
 // handle makes one handler call, with state as its context. No lock is held.
-// It stores the result instead of returning it, because a handler may end the
-// goroutine with runtime.Goexit.
+// It fills in a result that has no output yet instead of returning one, because a
+// handler may end the goroutine with runtime.Goexit.
 func (r *route) handle(parent context.Context, state *attempt.Context, call *engine.Call, started time.Duration, result *engine.Result) {
 	var traced context.Context
 	var span trace.Span
@@ -81,7 +81,9 @@ func (r *route) handle(parent context.Context, state *attempt.Context, call *eng
 		}
 		outcome, message := telemetry.Success, ""
 		if err == nil {
-			*result = engine.Result{Output: emitted.Records, Owners: emitted.Owners}
+			if result.Failure = nil; len(emitted.Records) > 0 {
+				result.Output, result.Owners = emitted.Records, emitted.Owners
+			}
 		} else {
 			v := verdict{route: r, call: call, trace: traced, timedOut: errors.Is(context.Cause(ctx), errHandlerTimeout)}
 			if *result, outcome = v.judge(err, emitted); outcome != telemetry.Success {

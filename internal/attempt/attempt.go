@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/propagation"
@@ -31,9 +32,8 @@ type Context struct {
 	// Batch is how many records a batch handler was given, and 0 for another.
 	Batch int
 
-	mu     sync.Mutex // guards the rest; takes no other lock
-	staged *staged
-	ended  bool
+	// staged is nil until the first Emit, and closed from End on. So a call without output takes no lock.
+	staged atomic.Pointer[staged]
 }
 
 // Output is what a call has staged.
@@ -45,8 +45,20 @@ type Output struct {
 }
 
 type staged struct {
+	mu sync.Mutex // guards the rest; takes no other lock
 	Output
+	ended   bool
 	invalid error
+	one     [1]*kgo.Record // the room for Records in most calls
+}
+
+// closed stands for the output of every call that has ended.
+var closed = &staged{ended: true}
+
+func newStaged() *staged {
+	s := &staged{}
+	s.Records = s.one[:0]
+	return s
 }
 
 type key struct{}
@@ -71,13 +83,13 @@ var ErrEnded = errors.New("parallel: Emit was called after its handler returned"
 // Stage keeps copies of out, with the trace of ctx. If one can never be sent,
 // End reports that too.
 func (c *Context) Stage(ctx context.Context, out []*kgo.Record) error {
-	copies, invalid := c.copy(ctx, out)
+	copies, invalid := c.appendCopies(ctx, make([]*kgo.Record, 0, 1), out)
 	return c.keep(copies, nil, invalid)
 }
 
 // StageFor is Stage for output that belongs to one record of a batch.
 func (c *Context) StageFor(ctx context.Context, index int, out []*kgo.Record) error {
-	copies, invalid := c.copy(ctx, out)
+	copies, invalid := c.appendCopies(ctx, make([]*kgo.Record, 0, 1), out)
 	switch {
 	case c.Batch == 0:
 		invalid = errors.New("parallel: EmitFor was called from a Handler, want a BatchHandler; use Emit")
@@ -87,53 +99,53 @@ func (c *Context) StageFor(ctx context.Context, index int, out []*kgo.Record) er
 	return c.keep(copies, slices.Repeat([]int{index}, len(copies)), invalid)
 }
 
-func (c *Context) copy(ctx context.Context, out []*kgo.Record) ([]*kgo.Record, error) {
-	copies := make([]*kgo.Record, len(out))
-	for i, r := range out {
+func (c *Context) appendCopies(ctx context.Context, copies, out []*kgo.Record) ([]*kgo.Record, error) {
+	for _, r := range out {
 		if r == nil {
 			return nil, errors.New("parallel: Emit was given a nil record")
 		}
-		copies[i] = records.Clone(&kgo.Record{
+		kept := records.Clone(&kgo.Record{
 			Topic: r.Topic, Partition: r.Partition, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp,
 		})
 		if r.Topic == "" {
-			copies[i].Topic = c.Settings.DefaultTopic
+			kept.Topic = c.Settings.DefaultTopic
 		}
-		if err := records.CheckTopic(copies[i].Topic); err != nil {
+		if err := records.CheckTopic(kept.Topic); err != nil {
 			return nil, errors.New("parallel: Emit was given a record whose topic " + err.Error())
 		}
-		c.Settings.Propagator.Inject(ctx, records.Headers{Record: copies[i]})
+		c.Settings.Propagator.Inject(ctx, records.Headers{Record: kept})
+		copies = append(copies, kept)
 	}
 	return copies, nil
 }
 
 func (c *Context) keep(copies []*kgo.Record, owners []int, invalid error) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.ended {
+	if c.staged.Load() == nil {
+		c.staged.CompareAndSwap(nil, newStaged())
+	}
+	s := c.staged.Load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
 		return ErrEnded
 	}
-	if c.staged == nil {
-		c.staged = &staged{}
-	}
 	if invalid != nil {
-		c.staged.invalid = invalid
+		s.invalid = invalid
 		return invalid
 	}
-	c.staged.Records, c.staged.Owners = append(c.staged.Records, copies...), append(c.staged.Owners, owners...)
+	s.Records, s.Owners = append(s.Records, copies...), append(s.Owners, owners...)
 	return nil
 }
 
 // End closes the call and returns its output, or why that cannot be sent.
 func (c *Context) End() (Output, error) {
-	c.mu.Lock()
-	s := c.staged
-	c.ended, c.staged = true, nil
-	c.mu.Unlock()
-	if s == nil {
+	s := c.staged.Swap(closed)
+	if s == nil || s == closed {
 		return Output{}, nil
 	}
-	if len(s.Owners) < len(s.Records) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended = true; len(s.Owners) < len(s.Records) {
 		s.Owners = nil
 	}
 	return s.Output, s.invalid
