@@ -27,6 +27,9 @@ type Send struct {
 	stage      stage
 	nodes      []*node
 	partitions []*partition
+	// oneNode and onePartition are the room for those two in most sends.
+	oneNode      [1]*node
+	onePartition [1]*partition
 	// charge is what it counts against each of its partitions, and whether as joined.
 	charge        int64
 	chargedJoined bool
@@ -100,7 +103,7 @@ func (q *sendQueue) offerAfter(p *partition, next *node) {
 
 // send makes s the result of nodes. The caller offers it.
 func (e *Engine) send(s *Send, nodes ...*node) *Send {
-	s.nodes = slices.Clone(nodes)
+	s.nodes, s.partitions = append(s.oneNode[:0], nodes...), s.onePartition[:0]
 	for _, n := range nodes {
 		n.Await()
 		if n.Own().send = s; !slices.Contains(s.partitions, n.Own().p) {

@@ -2,7 +2,6 @@
 package records
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
@@ -25,10 +24,22 @@ func Size(r *kgo.Record) int {
 // empty stays empty, so a tombstone stays one.
 func Clone(r *kgo.Record) *kgo.Record {
 	c := *r
-	c.Key, c.Value = bytes.Clone(r.Key), bytes.Clone(r.Value)
-	c.Headers = slices.Clone(r.Headers)
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Value)
+	}
+	free := make([]byte, 0, size) // one allocation serves all
+	clone := func(b []byte) []byte {
+		if b == nil {
+			return nil
+		}
+		b = append(free, b...)
+		free = b[len(b):]
+		return slices.Clip(b) // so that an append cannot reach the next
+	}
+	c.Key, c.Value, c.Headers = clone(r.Key), clone(r.Value), slices.Clone(r.Headers)
 	for i, h := range c.Headers {
-		c.Headers[i] = kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}
+		c.Headers[i] = kgo.RecordHeader{Key: strings.Clone(h.Key), Value: clone(h.Value)}
 	}
 	return &c
 }

@@ -43,6 +43,16 @@ func TestACloneSharesNoMemory(t *testing.T) {
 	}
 }
 
+func TestAnAppendToOnePartOfACloneLeavesTheOthers(t *testing.T) {
+	clone := records.Clone(sample())
+	for _, part := range [][]byte{clone.Key, clone.Value, clone.Headers[0].Value} {
+		_ = append(part, '!')
+	}
+	if !reflect.DeepEqual(clone, sample()) {
+		t.Errorf("got %+v", clone)
+	}
+}
+
 func TestACloneKeepsNilApartFromEmpty(t *testing.T) {
 	for _, r := range []*kgo.Record{
 		{},

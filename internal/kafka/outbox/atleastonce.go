@@ -31,6 +31,7 @@ type AtLeastOnce struct {
 	jobs   jobs
 	topics topics
 
+	written  []*job // of which the engine has yet to hear, so that many share one turn at its lock
 	ready    []*job
 	failed   []*job // until resendAt
 	resendAt time.Duration
@@ -48,6 +49,7 @@ func NewAtLeastOnce(host Host) *AtLeastOnce {
 
 // Next implements Outbox.
 func (a *AtLeastOnce) Next(now time.Duration) Orders {
+	a.jobs.finish(take(&a.written))
 	o := newOrders()
 	o.Renew = a.topics.takeRenewal()
 	o.Recall = o.Renew // so that the old client is soon idle
@@ -142,11 +144,12 @@ func (a *AtLeastOnce) dispatch(now time.Duration, j *job, turn *topic, o *Orders
 		t.queue = append(t.queue, j)
 		return
 	}
-	run, records := []*job{j}, j.records
 	if j.send.Followed {
-		run, records = a.extend(now, run, slices.Clone(records))
+		run, records := a.extend(now, []*job{j}, slices.Clone(j.records))
+		a.send(a.topics.write(now, records, run...), o)
+		return
 	}
-	a.send(a.topics.write(now, records, run...), o)
+	a.send(a.topics.write(now, j.records, j), o)
 }
 
 // isolate writes a suspect's next record, or has it wait for the one in flight.
@@ -206,15 +209,16 @@ func (a *AtLeastOnce) Answered(now time.Duration, w *Write) {
 	if w.Alone {
 		a.topics.get(now, w.Records[0].Topic).alone = false
 	}
-	errs := keepUnwritten(w)
+	errs := keepUnwritten(w, make([]error, 0, 1))
 	done := 0
 	for ; done < len(w.jobs) && len(w.jobs[done].records) == 0; done++ {
 		delete(a.troubled, w.jobs[done])
 	}
-	a.jobs.finish(w.jobs[:done])
 	if done == len(w.jobs) {
+		a.written = append(a.written, w.jobs...)
 		return
 	}
+	a.jobs.finish(w.jobs[:done])
 	var behind []*engine.Send
 	for i := done + 1; i < len(w.jobs); i++ {
 		// Otherwise they would be refused together again after each suspect.
@@ -257,9 +261,9 @@ func (a *AtLeastOnce) retry(now time.Duration, w *Write, j *job, err error) {
 
 // keepUnwritten leaves in each job of w the records that failed or have not
 // gone, and those that overtook a failed one in its partition, so that the last
-// copies are in order. It returns each job's first error.
-func keepUnwritten(w *Write) []error {
-	errs := make([]error, len(w.jobs))
+// copies are in order. It returns each job's first error, in the room of errs.
+func keepUnwritten(w *Write, errs []error) []error {
+	errs = append(errs[:0], make([]error, len(w.jobs))...)
 	var broken []engine.TopicPartition
 	results := w.Results
 	for i, j := range w.jobs {

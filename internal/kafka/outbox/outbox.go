@@ -99,6 +99,9 @@ type Write struct {
 	sentAt time.Duration
 	// overdue is set once it no longer counts against its topics' bounds.
 	overdue bool
+	// oneJob and oneResult are the room for jobs and Results in most writes.
+	oneJob    [1]*job
+	oneResult [1]Result
 }
 
 // Result is the answer for one record.

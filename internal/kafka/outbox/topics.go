@@ -200,7 +200,9 @@ func (ts *topics) write(now time.Duration, records []*kgo.Record, of ...*job) *W
 		}
 		t.flyingBytes += wireSize(r)
 	}
-	return &Write{Records: records, Results: make([]Result, len(records)), jobs: of, sentAt: now}
+	w := &Write{Records: records, sentAt: now}
+	w.jobs, w.Results = append(w.oneJob[:0], of...), append(w.oneResult[:0], make([]Result, len(records))...)
+	return w
 }
 
 // writeOff stops counting w against the bounds. It may be waiting for a partition without

@@ -59,8 +59,9 @@ type sender struct {
 	box               outbox.Outbox
 	requests          sync.WaitGroup
 
-	mu     sync.Mutex // guards events, and the results of writes in flight; takes no other lock
-	events []func(now time.Duration)
+	mu       sync.Mutex // guards the rest, and the results of writes in flight; takes no other lock
+	answered []*outbox.Write
+	events   []func(now time.Duration)
 }
 
 // run carries out the orders that next returns, until ctx ends.
@@ -72,10 +73,13 @@ func (s *sender) run(ctx context.Context, next func(now time.Duration) outbox.Or
 	writing, recall := context.WithCancel(ctx)
 	for ctx.Err() == nil {
 		s.mu.Lock()
-		events := s.events
-		s.events = nil
+		answered, events := s.answered, s.events
+		s.answered, s.events = nil, nil
 		s.mu.Unlock()
 		now := s.Now()
+		for _, w := range answered {
+			s.box.Answered(now, w)
+		}
 		for _, event := range events {
 			event(now)
 		}
@@ -111,6 +115,10 @@ func (s *sender) post(event func(now time.Duration)) {
 	s.mu.Lock()
 	s.events = append(s.events, event)
 	s.mu.Unlock()
+	s.wake()
+}
+
+func (s *sender) wake() {
 	select {
 	case s.Wake <- struct{}{}:
 	default:
@@ -132,12 +140,11 @@ func (s *sender) write(ctx context.Context, w *outbox.Write) {
 				through.failed.Store(true)
 			}
 			s.mu.Lock()
+			defer s.mu.Unlock()
 			w.Results[i] = outbox.Result{Partition: sent.Partition, Err: markNoPartition(err)}
-			waiting--
-			last := waiting == 0
-			s.mu.Unlock()
-			if last {
-				s.post(func(now time.Duration) { s.box.Answered(now, w) })
+			if waiting--; waiting == 0 {
+				s.answered = append(s.answered, w)
+				s.wake()
 			}
 		})
 	}
