@@ -39,7 +39,10 @@ func (v verdict) read(err error, emitted attempt.Output) (engine.Result, telemet
 	if v.route.batchHandler == nil {
 		named, direct = nil, false
 	}
-	each := map[int]*engine.Failure{}
+	var each map[int]*engine.Failure
+	if len(named) > 0 {
+		each = make(map[int]*engine.Failure, len(named))
+	}
 	for i, cause := range named {
 		if cause == nil {
 			continue
