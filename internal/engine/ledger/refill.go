@@ -111,6 +111,9 @@ func (l *Ledger[X]) outrunsRefill(entries []Entry) bool {
 		return false
 	}
 	last := &entries[len(entries)-1]
+	if last.Record.Kafka.LeaderEpoch > s.epoch { // the log may have been cut since the read under way was answered
+		l.reread.generation++
+	}
 	s.to, s.epoch, s.outrun = last.Offset+1, last.Record.Kafka.LeaderEpoch, true
 	return true
 }

@@ -37,6 +37,21 @@ func TestARefillPassesNoGapBeforeARecordOfANewerLeader(t *testing.T) {
 	}
 }
 
+// The old leader answers a read, and the log is then cut at 15. A poll of the new leader arrives first.
+func TestARefillTakesNoReadThatWasAskedForBeforeAPollShowedANewLeader(t *testing.T) {
+	l, old := openAbove(nil, commit.Range{Start: 1, End: 10}), tenantLog(strings.Repeat("a", 20)).from(0)
+	read, _ := l.NextRead(1, false)
+	l.BeginRead(read)
+	polled := tenantLog(strings.Repeat("a", 20)).from(10)
+	for i := range polled[5:] {
+		polled[5+i].Record.Kafka.LeaderEpoch++
+	}
+	l.Append(0, polled, 0)
+	if l.Feed(0, read.From, ledger.ReadResult{Entries: old[read.From:], Next: 20}); l.Position() > 15 {
+		t.Errorf("the position is %d, so the new leader's records would never be read", l.Position())
+	}
+}
+
 // The client has seen offsets up to 20, and the read finds none of them any more.
 func TestACommitAtTheEndOfARefilledGapHasAnEpoch(t *testing.T) {
 	l, log := openAbove(nil, commit.Range{Start: 1, End: 3}, commit.Range{Start: 5, End: 10}), tenantLog(strings.Repeat("a", 20)).from(0)
