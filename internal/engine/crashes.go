@@ -67,6 +67,9 @@ func (e *Engine) stepHunt() {
 		case hunt.Stay:
 			return
 		case hunt.Commit:
+			if load.Filling { // the round has stopped waiting for them, and has not counted their records
+				e.withdrawBatches()
+			}
 			e.schedule.hurry()
 		case hunt.Retry:
 			e.unstall()

@@ -161,3 +161,32 @@ func TestASuspectWithoutRoomInTheCompletedSetCallsNoRound(t *testing.T) {
 		t.Errorf("rounds go on, although no suspect can run: %+v", p.Hunt)
 	}
 }
+
+// The member has had no call for longer than a round waits for one. Then it gets a healthy
+// partition, whose batch begins to fill, and one whose owners have died.
+func TestABatchThatWasFillingBeforeARoundTakesNoSuspect(t *testing.T) {
+	s := &script{t: t, next: map[int32]int64{}, now: time.Hour, Engine: engine.New(engine.Config{
+		Routes: []engine.RouteConfig{{BatchSize: 3, BatchWait: time.Second}}, RouteOf: func(string) int { return 0 }, Origin: time.Unix(1<<30, 0), Crashed: errCrashed,
+		Concurrency: 4, MaxBufferedRecords: 100, MaxBufferedBytes: 1 << 20, MaxMetadataBytes: roomyMetadata, CommitInterval: time.Second,
+	})}
+	s.activate(0)
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(1), From: commit.Snapshot{Hunt: commit.Hunt{Owned: true, Deaths: commit.MaxDeaths}}})
+	s.commit()
+	s.fetch(0, "a")
+	s.fetch(1, "b")
+	suspects := 0
+	for range 50 {
+		for call := new(engine.Call); s.Start(s.now, call); s.succeed(call) {
+			if call.Suspect && len(call.Records) > 1 {
+				t.Fatal("a suspect has company")
+			} else if call.Suspect {
+				suspects++
+			}
+		}
+		s.wait(100 * ms)
+		s.commit()
+	}
+	if finished := s.Stats(s.now).Finished; finished != 2 || suspects != 1 {
+		t.Errorf("%d records are finished, %d of them as suspects", finished, suspects)
+	}
+}
