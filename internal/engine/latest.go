@@ -42,7 +42,12 @@ func (e *Engine) fetchedVersions(p *partition, end int64) {
 			a.end = min(end, e.goals[p.TopicPartition])
 		}
 	}
-	if a.reading && p.ledger.Position() >= a.end {
+	e.followVersions(p)
+}
+
+// followVersions comes after any fetch or second read. One that brings no record may still pass a gap.
+func (e *Engine) followVersions(p *partition) {
+	if a := &p.ahead; a.reading && a.end > 0 && p.ledger.Position() >= a.end {
 		e.endReadAhead(p)
 	}
 	e.wakeReplaced(p)

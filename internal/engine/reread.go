@@ -101,7 +101,7 @@ func (e *Engine) ReadDone(now time.Duration, read Read, result ReadResult) (frui
 			e.fetchedVersions(p, result.End)
 		}
 	}
-	e.wakeReplaced(p)
+	e.followVersions(p)
 	e.changed(p)
 	return p.reads.brought(now, next > read.From)
 }
