@@ -102,17 +102,17 @@ func (l *Ledger[X]) outrunsRefill(entries []Entry) bool {
 		*s = refill{}
 		return false
 	}
-	if first < s.to { // the log was cut there
+	// The log may have been cut since the read under way was answered.
+	last := &entries[len(entries)-1]
+	if first < s.to || last.Record.Kafka.LeaderEpoch > s.epoch {
 		l.reread.generation++
+	}
+	if first < s.to { // it was cut there
 		s.leapTo = min(s.leapTo, first)
 	}
 	if first <= l.offsets.Position() {
 		*s = refill{}
 		return false
-	}
-	last := &entries[len(entries)-1]
-	if last.Record.Kafka.LeaderEpoch > s.epoch { // the log may have been cut since the read under way was answered
-		l.reread.generation++
 	}
 	s.to, s.epoch, s.outrun = last.Offset+1, last.Record.Kafka.LeaderEpoch, true
 	return true
