@@ -90,6 +90,7 @@ func TestRetryTopicsTakeFailuresOutOfTheWayAndTryThemAgainLater(t *testing.T) {
 		wantIs(t, "records done in the end", done.Load(), records-1)
 		k.wantValues(deadTopic, "0")
 		wantSame(t, "lines about stuck records", m.linesWith("stuck"))
+		wantSame(t, "lines that promise a retry after the last attempt", m.linesWith("will be retried", soon))
 	})
 }
 

@@ -83,7 +83,9 @@ func (e *Engine) sortOut(call *Call, r Result) {
 	case r.Failure != nil && len(call.nodes) == 1 && len(good) == 1:
 		failed, failures = good, []*Failure{r.Failure}
 	case r.Failure != nil && !call.cancelled && len(good) > 0:
-		e.countFailure(good[0], r.Failure)
+		if e.countFailure(good[0], r.Failure) {
+			e.notifyRecord(FirstFailure, good[0], r.Failure)
+		}
 		e.failBatch(good, len(call.nodes), r.Failure)
 	case r.Failure != nil:
 		again = append(again, good...)
@@ -130,10 +132,14 @@ func (e *Engine) succeed(n *node, output []*kgo.Record) {
 // fail handles a failed attempt of one record. In a batch, earlier records of
 // its lane may be left: it then waits its turn in the queue.
 func (e *Engine) fail(n *node, f *Failure) {
-	e.countFailure(n, f)
+	first := e.countFailure(n, f)
 	r := n.Own().p.route
 	r.blame(e.now, n, f)
-	switch last, backoff := r.spend(e.now, n, f); {
+	last, backoff := r.spend(e.now, n, f)
+	if first && !last {
+		e.notifyRecord(FirstFailure, n, f)
+	}
+	switch {
 	case last && n.First():
 		e.giveUp(n, f)
 	case last:
@@ -190,14 +196,13 @@ func (e *Engine) failBatch(nodes []*node, size int, f *Failure) {
 	}
 }
 
-func (e *Engine) countFailure(n *node, f *Failure) {
+// countFailure reports whether f is n's first failure, and may pass.
+func (e *Engine) countFailure(n *node, f *Failure) bool {
 	if f.Free {
-		return
+		return false
 	}
 	n.Own().p.route.totals.FailedAttempts++
-	if n.History().Round() == 1 && !f.Permanent {
-		e.notifyRecord(FirstFailure, n, f)
-	}
+	return n.History().Round() == 1 && !f.Permanent
 }
 
 // giveUp sends a record to the dead-letter topic, or holds it if there is none.
