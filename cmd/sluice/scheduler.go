@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -85,6 +86,10 @@ func (c *scheduler) run(ctx context.Context, s *session) error {
 	}()
 	err = member.Run(ctx)
 	stopServing()
+	// The scheduler checks its topics in a callback, whose name means nothing to a user of the command.
+	if refusal, found := strings.CutPrefix(fmt.Sprint(err), "parallel: Config.OnAssigned: "); found {
+		err = errors.New(refusal)
+	}
 	return errors.Join(err, <-served)
 }
 

@@ -40,5 +40,5 @@ func TestSchedulerSaysWhatIsMissing(t *testing.T) {
 	for _, flag := range []string{"give --topic", "give --targets", "give --dead-letter-topic"} {
 		c.fails(2, flag, "scheduler")
 	}
-	c.fails(1, "--create", "scheduler", "--listen=127.0.0.1:0", "--topic", c.orders, "--targets=other", "--dead-letter-topic", c.dead)
+	c.fails(1, "sluice: schedule: the ladder topic", "scheduler", "--listen=127.0.0.1:0", "--topic", c.orders, "--targets=other", "--dead-letter-topic", c.dead)
 }

@@ -93,11 +93,11 @@ func (in *inspector) onAssigned(ctx context.Context, _ parallel.Partitions) erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	if err := checkPartitions(ctx, kadm.NewClient(in.client), Ladder(in.topic)); err != nil {
-		return fmt.Errorf("schedule: %w", err)
+	partitionsErr := checkPartitions(ctx, kadm.NewClient(in.client), Ladder(in.topic))
+	if partitionsErr == nil {
+		in.outlets.lookUp(ctx, in.client)
 	}
-	in.outlets.lookUp(ctx, in.client)
-	if err := in.checkSettings(ctx); err != nil {
+	if err := errors.Join(partitionsErr, in.checkSettings(ctx)); err != nil {
 		return fmt.Errorf("schedule: %w", err)
 	}
 	close(in.passed)

@@ -92,24 +92,41 @@ func readRequest(r *kgo.Record, targets []string, now time.Time) (request, error
 	return request{targets[i], due}, err
 }
 
+// dueLayouts are RFC 3339, and the forms near it that languages print: with a shorter zone, or without seconds.
+var dueLayouts = [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04Z07:00"}
+
 func parseDue(text string) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, errNoDue
-	}
-	if strings.Contains(text, ":") {
-		// RFC 3339 allows lower case, and a space after the date. Package time does not.
-		due, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
-		if err != nil {
-			return time.Time{}, errDueFormat
-		}
-		return due, nil
-	}
-	millis, err := strconv.ParseUint(text, 10, 63)
 	switch {
-	case err != nil:
+	case text == "":
+		return time.Time{}, errNoDue
+	case strings.Contains(text, ":"):
+		return parseDate(text)
+	}
+	whole, fraction, _ := strings.Cut(text, ".")
+	millis, err := strconv.ParseUint(whole, 10, 63)
+	switch {
+	case err != nil, strings.Trim(fraction, "0123456789") != "":
 		return time.Time{}, errDueFormat
 	case millis >= leastSeconds && millis < mostSeconds:
 		return time.Time{}, errDueSeconds // to take it for a time in the past would deliver it early
 	}
-	return time.UnixMilli(int64(millis)), nil
+	due := time.UnixMilli(int64(millis))
+	if strings.Trim(fraction, "0") != "" {
+		due = due.Add(time.Millisecond)
+	}
+	return due, nil
+}
+
+func parseDate(text string) (time.Time, error) {
+	if strings.HasSuffix(text, "]") {
+		text, _, _ = strings.Cut(text, "[") // the zone's name, which follows its offset
+	}
+	// RFC 3339 allows lower case, and a space after the date. Package time does not.
+	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	for _, layout := range dueLayouts {
+		if due, err := time.Parse(layout, text); err == nil {
+			return due, nil
+		}
+	}
+	return time.Time{}, errDueFormat
 }

@@ -101,6 +101,8 @@ func (c Config) validate() error {
 		refuse(target != "" && own(target), "Targets has %q, want neither the schedule topic nor its ladder", target)
 	}
 	refuse(c.DeadLetterTopic != "" && own(c.DeadLetterTopic), "DeadLetterTopic is %q, want neither the schedule topic nor its ladder", c.DeadLetterTopic)
+	refuse(c.DeadLetterTopic != "" && slices.Contains(c.Targets, c.DeadLetterTopic),
+		"DeadLetterTopic is %q, want a topic that is not among Targets, whose readers would take a refused request for a delivery", c.DeadLetterTopic)
 	return errors.Join(faults...)
 }
 

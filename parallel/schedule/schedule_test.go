@@ -131,6 +131,9 @@ func TestTheHeadersMayBeWrittenInAnyOrdinaryForm(t *testing.T) {
 		forms := map[string]time.Duration{
 			"2000-01-01T00:00:05Z": in, "2000-01-01t00:00:05z": in, "2000-01-01 02:00:05+02:00": in, " 2000-01-01T00:00:05.250Z\n": in + 250*time.Millisecond,
 			"946684805000": in, " 946684805001 ": in + time.Millisecond, "1999-12-31T23:00:00Z": 0, "0": 0, "0001-01-01T00:00:00Z": 0,
+			// These are what strftime, PostgreSQL, Java and Python print.
+			"2000-01-01T05:30:05+0530": in, "1999-12-31 23:00:05-01": in, "2000-01-01T00:00Z": 0, "2000-01-01T01:00:05+01:00[Europe/Paris]": in,
+			"946684805000.0": in, "946684805000.25": in + time.Millisecond,
 		}
 		for form := range forms {
 			k.produce(&kgo.Record{Topic: requests, Key: []byte(form), Headers: headers("sluice-due", "overridden", "Sluice-Due", form, "SLUICE-TARGET", " "+target)})
@@ -165,6 +168,9 @@ func TestARequestThatMakesNoSenseBecomesADeadLetterThatSaysWhy(t *testing.T) {
 			{due("2000-01-01T00:00:05"), "with a zone"},
 			{due("2000-02-30T00:00:05Z"), "is no time"},
 			{due("946684805"), "Unix seconds"},
+			{due("946684805.5"), "Unix seconds"},
+			{due("9.46684805E11"), "is no time"},
+			{due("2000-01-01T00:00:05[Europe/Paris]"), "with a zone"},
 			{due("946684805000000"), "over 100 years"},
 			{due("9223372036854775807"), "over 100 years"},
 			{due("99999999999999999999"), "is no time"},

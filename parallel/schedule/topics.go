@@ -18,7 +18,7 @@ const (
 	retention         = 7 * 24 * time.Hour
 	// leastRetention leaves as long again as the top rung for a scheduler that is down.
 	leastRetention = 2 * longest
-	// creationTime is how long a broker may take to learn of a new ladder.
+	// creationTime is how long a broker may take to learn of a new topic.
 	creationTime = 3 * time.Second
 )
 
@@ -41,19 +41,26 @@ func CreateTopics(ctx context.Context, admin *kadm.Client, topic string) error {
 	if err := create(Ladder(topic), rungs); err != nil {
 		return err
 	}
-	return create(topic, requestPartitions)
+	if err := create(topic, requestPartitions); err != nil {
+		return err
+	}
+	// A scheduler that starts before its broker knows the topic warns of that. It does no other harm.
+	_, _ = awaitPartitions(ctx, admin, topic)
+	return nil
+}
+
+// awaitPartitions counts a topic's partitions, and gives a broker the time to learn of a new one.
+func awaitPartitions(ctx context.Context, admin *kadm.Client, name string) (int, error) {
+	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+		topics, err := admin.ListTopics(kadm.WithAuthorizedOps(ctx), name) // which kadm does not answer from its cache
+		if err = cmp.Or(err, topics[name].Err); !kerr.IsRetriable(err) || time.Since(began) >= creationTime || ctx.Err() != nil {
+			return len(topics[name].Partitions), err
+		}
+	}
 }
 
 func checkPartitions(ctx context.Context, admin *kadm.Client, name string) error {
-	var topics kadm.TopicDetails
-	var err error
-	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
-		topics, err = admin.ListTopics(ctx, name)
-		if err = cmp.Or(err, topics[name].Err); !kerr.IsRetriable(err) || time.Since(began) >= creationTime || ctx.Err() != nil {
-			break
-		}
-	}
-	switch count := len(topics[name].Partitions); {
+	switch count, err := awaitPartitions(ctx, admin, name); {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return fmt.Errorf("the ladder topic %q does not exist; create it with %d partitions, as CreateTopics and \"sluice scheduler --create\" do", name, rungs)
 	case err != nil:
