@@ -135,3 +135,15 @@ func TestAReadOfTinyRecordsTakesNoMoreMemoryThanOneOfLargeOnes(t *testing.T) {
 		t.Errorf("a read of %d bytes takes %d in memory, want about %d", read.MaxBytes, cost, most)
 	}
 }
+
+// The log was cut at 10, and the inherited set with it. One entry lies above that.
+func TestAnEntryAboveACutDoesNotKeepTheReadsFromOtherLanes(t *testing.T) {
+	h := newHeir(t, 10, map[int64]string{0: "below"})
+	from := commit.Snapshot{Finished: []commit.Range{{End: h.end}}}
+	for key, first := range map[string]int64{"below": 0, "above": 50} {
+		from.Parked.Lanes = append(from.Parked.Lanes, commit.ParkedLane{Lane: uint64(h.cfg.Ordering.Lane([16]byte{}, []byte(key), 0)), First: first, Count: 1})
+	}
+	h.Activate(h.now, engine.Assignment{TopicPartition: partition(2), From: from})
+	h.commit()
+	h.readsUntil("below")
+}

@@ -59,6 +59,9 @@ func NewTable(budget *Budget, from commit.Snapshot, position int64, keyFunc bool
 		}
 		l.end, l.count, l.unaudited = position, stored.Count, t.audit != nil
 		l.ending = ending{last: stored.First, owed: stored.Count > 0, open: true, hearsay: stored.Count > 0 && !stored.Tenant}
+		if stored.First > t.inheritedEnd { // the set was cut below it, and the log may have been too
+			l.ending.excuse()
+		}
 	}
 	return t
 }
