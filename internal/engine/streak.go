@@ -103,15 +103,18 @@ func (e *Engine) offerStreak(p *partition, call *Call) {
 	if p.route.credit <= 0 || !e.asleep(p) || !first.History().Blank() || p.route.watches(&first.Record) {
 		return
 	}
-	entries := first.Upcoming(longestStreak)
+	entries, lent := first.Upcoming(longestStreak), 0
 	for i := range entries {
 		r := &entries[i].Record
+		if r.Passed() {
+			continue
+		}
 		if !r.NeedsHandler() || e.awakeFor(r) != 0 || p.route.watches(r) {
 			break
 		}
-		s.records = append(s.records, r.Kafka)
+		s.records, lent = append(s.records, r.Kafka), i+1
 	}
-	if len(s.records) == 0 || !p.ledger.Lend(len(s.records)) {
+	if lent == 0 || !p.ledger.Lend(lent) {
 		s.reset()
 		return
 	}

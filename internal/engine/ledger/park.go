@@ -51,13 +51,18 @@ func (l *Ledger[X]) divert(lane *parking.Lane, entry *Entry) bool {
 	if l.noteClaim(entry.Offset, granted); !granted {
 		return false
 	}
+	l.give(lane, entry)
+	l.queue.DropFront()
+	return true
+}
+
+// give makes an unsorted entry, which is in the completed set, a record of its parked lane.
+func (l *Ledger[X]) give(lane *parking.Lane, entry *Entry) {
 	if l.commits.version++; !entry.Record.inSet {
 		lane.Add(entry.Offset)
 	}
 	l.place(lane, entry)
 	l.count(entry, -1)
-	l.queue.DropFront()
-	return true
 }
 
 // place puts the newest record of a parked lane or tenant in memory, or leaves it in the log.
@@ -120,6 +125,9 @@ func (l *Ledger[X]) unparkIfEmpty(lane *parking.Lane) {
 	}
 	if lane.Tenant != nil && l.tenants.pressed && l.tenants.accounts[ordering.Tenant(lane.Name)] != nil {
 		return // it might be parked again at once
+	}
+	if l.lends(lane) {
+		return // it has another record to come
 	}
 	settled, vanished := lane.Settle(l.seenTo(lane), max(l.end, l.reread.logEnd))
 	if !settled {

@@ -37,6 +37,7 @@ type Description struct {
 	// inSet: it belongs to a parked lane or tenant, and came in the inherited completed set.
 	inSet     bool
 	copied    bool // Kafka shares no memory with a fetch
+	passed    bool // as of the last Upcoming that returned it
 	size      int32
 	end       int64 // finishing it finishes the offsets up to here: a gap may follow it
 	fetchedAt time.Duration
@@ -45,6 +46,9 @@ type Description struct {
 
 // NeedsHandler reports whether only a call can finish the record.
 func (d *Description) NeedsHandler() bool { return d.Kafka != nil && d.Invalid == nil }
+
+// Passed reports whether a streak leaves out an entry of Upcoming, which goes to its parked lane.
+func (d *Description) Passed() bool { return d.passed }
 
 // Size is what the record counts for in the buffer.
 func (d *Description) Size() int64 { return int64(d.size) }
