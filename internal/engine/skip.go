@@ -45,6 +45,9 @@ type Skip struct {
 	// complete: none of its records is left, as of that version of the ledger.
 	complete bool
 	version  ledger.Version
+	// noRoom: the completed set had none for it at that version, even with no batch filling.
+	noRoom   bool
+	noRoomAt ledger.Version
 
 	// tenant, if set, stands in place of lane. Such a skip does not go on before lookAt, and
 	// looksAgain says that it was stirred before then.
@@ -249,12 +252,16 @@ func (e *Engine) skipHead(p *partition, s *Skip, n *node) bool {
 	}
 
 	if p.ledger.Count(WaitWorker) > 0 {
+		if s.noRoom && s.noRoomAt == p.ledger.Version() {
+			return false // the batch must start, or nothing would ever make room
+		}
 		p.route.batches.withdraw(p) // a batch that is filling may yet be given up, so nothing finishes ahead of it
 	}
 	if n.Phase() != ledger.PhaseQueued {
 		e.putBack(n)
 	}
 	if n.Take(); !e.claim(n) {
+		s.noRoom, s.noRoomAt = true, p.ledger.Version()
 		e.wait(n, wait{WaitLane, Never})
 		return false
 	}
