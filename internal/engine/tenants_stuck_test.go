@@ -72,3 +72,33 @@ func TestTenantsThatAllHaveStuckRecordsAlikeMayUseTheWholeCompletedSet(t *testin
 		}
 	}
 }
+
+// Large tenants are parked for their backlog, so that most of what finishes is of those that fail.
+func TestTenantsWithManyStuckRecordsDoNotStopLargeOrFastOnes(t *testing.T) {
+	for name, c := range map[string]struct{ failing, sound, poison, workers int }{
+		"one large tenant":                   {8, 1, 0, 64},
+		"one with a few stuck records":       {8, 1, 8, 64},
+		"many, each with a few stuck":        {20, 25, 6, 64},
+		"the set would fill within a second": {10, 97, 0, 1000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const records = 40_000
+			tenantOf := func(id int) int { return map[bool]int{true: id / 4 % c.failing, false: 100 + id/4%c.sound}[id%4 == 0] }
+			left := records*3/4 - c.poison*c.sound
+			l := load{Config: Config{Concurrency: c.workers}, records: records, handle: failsIf(20*ms, func(_ *load, _ *engine.Call, id int) bool {
+				if tenantOf(id) < 100 {
+					return scattered(id, 3)
+				}
+				if id%4 == 1 && id/4 < c.poison*c.sound {
+					return true
+				}
+				left--
+				return false
+			})}.withTenants(tenantOf).start(t)
+			if l.runUntil(40 * time.Second); left != 0 {
+				t.Errorf("%d records of the sound tenants are left, and the tenants are %q", left, l.states())
+			}
+		})
+	}
+}

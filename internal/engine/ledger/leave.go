@@ -32,7 +32,6 @@ func (r *Record[X]) leaveLane(now time.Duration) (next *Record[X]) {
 	}
 	l.notes.left(r.Offset)
 	l.touch(&r.Entry)
-	l.tenants.countFinished(r.Record.Tenant)
 	if l.remove(r); parked == nil {
 		if r.State.drawn != nil {
 			l.movedOn(r.State.drawn)

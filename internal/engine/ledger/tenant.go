@@ -39,8 +39,8 @@ type tenants[X any] struct {
 	hastened map[string]int
 	// inheritedTo is the top of the inherited set.
 	inheritedTo int64
-	// finished counts the latest records that have finished outside streaks.
-	finished int
+	// fetched counts the latest records that have come in.
+	fetched int
 	// pressed: at the last look the buffer was full, the set half so, or a tenant's part of it.
 	pressed bool
 	lookAt  time.Duration
@@ -54,8 +54,8 @@ type account struct {
 	// high is an offset at or above every record of the tenant that has left memory since the
 	// account began, or that came before, other than back to the tenant's entry.
 	high int64
-	// finished is its part of tenants.finished.
-	finished int
+	// fetched is its part of tenants.fetched.
+	fetched int
 }
 
 func (s *tenants[X]) of(tenant *Tenant) *account {

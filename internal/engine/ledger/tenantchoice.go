@@ -14,7 +14,7 @@ import (
 const (
 	// manyStuck is how many stuck lanes make a tenant worth an entry, which takes the room of five holes.
 	manyStuck = 5
-	// trafficSample is how many of the latest finished records, at least, show each tenant's part of the work.
+	// trafficSample is how many of the latest records, at least, show each tenant's part of the log.
 	trafficSample = 1000
 )
 
@@ -26,7 +26,7 @@ type holding struct {
 	// sorted counts its records in their lanes, and holes the runs of those that wait.
 	sorted, holes int
 	// lasting counts the runs that are in failing lanes or were left by an earlier owner, and
-	// stuck the lanes that have been failing for a while.
+	// stuck the lanes that fail.
 	lasting, stuck int
 	// waitingSince is when the oldest of those that have not failed was fetched.
 	waitingSince time.Duration
@@ -42,7 +42,7 @@ func together(all map[ordering.Tenant]*holding, counts func(*holding) bool) *hol
 	sum := &holding{account: new(account), down: true}
 	for _, h := range all {
 		if counts(h) {
-			sum.records, sum.bytes, sum.finished = sum.records+h.records, sum.bytes+h.bytes, sum.finished+h.finished
+			sum.records, sum.bytes = sum.records+h.records, sum.bytes+h.bytes
 			sum.holes, sum.stuck = sum.holes+h.holes, sum.stuck+h.stuck
 		}
 	}
@@ -60,13 +60,13 @@ func (l *Ledger[X]) halfFull() bool {
 }
 
 // failingTenants tells the tenants that count together: those that are down, and those with many stuck
-// lanes. If all tenants have stuck records alike, to park some would only stop those sooner. So the
-// latter must have twice as large a part of the stuck lanes as of the records that finish.
+// lanes. If all tenants have stuck records alike, to park some would only stop those sooner. So only
+// the lanes count that go beyond twice a tenant's part, which goes by its records in the log.
 func (l *Ledger[X]) failingTenants(all map[ordering.Tenant]*holding) func(*holding) bool {
-	many, everyone := together(all, func(h *holding) bool { return h.stuck >= manyStuck }), together(all, func(*holding) bool { return true })
-	unequal := many.stuck*l.tenants.finished >= 2*many.finished*everyone.stuck
+	stuck := together(all, func(*holding) bool { return true }).stuck
 	return func(h *holding) bool {
-		return (h.down || unequal && h.stuck >= manyStuck) && l.parked.Tenant(h.tenant.ID) == nil
+		part := stuck * h.fetched / max(1, l.tenants.fetched)
+		return (h.down || h.stuck-2*part >= manyStuck) && l.parked.Tenant(h.tenant.ID) == nil
 	}
 }
 
@@ -87,7 +87,7 @@ func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Ten
 		// One that is parked has no more than its part, unless it has come to stand still, others have
 		// come, or an earlier owner has left more.
 		inherits := entry != nil && full && l.offsets.Next() < l.tenants.inheritedTo && 4*(int64(h.sorted)-entry.InMemory().Records) >= records
-		if inherits || entry == nil && (inTheWay(h) || allFailing && isFailing(h)) || entry != nil && (h.still && entry.Tenant.Untried > l.parked.Keeps(true) || l.stalled) {
+		if inherits || entry == nil && (inTheWay(h) || allFailing && isFailing(h)) || entry != nil && (h.still && entry.Tenant.Untried > l.parked.Keeps(true, 0) || l.stalled) {
 			list = append(list, h)
 		}
 	}
@@ -126,7 +126,7 @@ func (l *Ledger[X]) holdings(now time.Duration) map[ordering.Tenant]*holding {
 	}
 	for r := l.Oldest(); r != nil; r = r.Newer() {
 		if r.Record.Tenant != nil {
-			l.hold(now, all[r.Record.Tenant.ID], r)
+			l.hold(all[r.Record.Tenant.ID], r)
 		}
 	}
 	for _, t := range l.parked.Tenants() {
@@ -140,13 +140,13 @@ func (l *Ledger[X]) holdings(now time.Duration) map[ordering.Tenant]*holding {
 }
 
 // hold adds a sorted record to its tenant's holding.
-func (l *Ledger[X]) hold(now time.Duration, h *holding, r *Record[X]) {
+func (l *Ledger[X]) hold(h *holding, r *Record[X]) {
 	older, failed := r.Older(), r.History().Failure() != nil
 	hole := older == nil || older.Record.end < r.Offset
 	if hole && (failed || l.Inherited(r.Offset) && r.State.drawn == nil || !r.First() && l.Head(r.Lane).History().Failure() != nil) {
 		h.lasting++
 	}
-	if failed && r.First() && now-r.History().FirstStart() >= parking.Patience {
+	if failed && r.First() {
 		h.stuck++
 	}
 	if h.sorted++; r.underWay() {
@@ -160,17 +160,17 @@ func (l *Ledger[X]) hold(now time.Duration, h *holding, r *Record[X]) {
 	}
 }
 
-// countFinished is for a record that is still in its account. Older ones fade, seldom enough that the
+// countFetched is for a record that is in its account. Older ones fade, seldom enough that the
 // walk through the accounts costs each record little.
-func (s *tenants[X]) countFinished(tenant *Tenant) {
+func (s *tenants[X]) countFetched(tenant *Tenant) {
 	if tenant == nil {
 		return
 	}
-	s.of(tenant).finished++
-	if s.finished++; s.finished >= max(trafficSample, 16*len(s.accounts)) {
-		s.finished /= 2
+	s.of(tenant).fetched++
+	if s.fetched++; s.fetched >= max(trafficSample, 16*len(s.accounts)) {
+		s.fetched /= 2
 		for _, a := range s.accounts {
-			a.finished /= 2
+			a.fetched /= 2
 		}
 	}
 }

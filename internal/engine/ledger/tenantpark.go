@@ -42,13 +42,13 @@ func (l *Ledger[X]) ParkTenants(now time.Duration, p Pressure) (parked bool, dro
 	if l.offsets.Position() < s.inheritedTo {
 		floor = max(floor, s.inheritedTo)
 	}
-	dropped, ranges := l.shed(chosen, floor)
 	added := 0
 	for id := range chosen {
 		if l.parked.Tenant(id) == nil {
 			added++
 		}
 	}
+	dropped, ranges := l.shed(chosen, added, floor)
 	if added+len(dropped) == 0 {
 		return full && l.countKept(chosen, s.inheritedTo), nil
 	}
@@ -70,8 +70,8 @@ func (l *Ledger[X]) ParkTenants(now time.Duration, p Pressure) (parked bool, dro
 }
 
 // shed finds the newest records of the chosen tenants that can go back to the log, from floor up. It
-// also returns the offsets of those that are holes.
-func (l *Ledger[X]) shed(chosen map[ordering.Tenant]*holding, floor int64) (records []*Record[X], holes []commit.Range) {
+// also returns the offsets of those that are holes. added counts the chosen that have no entry yet.
+func (l *Ledger[X]) shed(chosen map[ordering.Tenant]*holding, added int, floor int64) (records []*Record[X], holes []commit.Range) {
 	for r := l.Newest(); r != nil; r = r.Older() {
 		if r.Record.Tenant == nil {
 			continue
@@ -80,7 +80,7 @@ func (l *Ledger[X]) shed(chosen map[ordering.Tenant]*holding, floor int64) (reco
 		if h == nil || h.pinned {
 			continue
 		}
-		if h.pinned = h.sorted-len(h.shed) <= l.parked.Keeps(h.still) || r.Offset < max(floor, h.high+1) || !r.mayGoBack(h.down); h.pinned {
+		if h.pinned = h.sorted-len(h.shed) <= l.parked.Keeps(h.still, added) || r.Offset < max(floor, h.high+1) || !r.mayGoBack(h.down); h.pinned {
 			h.keptTo = r.Offset + 1
 			continue
 		}
@@ -138,7 +138,7 @@ func (l *Ledger[X]) countKept(chosen map[ordering.Tenant]*holding, inheritedTo i
 			continue
 		}
 		entry := l.parked.Tenant(r.Record.Tenant.ID)
-		if has := entry.InMemory(); has.Records < int64(l.parked.Keeps(false)) || r.Offset < inheritedTo && has.Bytes < l.set.budget.Allowance(true).Bytes {
+		if has := entry.InMemory(); has.Records < int64(l.parked.Keeps(false, 0)) || r.Offset < inheritedTo && has.Bytes < l.set.budget.Allowance(true).Bytes {
 			entry.Return(r.Record.Size())
 			if l.countDrawn(entry, r); chosen[r.Record.Tenant.ID].down {
 				r.chargeHole(parking.HoleBytes) // or a hundred such tenants would fill the set

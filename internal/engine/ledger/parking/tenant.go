@@ -81,25 +81,26 @@ func (t *Table) SetRoom(bytes int) {
 	}
 }
 
-// part is how much of that the holes of one tenant may take. The parts add up to half,
-// and with what partOf adds, to under three quarters.
-func (t *Table) part() int { return t.room / 2 / max(1, len(t.tenants)) }
+// part is how much of that the holes of one tenant may take, once so many more have come. The parts
+// add up to half, and with what partOf adds, to under three quarters.
+func (t *Table) part(coming int) int { return t.room / 2 / max(1, len(t.tenants)+coming) }
 
 // partOf is l's own part. Those that move share a quarter at least. Beside a hundred that are
 // down, one would otherwise run two records at a time, and two stuck ones would stop it.
 func (t *Table) partOf(l *Lane) int {
 	if l.Moving() {
-		return max(t.part(), t.room/4/max(1, t.moving))
+		return max(t.part(0), t.room/4/max(1, t.moving))
 	}
-	return t.part()
+	return t.part(0)
 }
 
-// Keeps is how many records a tenant that is being parked has left in memory.
-func (t *Table) Keeps(down bool) int {
+// Keeps is how many records a tenant that is being parked has left in memory. coming counts those that
+// are about to get entries, and so parts.
+func (t *Table) Keeps(down bool, coming int) int {
 	if down {
 		return downUntried
 	}
-	return int(min(t.budget.Allowance(true).Records, int64(max(downUntried, t.part()/HoleBytes))))
+	return int(min(t.budget.Allowance(true).Records, int64(max(downUntried, t.part(coming)/HoleBytes))))
 }
 
 // Moving reports whether a tenant has finished a record under this owner, and is not down.
