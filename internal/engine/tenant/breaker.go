@@ -15,6 +15,8 @@ const (
 	freeRounds = 3
 	// Each refusal of a lane counts as a first attempt that fails, until so many suggest that the lane is the cause.
 	stubborn = 6
+	// Only so many cut what its tenant has earned, or a few such lanes would undo each slow success.
+	cutting = 2
 	// offerAgain is how long a lane that was picked for a probe may take to start, before another is.
 	offerAgain = time.Second
 	// The probes of tenants that hang share one part in hangShare of the workers.

@@ -151,7 +151,7 @@ type Failure struct {
 func (s *Set[T]) Failed(now time.Duration, c *Call[T], i int, f Failure) {
 	r := c.records[i]
 	t := c.parts[r.part].tenant
-	if f.Slow || f.Refused {
+	if f.Slow || f.Refused && f.Refusals < cutting {
 		t.earned = min(t.earned, t.calls) - 1
 	}
 	if f.Refused && s.cfg.Breakers && !t.isDown() {
