@@ -54,3 +54,23 @@ func TestALaneWhoseParkedRecordsALaterOneHasReplacedHasLostNone(t *testing.T) {
 		t.Errorf("%d lanes were inherited, %d records are said to be lost, and the commit is at %d", len(l.inherited.Parked.Lanes), s.ParkedLost, s.Partitions[0].Committed)
 	}
 }
+
+// No list covers an inherited lane, so the way to its next record can take longer than an owner lasts.
+func TestDeploysKeepALanesWayThroughALogThatIsNotCompacted(t *testing.T) {
+	const records = 40_000
+	mended, stuck := false, func(id int) bool { return id%5 == 0 && (id < 3000 || id >= records-100) }
+	l := load{
+		Config: Config{MaxBufferedRecords: 200}, records: records, keys: endless,
+		keyOf:  func(id int) int { return map[bool]int{false: id}[stuck(id)] },
+		handle: failsIf(ms, func(_ *load, _ *engine.Call, id int) bool { return stuck(id) && !mended }),
+	}.start(t)
+	l.runUntil(20 * time.Second)
+	mended = true
+	for range 8 {
+		l.deploy().SetRetention("t", engine.Retention{})
+		l.runUntil(l.now + 6*time.Second)
+	}
+	if at := l.lastCommit.Offset; at != records {
+		t.Errorf("the commit is at %d", at)
+	}
+}

@@ -66,8 +66,10 @@ func (w *world) newMember() *member {
 	}
 	m.engine = engine.New(cfg)
 	m.newSender()
-	m.engine.SetRetention("a", engine.Retention{})
-	m.engine.SetRetention("b", engine.Retention{})
+	if w.keyFuncs { // or it would park nothing; the log may be compacted all the same
+		m.engine.SetRetention("a", engine.Retention{})
+		m.engine.SetRetention("b", engine.Retention{})
+	}
 	return m
 }
 
@@ -163,7 +165,7 @@ func (m *member) notice(n engine.Notice) {
 		m.logf("parks %d lanes of %s", n.Count, n.TopicPartition)
 		t.parks, m.w.parked = true, true
 	case engine.ParkedVanished:
-		if l := t.log; !l.truncated && !l.renamed && l.start == l.base {
+		if l := t.log; !l.truncated && !l.renamed && l.start == l.base && !(l.compacted && m.w.keyFuncs) {
 			m.failf("a parked lane of %s is said to have lost its last record", l.tp)
 		}
 	case engine.TenantsParked:

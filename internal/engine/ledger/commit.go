@@ -75,7 +75,8 @@ func (l *Ledger[X]) requireCommit() {
 // not be cut.
 func (l *Ledger[X]) Plan(now time.Duration) (Commit, error) {
 	room := &l.set.room
-	parked, lowest := l.parked.Entries(l.set.retention[l.name.Topic].Compacted, func(lane *parking.Lane) (int64, bool) {
+	retention, known := l.set.retention[l.name.Topic]
+	parked, lowest := l.parked.Entries(retention.Compacted, known, func(lane *parking.Lane) (int64, bool) {
 		if r := l.tenants.covered[lane]; r != nil {
 			return r.Offset, r.owed()
 		}

@@ -300,8 +300,9 @@ func (t *Table) PassAudit() {
 
 // Entries returns what a commit must say of the lanes, and the lowest offset at
 // which one goes on. open returns a lane's first record in memory whose result is
-// not in that commit.
-func (t *Table) Entries(compacted bool, open func(*Lane) (offset int64, ok bool)) (p commit.Parked, lowest int64) {
+// not in that commit. An entry stays near its witness unless the log is known not to be
+// compacted, although each new owner must then read from there again.
+func (t *Table) Entries(compacted, known bool, open func(*Lane) (offset int64, ok bool)) (p commit.Parked, lowest int64) {
 	p.Tenancy, lowest = t.tenancy, math.MaxInt64
 	if t.audit != nil {
 		p.Sum = t.audit.want
@@ -319,7 +320,7 @@ func (t *Table) Entries(compacted bool, open func(*Lane) (offset int64, ok bool)
 		switch {
 		case l.Tenant != nil:
 			entry.Tenant, entry.Since = true, l.Tenant.Since
-		case ok || l.count <= 0:
+		case ok || l.count <= 0 || known && !compacted:
 		case compacted && l.ending.deletes && !l.ending.owed:
 			entry.Count = 0 // a tombstone may go at any time, and is no witness
 		default:
