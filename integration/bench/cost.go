@@ -25,7 +25,7 @@ func besideHashLanes(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	all, err := inTurns(ctx, l.repeats(1), b.sluice(nil), b.hashLanes)
+	all, err := inTurns(ctx, l.repeats(3), b.sluice(nil), b.hashLanes)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func cost(name string, most float64, feature func(cfg *parallel.Config, output s
 			return err
 		}
 		with := b.sluice(func(cfg *parallel.Config) { feature(cfg, output.Name) })
-		all, err := inTurns(ctx, l.repeats(3), l.withBroker(l.profiles.without(b.sluice(nil))), l.withBroker(with))
+		all, err := inTurns(ctx, l.repeats(7), l.withBroker(l.profiles.without(b.sluice(nil))), l.withBroker(with))
 		if err != nil {
 			return err
 		}

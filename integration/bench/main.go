@@ -110,7 +110,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	l := &lab{out: out}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	pick := flags.String("run", "", "the benchmarks to run, with commas; w1, wide, cost, heap, memory, schedule, limiter, tenants and growth name whole families\n(default all: "+strings.Join(names, ", ")+")")
-	flags.IntVar(&l.runs, "runs", 0, "runs to take the median of, where a benchmark repeats (default 1 to 5, by its length)")
+	flags.IntVar(&l.runs, "runs", 0, "runs to take the median of, where a benchmark repeats (default 1 to 7, by its length)")
 	flags.IntVar(&l.shrink, "shrink", 1, "divide sizes and times by this, for a quick trial whose figures mean little")
 	flags.StringVar(&l.profiles.cpu.path, "cpuprofile", "", "write a CPU profile of sluice's measured runs to this `file`")
 	flags.StringVar(&l.profiles.allocs.path, "memprofile", "", "write an allocation profile of them to this `file`")
