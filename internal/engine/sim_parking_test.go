@@ -121,6 +121,7 @@ func (m *member) takeIn(l *partitionLog, records []*record, polled bool, give fu
 		entries = append(entries, m.entry(r))
 	}
 	m.update(func(e *engine.Engine, now time.Duration) {
+		before, _ := e.Position(l.tp)
 		give(e, now)
 		t := m.ownerships[l.id]
 		position, active := e.Position(l.tp)
@@ -130,7 +131,7 @@ func (m *member) takeIn(l *partitionLog, records []*record, polled bool, give fu
 		m.followReplay(t)
 		wentBack := slices.ContainsFunc(e.PeekNotices(), func(n engine.Notice) bool { return n.Kind == engine.Rewound || n.Kind == engine.Replayed })
 		for i, r := range records {
-			if r.offset < position && (polled || r.offset >= t.fetchedTo) {
+			if r.offset < position && (polled || r.offset >= t.fetchedTo && position != before) {
 				if !wentBack {
 					m.leap(t, r.offset)
 				}
