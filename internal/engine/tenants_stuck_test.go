@@ -78,6 +78,7 @@ func TestTenantsWithManyStuckRecordsDoNotStopLargeOrFastOnes(t *testing.T) {
 	for name, c := range map[string]struct{ failing, sound, poison, workers int }{
 		"one large tenant":                   {8, 1, 0, 64},
 		"one with a few stuck records":       {8, 1, 8, 64},
+		"one beside many that are stopped":   {28, 1, 0, 64},
 		"many, each with a few stuck":        {20, 25, 6, 64},
 		"the set would fill within a second": {10, 97, 0, 1000},
 	} {

@@ -79,6 +79,12 @@ func (t *Table) SetRoom(bytes int) {
 			t.moving++
 		}
 	}
+	t.flowing = 0
+	for _, l := range t.tenants {
+		if t.flows(l) {
+			t.flowing++
+		}
+	}
 }
 
 // part is how much of that the holes of one tenant may take, once so many more have come. The parts
@@ -92,6 +98,18 @@ func (t *Table) partOf(l *Lane) int {
 		return max(t.part(0), t.room/4/max(1, t.moving))
 	}
 	return t.part(0)
+}
+
+// flows reports whether a tenant moves, and is far from being stopped by its lasting holes.
+func (t *Table) flows(l *Lane) bool { return l.Moving() && 2*l.Tenant.Lasting*HoleBytes < t.partOf(l) }
+
+// lent is how much the holes of l's records in memory may take. Those that flow have the quarter to
+// themselves. If stopped tenants had parts of it, a sound one would get only a few records from each read.
+func (t *Table) lent(l *Lane) int {
+	if t.flows(l) {
+		return max(t.partOf(l), t.room/4/max(1, t.flowing))
+	}
+	return t.partOf(l)
 }
 
 // Keeps is how many records a tenant that is being parked has left in memory. coming counts those that
@@ -122,7 +140,7 @@ func (t *Table) admitsTenant(l *Lane, whole bool) bool {
 
 // hasPartLeft reports whether a tenant has some of its part of the set left.
 func (t *Table) hasPartLeft(l *Lane) bool {
-	return l.Tenant.HoleBytes < max(1, t.partOf(l)) && !t.Filled(l)
+	return l.Tenant.HoleBytes < max(1, t.lent(l)) && !t.Filled(l)
 }
 
 // Filled reports whether a tenant's lasting holes alone fill its part.
@@ -165,7 +183,7 @@ func (l *Lane) StuckFor(now time.Duration) time.Duration {
 // it also gets a read now and then while it has nothing new to try.
 func (t *Table) hungryTenant(l *Lane) bool {
 	s := l.Tenant
-	low := l.Moving() && l.memory.within(t.budget.half()) && s.HoleBytes <= t.partOf(l)/2
+	low := l.Moving() && l.memory.within(t.budget.half()) && s.HoleBytes <= t.lent(l)/2
 	return (low || s.Rested && s.Untried == 0) && t.Admits(l, false, false)
 }
 
