@@ -146,9 +146,17 @@ func (e *Engine) addWaited(n *node) {
 		b.close()
 		return
 	}
+	shared := n.Status() == WaitShare
 	p.route.charge(e.now, n)
-	b.add(n)
-	e.extend(b, p, len(b.nodes)-1)
+	switch b.add(n); {
+	case !shared:
+		e.extend(b, p, len(b.nodes)-1)
+	case p.route.hasTurns() || p.route.tenantsHaveNext(e.now, false):
+		// Heads go first, as in a turn. A lane that ran far ahead would keep its tenant from being parked.
+		e.extend(b, p, len(b.nodes))
+	default:
+		e.extend(b, p, 0)
+	}
 }
 
 // extend adds what waits behind p's records in b, from that index on.

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -101,5 +102,57 @@ func TestTenantsWithManyStuckRecordsDoNotStopLargeOrFastOnes(t *testing.T) {
 				t.Errorf("%d records of the sound tenants are left, and the tenants are %q", left, l.states())
 			}
 		})
+	}
+}
+
+// Each of the failing tenant's lanes has a dozen records in the buffer, and nearly all lanes come to be stuck.
+func TestLanesThatWillBeStuckDoNotRunFarAheadOfTheirTenants(t *testing.T) {
+	for name, c := range map[string]struct {
+		Config
+		failing int
+	}{
+		"one, in batches": {Config{BatchSize: 16, Concurrency: 8}, 1}, "twenty, in batches": {Config{BatchSize: 16, Concurrency: 8}, 20},
+		"four": {Config{}, 4}, "seven": {Config{}, 7},
+	} {
+		const records = 40_000
+		tenantOf := func(id int) int { return map[bool]int{true: id / 4 % c.failing, false: 100 + id/4%3}[id%4 == 0] }
+		left := records * 3 / 4
+		l := load{
+			Config: c.Config, records: records, keyOf: func(id int) int { return rand.New(rand.NewPCG(uint64(id), 9)).IntN(200)*200 + tenantOf(id) },
+			handle: func(l *load, call *engine.Call) (r engine.Result, _ time.Duration) {
+				r.Each = map[int]*engine.Failure{}
+				for i, record := range call.Records {
+					if id := idOf(record); tenantOf(id) >= 100 {
+						left--
+					} else if rand.New(rand.NewPCG(uint64(id), 1)).IntN(3) == 0 {
+						r.Each[i] = l.failure(call)
+					}
+				}
+				if len(call.Records) == 1 {
+					r = engine.Result{Failure: r.Each[0]}
+				}
+				return r, l.about(20 * ms)
+			},
+		}.withTenants(tenantOf).start(t)
+		if l.runUntil(time.Minute); left != 0 {
+			t.Errorf("%s: %d records of the sound tenants are left, and the tenants are %q", name, left, l.states())
+		}
+	}
+}
+
+// The new owner tries the holes first, and so takes them for an outage.
+func TestAProbeReachesAParkedTenantBelowManyInheritedStuckRecords(t *testing.T) {
+	const burst, records = 20_000, 24_000
+	left := burst
+	l := load{Config: Config{MaxBufferedRecords: 5000}, records: records, handle: failsIf(ms, func(_ *load, _ *engine.Call, id int) bool {
+		if id < burst {
+			left--
+		}
+		return id >= burst && id%10 == 0
+	})}.withTenants(func(id int) int { return map[bool]int{false: id}[id < burst] }).start(t)
+	due := l.runUntil(4500*ms).deploy().now + 2*time.Second
+	l.dueOf = func(id int) time.Duration { return map[bool]time.Duration{true: due}[id < burst] }
+	if opened := len(l.runUntil(due-ms).Stats(l.now).Breakers) > 0; !opened || l.runUntil(time.Minute).succeeded() == 0 || left != 0 {
+		t.Errorf("the breaker has opened: %v, and %d records of the burst are left", opened, left)
 	}
 }

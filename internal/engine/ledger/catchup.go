@@ -127,9 +127,14 @@ func (l *Ledger[X]) undraw(r *Record[X]) {
 }
 
 // makeHole takes a covered record that is not claimed out of the completed set, and moves its
-// tenant's entry past it. It reports whether the set had room, of which it leaves a quarter.
+// tenant's entry past it. It reports whether the set had room, of which it leaves a quarter. A tenant
+// that moves and has no lasting hole leaves less, or the holes of others would hold it to one record at a time.
 func (l *Ledger[X]) makeHole(r *Record[X]) bool {
-	bytes, ok := l.offsets.Reopen(offsetsOf(&r.Entry), l.room()*3/4)
+	room := l.room() * 3 / 4
+	if t := r.State.drawn; t.Moving() && t.Tenant.Lasting == 0 {
+		room = l.room() * 15 / 16
+	}
+	bytes, ok := l.offsets.Reopen(offsetsOf(&r.Entry), room)
 	if !ok {
 		return false
 	}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine/ledger/parking"
@@ -51,4 +52,12 @@ func (r *Record[X]) trouble(now time.Duration) (parking.Trouble, time.Duration) 
 		return parking.Delayed, r.Record.fetchedAt
 	}
 	return parking.Busy, now
+}
+
+// ParkedAs is the name of the parked lane or tenant that the record has come from, or 0.
+func (r *Record[X]) ParkedAs() uint64 {
+	if from := cmp.Or(r.State.parked, r.State.drawn); from != nil {
+		return uint64(from.Name)
+	}
+	return 0
 }

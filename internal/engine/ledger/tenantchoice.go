@@ -43,7 +43,7 @@ func together(all map[ordering.Tenant]*holding, counts func(*holding) bool) *hol
 	for _, h := range all {
 		if counts(h) {
 			sum.records, sum.bytes = sum.records+h.records, sum.bytes+h.bytes
-			sum.holes, sum.stuck = sum.holes+h.holes, sum.stuck+h.stuck
+			sum.holes, sum.lasting, sum.stuck = sum.holes+h.holes, sum.lasting+h.lasting, sum.stuck+h.stuck
 		}
 	}
 	return sum
@@ -77,7 +77,7 @@ func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Ten
 	records, bytes := l.Own()
 	inTheWay := func(h *holding) bool {
 		late := h.down || now-h.waitingSince >= parking.Patience
-		return full && late && (4*int64(h.records) >= records || 4*h.bytes >= bytes) || 4*parking.HoleBytes*h.holes >= max(1, l.setRoom())
+		return full && late && (4*int64(h.records) >= records || 4*h.bytes >= bytes) || 4*parking.HoleBytes*max(h.holes, h.lasting) >= max(1, l.setRoom())
 	}
 	isFailing := l.failingTenants(all)
 	allFailing := inTheWay(together(all, isFailing))
@@ -143,7 +143,9 @@ func (l *Ledger[X]) holdings(now time.Duration) map[ordering.Tenant]*holding {
 func (l *Ledger[X]) hold(h *holding, r *Record[X]) {
 	older, failed := r.Older(), r.History().Failure() != nil
 	hole := older == nil || older.Record.end < r.Offset
-	if hole && (failed || l.Inherited(r.Offset) && r.State.drawn == nil || !r.First() && l.Head(r.Lane).History().Failure() != nil) {
+	// Records of other tenants that wait beside a failing one will not be there for long.
+	apart := hole || older.Record.Tenant == nil || older.Record.Tenant.ID != h.tenant.ID
+	if apart && (failed || hole && l.Inherited(r.Offset) && r.State.drawn == nil || !r.First() && l.Head(r.Lane).History().Failure() != nil) {
 		h.lasting++
 	}
 	if failed && r.First() {

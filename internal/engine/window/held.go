@@ -12,7 +12,7 @@ type held[T any] struct {
 	sources []*source[T] // the least recently probed first
 }
 
-// source is the clean lanes of one partition.
+// source is the clean lanes of one partition, or of one thing that is parked in it.
 type source[T any] struct {
 	id    uint64
 	clean line.Line[T] // the newest first
@@ -32,8 +32,8 @@ func (s *source[T]) waiting() bool { return s.clean.Len() > 0 }
 
 func (h *held[T]) hasClean() bool { return slices.ContainsFunc(h.sources, (*source[T]).waiting) }
 
-// pick returns a lane to probe. A clean one is the newest of its partition, which
-// is the likeliest to be past a run of bad records. Partitions take turns, and
+// pick returns a lane to probe. A clean one is the newest of its source, which
+// is the likeliest to be past a run of bad records. Sources take turns, and
 // those with new lanes go first.
 func (h *held[T]) pick(preferClean bool) *line.Place[T] {
 	h.sources = slices.DeleteFunc(h.sources, func(s *source[T]) bool { return !s.waiting() })

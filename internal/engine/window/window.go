@@ -171,7 +171,7 @@ func (w *Window[T]) Admits(now time.Duration, h Head) bool {
 
 // Hold makes a lane wait that Admits refused, until Next or Released returns it
 // or it leaves its place. Its head record is at offset in the given source,
-// which stands for its partition.
+// which stands for its partition, or for what is parked there and so lies far behind the rest.
 func (w *Window[T]) Hold(p *line.Place[T], h Head, source uint64, offset int64) {
 	switch {
 	case w.breaks(h.Round) && h.clean():
