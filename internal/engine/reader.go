@@ -107,7 +107,10 @@ func (r *reader) begin(now time.Duration, partitions []*partition) (Read, bool) 
 	r.turns, r.flying = r.turns+1, append(r.flying, s)
 	s.turn, s.startedAt = r.turns, now
 	first.ledger.BeginRead(need)
-	return Read{TopicPartition: first.TopicPartition, TopicID: first.ledger.TopicID(), From: need.From, MaxBytes: r.pace.Bytes(need.Span), p: first}, true
+	return Read{
+		TopicPartition: first.TopicPartition, TopicID: first.ledger.TopicID(), Epoch: first.ledger.SeenEpoch(),
+		From: need.From, MaxBytes: r.pace.Bytes(need.Span), p: first,
+	}, true
 }
 
 // end frees the place of a read, and charges the pace for what it brought.

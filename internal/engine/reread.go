@@ -17,6 +17,8 @@ type Read struct {
 	From    int64
 	// MaxBytes is the most to ask for. A broker sends one producer batch at least.
 	MaxBytes int32
+	// Epoch is the newest that has been seen in the log. An older leader's answer must not count.
+	Epoch int32
 
 	p *partition
 }

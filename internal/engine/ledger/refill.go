@@ -41,6 +41,14 @@ func (l *Ledger[X]) Diverged() bool { return l.refill.diverged }
 // ClientPosition is the next offset that the client should fetch.
 func (l *Ledger[X]) ClientPosition() int64 { return max(l.refill.to, l.offsets.Position()) }
 
+// SeenEpoch is the leader epoch at the ClientPosition.
+func (l *Ledger[X]) SeenEpoch() int32 {
+	if l.Refilling() {
+		return l.refill.epoch
+	}
+	return l.offsets.LastEpoch()
+}
+
 // refillRead covers the holes that are near the position.
 func (l *Ledger[X]) refillRead() Read {
 	from := l.offsets.Position()

@@ -63,3 +63,12 @@ func TestACommitAtTheEndOfARefilledGapHasAnEpoch(t *testing.T) {
 		t.Errorf("the commit is at %d, with epoch %d", c.Offset, c.Epoch)
 	}
 }
+
+func TestAReadAsksForALeaderAsNewAsTheLastPoll(t *testing.T) {
+	l, polled := openAbove(nil, commit.Range{Start: 1, End: 10}), tenantLog(strings.Repeat("a", 20)).from(10)
+	polled[9].Record.Kafka.LeaderEpoch++
+	want := polled[9].Record.Kafka.LeaderEpoch
+	if l.Append(0, polled, 0); !l.Refilling() || l.SeenEpoch() != want {
+		t.Errorf("a read asks for epoch %d, want %d", l.SeenEpoch(), want)
+	}
+}

@@ -30,6 +30,7 @@ const (
 
 var (
 	errUnanswered = errors.New("the response leaves the partition out")
+	errDeposed    = errors.New("the cluster names a leader that is older than records which were already read")
 	errThrottled  = errors.New("the broker holds the read back, because this client is over its fetch quota")
 )
 
@@ -55,6 +56,9 @@ func (r *Reader) fetch(ctx context.Context, read engine.Read) (*kmsg.FetchRespon
 // fetchFrom asks a leader until it gives an answer of its own. A follower's would
 // not do, since its log can start above the leader's and end below it.
 func (r *Reader) fetchFrom(ctx context.Context, l leader, read engine.Read) (*kmsg.FetchResponseTopicPartition, error) {
+	if 0 <= l.epoch && l.epoch < read.Epoch {
+		return nil, errDeposed // it may not know that yet, and would answer out of its old log
+	}
 	req, throttled := r.request(l, read), false
 	for {
 		answer, err := l.broker.Request(ctx, req)
@@ -84,7 +88,7 @@ func (r *Reader) fetchFrom(ctx context.Context, l leader, read engine.Read) (*km
 }
 
 func (r *Reader) request(l leader, read engine.Read) *request {
-	// The epoch keeps a broker that has been deposed from answering out of its old log.
+	// The epoch keeps a broker that knows it has been deposed from answering out of its old log.
 	p := kmsg.NewFetchRequestTopicPartition()
 	p.Partition, p.FetchOffset, p.CurrentLeaderEpoch, p.PartitionMaxBytes = read.Partition, read.From, l.epoch, read.MaxBytes
 	req := &request{FetchRequest: kmsg.NewFetchRequest()}
