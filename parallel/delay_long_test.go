@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/ordering"
 	"github.com/sluice/sluice/parallel"
 )
 
@@ -132,4 +133,24 @@ func TestOfALargeFetchADelayKeepsAShareOrTheNextMinuteAndSeldomFetchesTheRestAga
 			})
 		})
 	}
+}
+
+func TestDueRecordsBehindACutFetchDoNotWaitForThoseThatFillOnlyPartOfTheShare(t *testing.T) {
+	const share, soon, far, all = 200, 110, 146, 400
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		k.produce(keyed(0, all, all)...)
+		began := time.Now()
+		var j journal
+		k.start(parallel.Config{
+			Ordering: ordering.Unordered, MaxBufferedRecords: share, MaxDelay: time.Hour, Handler: j.handler(handleNothing),
+			DueAt: func(r *kgo.Record) time.Time {
+				if soon <= r.Offset && r.Offset < soon+far {
+					return began.Add(time.Hour)
+				}
+				return began.Add(5 * time.Second)
+			},
+		}, unhurried...)
+		time.Sleep(20 * time.Second)
+		wantIs(t, "calls", len(j.all()), all-far)
+	})
 }

@@ -68,7 +68,14 @@ func (e *Engine) horizon(p *partition) time.Duration {
 func (e *Engine) Cut(now time.Duration, tp TopicPartition, soonest time.Duration) bool {
 	e.now = now
 	p := e.owned.active(tp)
-	return p != nil && e.flow.Cut(p.fetch, p.load(), e.usage(), soonest-e.horizon(p))
+	if p == nil {
+		return false
+	}
+	patientUntil := now + dueDisorder // the rest may be due sooner than what is in memory
+	if p.route.rules.FixedDelay > 0 {
+		patientUntil = Never
+	}
+	return e.flow.Cut(p.fetch, p.load(), e.usage(), soonest-e.horizon(p), patientUntil)
 }
 
 // recheck wakes the poller if p's load has outdated its last decision.

@@ -14,7 +14,8 @@ const (
 
 // Cut pauses p in the midst of a fetch, if it has its share and its latest records are due
 // long after the Horizon, by beyond. It reports whether it did. The rest stays in the log.
-func (c *Control) Cut(p *Partition, load Load, usage Usage, beyond time.Duration) bool {
+// Up to patientUntil, p is resumed only once it has room for half a share.
+func (c *Control) Cut(p *Partition, load Load, usage Usage, beyond, patientUntil time.Duration) bool {
 	margin := roomyMargin
 	if 2*usage.Cost() >= c.buffer.budget() {
 		margin = tightMargin
@@ -22,6 +23,6 @@ func (c *Control) Cut(p *Partition, load Load, usage Usage, beyond time.Duration
 	if p.load = load; p.paused || p.below(highMark) || beyond < margin || load.End <= load.Position {
 		return false
 	}
-	p.paused, p.full, p.cut = true, true, true
+	p.paused, p.full, p.cut, p.cutUntil = true, true, true, patientUntil
 	return true
 }

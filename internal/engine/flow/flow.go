@@ -87,7 +87,7 @@ func (c *Control) Decide(now time.Duration, usage Usage) Decision {
 	d := Decision{Resume: mail.Take(&c.resume)}
 	c.buffer.Usage = usage
 	for _, p := range c.partitions {
-		p.early = p.earlyNow
+		p.early, p.cut = p.earlyNow, p.cut && now < p.cutUntil
 	}
 	c.allot()
 	c.noRoom = c.noRoom || !c.buffer.below(highMark)

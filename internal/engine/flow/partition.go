@@ -28,9 +28,11 @@ type Partition struct {
 	// full is true from its share down to its low watermark, unless it borrows.
 	full    bool
 	paused  bool   // in the client
-	cut     bool   // it was paused by Cut
+	cut     bool   // it was paused by Cut, and cutUntil has not come
 	seeking bool   // it stays paused until Sought
 	demand  demand // as of the last decision
+	// cutUntil is when a partition that was cut is resumed as any other.
+	cutUntil time.Duration
 	// expected is the position at which the last SawEnd saw records that a poll
 	// should bring, plus one; or 0.
 	expected int64

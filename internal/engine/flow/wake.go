@@ -59,7 +59,7 @@ func (c *Control) Advance(now time.Duration, usage Usage) time.Duration {
 	if c.NeedsReports(now) {
 		c.runwaysAt = now + currentPatience
 		if slices.ContainsFunc(c.partitions, func(p *Partition) bool {
-			return p.paused && c.runsOutSoon(now, p) || p.full && p.early != p.earlyNow
+			return p.paused && c.runsOutSoon(now, p) || p.full && p.early != p.earlyNow || p.cut && now >= p.cutUntil
 		}) {
 			c.mail.Raise(mail.SignalFlow)
 		}
