@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -83,6 +84,9 @@ func (a *AtLeastOnce) Next(now time.Duration) Orders {
 	}
 	if a.crowded() {
 		o.wakeBy(max(a.overdueAt, now+resendAfter))
+	}
+	if a.jobs.shrink(now, &o) {
+		a.flying = maps.Collect(maps.All(a.flying))
 	}
 	o.Problem = summarize(a.problems(now, &o))
 	return o

@@ -85,6 +85,7 @@ func (x *ExactlyOnce) Next(now time.Duration) Orders {
 		again = x.advance(now, &o)
 	}
 	o.Outcome, x.outcome = x.outcome, nil
+	x.jobs.shrink(now, &o)
 
 	problems := x.topics.order(now, &o)
 	if j := x.txn.trial; j != nil && len(problems) == 0 { // it is held until it is through

@@ -17,6 +17,13 @@ import (
 // recordFraming is roughly what a record takes on the wire beside its content.
 const recordFraming = 16
 
+// A map keeps the room for keptJobs. It gives up more only every so often, since a
+// busy outbox is empty between its rounds too, and would have to grow it for each.
+const (
+	keptJobs    = 256
+	shrinkEvery = 5 * time.Second
+)
+
 var (
 	// ErrNoPartition marks the answer for a record that the partitioner sent to a
 	// partition which its topic does not have.
@@ -70,6 +77,9 @@ type jobs struct {
 	host     Host
 	all      map[*engine.Send]*job
 	discards int // the engine's count at the last sweep
+	// grown says that all has had more than keptJobs. It is not let go before shrinkAt.
+	grown    bool
+	shrinkAt time.Duration
 }
 
 func newJobs(host Host) jobs { return jobs{host: host, all: map[*engine.Send]*job{}} }
@@ -83,8 +93,22 @@ func (js *jobs) of(s *engine.Send) *job {
 			j.records = []*kgo.Record{js.host.Letter(s.Dead)}
 		}
 		js.all[s] = j
+		js.grown = js.grown || len(js.all) > keptJobs
 	}
 	return j
+}
+
+// shrink lets go of the room that a burst has left in the map, and reports whether it did.
+func (js *jobs) shrink(now time.Duration, o *Orders) bool {
+	if !js.grown || len(js.all) > 0 {
+		return false
+	}
+	if now < js.shrinkAt {
+		o.wakeBy(js.shrinkAt)
+		return false
+	}
+	js.all, js.grown, js.shrinkAt = map[*engine.Send]*job{}, false, now+shrinkEvery
+	return true
 }
 
 func (js *jobs) end(j *job, err error) {
