@@ -15,6 +15,9 @@ func (e *Engine) IsParked(tp TopicPartition, lane ordering.Lane) bool {
 	return e.owned.byName[tp].ledger.IsParked(lane)
 }
 
+// LowestHole is the lowest offset of an owned partition that is not in its completed set.
+func (e *Engine) LowestHole(tp TopicPartition) int64 { return e.owned.byName[tp].ledger.LowestHole() }
+
 // IsUnderTenant reports whether a record of an owned partition is under the entry of its tenant.
 func (e *Engine) IsUnderTenant(tp TopicPartition, entry *Entry) bool {
 	return e.owned.byName[tp].ledger.IsUnderTenant(entry)

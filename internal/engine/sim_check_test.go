@@ -336,7 +336,8 @@ func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, s *engine.Sta
 			return t.parks && (t.mayReplay || it.unbound() || it.barrier && p.Parked.Lanes+p.Parked.Tenants > 0 || m.isInLog(it) || m.engine.IsParked(t.log.tp, it.name) ||
 				slices.ContainsFunc(t.items, func(other *item) bool { return other.gone() && (other == it || other.before(it.record)) }))
 		}
-		lowest = lowest && (!it.barrier && m.engine.IsParked(t.log.tp, it.name) || m.isInLog(it))
+		// An old hole may lie below its lane's parked records, and is then the lowest itself.
+		lowest = lowest && it.offset != m.engine.LowestHole(t.log.tp) && (!it.barrier && m.engine.IsParked(t.log.tp, it.name) || m.isInLog(it))
 		switch {
 		case stopped || setFull || it.state != waiting || w.now < it.notBefore || it.mayBeSkipped() || parked() || it.blocker(nil) != nil || m.laneBusy(it):
 			it.idle = false

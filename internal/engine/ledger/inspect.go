@@ -31,6 +31,9 @@ func (l *Ledger[X]) JoinedRecords() []*Record[X] {
 // IsParked reports whether a lane is parked.
 func (l *Ledger[X]) IsParked(lane ordering.Lane) bool { return l.parked.Lane(lane) != nil }
 
+// LowestHole is the lowest offset that is not in the completed set. Parked records are in it.
+func (l *Ledger[X]) LowestHole() int64 { return l.offsets.Next() }
+
 // IsUnderTenant reports whether a record that is not sorted is under the entry of its tenant.
 func (l *Ledger[X]) IsUnderTenant(entry *Entry) bool { return l.parkedTenantOf(entry) != nil }
 
