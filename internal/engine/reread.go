@@ -47,7 +47,7 @@ func (e *Engine) relieve(p *partition) bool {
 
 // idle reports whether a worker is free and has nothing to start. It changes nothing.
 func (e *Engine) idle() bool {
-	return e.gate.hasWorker(e.now) && !(e.gate.open(e.now) && e.wouldPick())
+	return e.gate.hasWorker(e.now) && (!e.gate.open(e.now) || !e.wouldPick())
 }
 
 // reviewParking does for each partition what no event of its own brings about:

@@ -165,7 +165,7 @@ func (m *member) notice(n engine.Notice) {
 		m.logf("parks %d lanes of %s", n.Count, n.TopicPartition)
 		t.parks, m.w.parked = true, true
 	case engine.ParkedVanished:
-		if l := t.log; !l.truncated && !l.renamed && l.start == l.base && !(l.compacted && m.w.keyFuncs) {
+		if l := t.log; !l.truncated && !l.renamed && l.start == l.base && (!l.compacted || !m.w.keyFuncs) {
 			m.failf("a parked lane of %s is said to have lost its last record", l.tp)
 		}
 	case engine.TenantsParked:

@@ -407,10 +407,10 @@ func TestATenantDoesNotHoldOthersInTheLineOfAKeyThatTheyShare(t *testing.T) {
 
 // Tenant 0 is down when the drain begins. Tenant 1 is found down just after the drain has cancelled its call.
 func TestACallOfADownTenantHasASecondToReturnFromItsOwnCancellation(t *testing.T) {
-	l := load{records: 2, handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+	l := load{records: 2, handle: func(_ *load, call *engine.Call) (engine.Result, time.Duration) {
 		return engine.Result{}, []time.Duration{time.Minute, 2400 * ms}[idOf(call.Records[0])]
 	}}.withTenants(func(id int) int { return id })
-	l.Config.DrainTimeout = 900 * ms
+	l.DrainTimeout = 900 * ms
 	r := l.start(t)
 	r.runUntil(time.Second).TripTenant(r.now, partition(0), "0", ms)
 	r.Revoke(r.now, []engine.TopicPartition{partition(0)}, errRevoked)
