@@ -48,7 +48,7 @@ type shared struct {
 // that take over commits, rebalances or the topics. Defaults that differ from
 // kgo's are read_committed, a FetchMaxWait of 500 ms, fetch sizes fitted to
 // Config.MaxBufferedBytes, a MetadataMinAge of 100 ms,
-// a MetadataMaxAge of 30 s, no producer linger, and a
+// a MetadataMaxAge of 30 s, no producer linger (1 ms with transactions), and a
 // TransactionTimeout of 15 s plus twice Config.CommitInterval.
 func New(cfg Config, opts ...kgo.Opt) (*Consumer, error) {
 	ignored := cfg.ignored()
