@@ -260,6 +260,7 @@ func (e *Engine) pass(n *node, probe bool) bool {
 	switch r := p.route; {
 	case !probe && !r.window.Admits(e.now, head):
 		r.leave(n, false)
+		head.Parked = n.ParkedAs() != 0
 		r.window.Hold(&admissionOf(n).place, head, p.serial^n.ParkedAs(), n.Offset)
 		why = WaitWindow
 	case r.ask(e.now, n):

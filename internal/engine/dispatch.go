@@ -146,13 +146,14 @@ func (e *Engine) addWaited(n *node) {
 		b.close()
 		return
 	}
-	shared := n.Status() == WaitShare
+	headsFirst := n.Status() == WaitShare && p.ledger.Count(WaitBackoff) > 0
 	p.route.charge(e.now, n)
 	switch b.add(n); {
-	case !shared:
+	case !headsFirst:
 		e.extend(b, p, len(b.nodes)-1)
 	case p.route.hasTurns() || p.route.tenantsHaveNext(e.now, false):
-		// Heads go first, as in a turn. A lane that ran far ahead would keep its tenant from being parked.
+		// A lane that ran far ahead would keep a failing tenant from being parked. While nothing
+		// fails, whole lanes are better, since they leave the other heads to other workers.
 		e.extend(b, p, len(b.nodes))
 	default:
 		e.extend(b, p, 0)

@@ -156,3 +156,31 @@ func TestAProbeReachesAParkedTenantBelowManyInheritedStuckRecords(t *testing.T) 
 		t.Errorf("the breaker has opened: %v, and %d records of the burst are left", opened, left)
 	}
 }
+
+// To a new owner the records of dead tenants look as sound as any.
+func TestParkedTenantsThatAreDeadDoNotProlongAnOutage(t *testing.T) {
+	const deadTo = 20_000
+	dead, outageTo := func(id int) bool { return id%2 == 0 && id < deadTo }, time.Duration(0)
+	l := load{
+		Config: Config{MaxBufferedRecords: 5000}, records: 2 * deadTo, gap: ms,
+		handle: failsIf(ms, func(l *load, _ *engine.Call, id int) bool { return dead(id) || l.now < outageTo }),
+	}.withTenants(func(id int) int { return map[bool]int{true: id / 2 % 50, false: 100 + id%7}[dead(id)] }).start(t)
+	outageTo = l.runUntil(deadTo*ms).deploy().now + 5*time.Second
+	if opened := len(l.runUntil(outageTo).Stats(l.now).Breakers) > 0; !opened || l.runUntil(outageTo+20*time.Second).succeeded() == 0 {
+		t.Errorf("the breaker has opened: %v, and %d records have succeeded beside %d parked tenants", opened, l.succeeded(), len(l.inherited.Parked.Lanes))
+	}
+}
+
+// A batch that took every head would leave the other workers none.
+func TestBatchesOfSoundTenantsLeaveLanesToOtherWorkers(t *testing.T) {
+	const keys, workers, size = 36, 8, 100
+	l := load{
+		Config: Config{BatchSize: size, Concurrency: workers}, records: 20_000, keys: keys, partitions: 4,
+		handle: func(l *load, _ *engine.Call) (engine.Result, time.Duration) {
+			return engine.Result{}, l.about(100 * ms)
+		},
+	}.withTenants(func(id int) int { return id % keys % 5 }).start(t)
+	if rate, most := l.rate(2*time.Second), 10.0*workers*size; rate < 0.7*most {
+		t.Errorf("%.0f records run each second, of %.0f that the workers could take", rate, most)
+	}
+}

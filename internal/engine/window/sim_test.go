@@ -108,7 +108,7 @@ func (w *world) dispatch() {
 			h = w.ready.Front().Value
 			h.place.Leave()
 		}
-		asks := Head{h.lane, h.attempts + 1, h.spared}
+		asks := Head{Lane: h.lane, Round: h.attempts + 1, Spared: h.spared}
 		if !probe && !w.window.Admits(w.now, asks) {
 			w.window.Hold(&h.place, asks, uint64(h.record%w.lanes%w.partitions), int64(h.record))
 			continue

@@ -150,6 +150,8 @@ type Head struct {
 	Round int
 	// Spared is true if GiveUp has spared it.
 	Spared bool
+	// Parked is true if it has come from a parked lane or tenant. Only Hold asks.
+	Parked bool
 }
 
 func (w *Window[T]) breaks(round int) bool {
@@ -175,7 +177,7 @@ func (w *Window[T]) Admits(now time.Duration, h Head) bool {
 func (w *Window[T]) Hold(p *line.Place[T], h Head, source uint64, offset int64) {
 	switch {
 	case w.breaks(h.Round) && h.clean():
-		w.held.addClean(p, source, offset)
+		w.held.addClean(p, source, h.Parked, offset)
 	case w.breaks(h.Round):
 		w.held.failing.Join(p, 0)
 	case h.slow && !w.hasSlowRoom():
