@@ -12,7 +12,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 # Without these the compiler would collect garbage for a sixth of its time, and each test process sleep for a second as it ends.
-check lint test integration compat-short: export GOGC ?= 400
+check lint test integration compat-short mutants: export GOGC ?= 400
 test integration compat-short: export GORACE ?= atexit_sleep_ms=0
 
 # The engine starts no goroutine, nor do its tests, so the race detector would only slow them down.
