@@ -112,7 +112,7 @@ func (t *Tracker) Rewind(offset int64) {
 	t.read.rewind(offset)
 	t.finished.remove(Range{t.read.position, math.MaxInt64})
 	t.claimed.forgetFrom(t.read.position)
-	t.inheritedEnd, t.bypassed = 0, min(t.bypassed, t.read.position)
+	t.inheritedEnd, t.bypassed = min(t.inheritedEnd, t.read.position), min(t.bypassed, t.read.position)
 }
 
 // Fetched moves the position past offset, and reports whether an earlier owner

@@ -194,3 +194,13 @@ func TestAGapUnderTheInheritedSetMakesNoRoom(t *testing.T) {
 		t.Error("4,000 claims fit")
 	}
 }
+
+func TestAGapUnderTheInheritedSetMakesNoRoomAfterARewindAboveIt(t *testing.T) {
+	tracker := commit.NewTracker(commit.Snapshot{Finished: ranges(1, 10, 11, 100_000)})
+	tracker.Fetched(100_005, 0)
+	tracker.Rewind(100_000)
+	tracker.Claim(commit.Range{Start: 10, End: 90_000}, 4096)
+	if tracker.ClaimEach(commit.Range{Start: 100_000, End: 104_000}, 4096) {
+		t.Error("4,000 claims fit")
+	}
+}

@@ -190,3 +190,49 @@ func TestABatchThatWasFillingBeforeARoundTakesNoSuspect(t *testing.T) {
 		t.Errorf("%d records are finished, %d of them as suspects", finished, suspects)
 	}
 }
+
+// huntFrom returns a script whose partition 2 has inherited that mark, and has those keys.
+func huntFrom(t *testing.T, mark commit.Hunt, keys string) *script {
+	s := newHuntingScript(t, func(*engine.Config) {})
+	s.Activate(0, engine.Assignment{TopicPartition: partition(2), From: commit.Snapshot{Hunt: mark}})
+	s.commit()
+	s.fetch(2, keys)
+	return s
+}
+
+// nextSuspect goes through a round's commit, and returns the first call that starts.
+func (s *script) nextSuspect() *engine.Call {
+	call := new(engine.Call)
+	for range 5 {
+		if s.Start(s.now, call) {
+			return call
+		}
+		s.wait(10 * ms)
+		s.commit()
+	}
+	return nil
+}
+
+func TestNoGroupOfSuspectsReachesIntoTheOneThatWasFatal(t *testing.T) {
+	fatal := commit.Range{Start: 3, End: 6}
+	s := huntFrom(t, commit.Hunt{Owned: true, Deaths: commit.MaxDeaths, Running: fatal}, "abcdef")
+	for range 6 {
+		call := s.nextSuspect()
+		if offset := call.Records[0].Offset; offset >= fatal.Start && !call.Suspect {
+			t.Errorf("the record at %d does not run alone", offset)
+		}
+		s.succeed(call)
+	}
+}
+
+func TestARecordThatTakesASuspectsOffsetDoesNotStartBesideItsCall(t *testing.T) {
+	s := huntFrom(t, commit.Hunt{Owned: true, Deaths: commit.MaxDeaths}, "a")
+	old := s.nextSuspect()
+	s.next[2] = 0
+	if s.fetch(2, "b"); s.nextSuspect() != nil {
+		t.Fatal("it has started")
+	}
+	if s.succeed(old); s.nextSuspect() == nil {
+		t.Error("it does not start once that call has returned")
+	}
+}

@@ -50,7 +50,7 @@ func (p *Partition) Verdict(now time.Duration, r Record) Verdict {
 		if r.Failed && (p.searching() || p.cases.pending() > 0) {
 			return Aside
 		}
-	case h.phase == running && within(p.running, r.Offset) && (p.alone || strikes == 0) && (!h.round.last || h.hasCourt()):
+	case h.phase == running && within(p.running, r.Offset) && (p.alone || strikes == 0 && !within(p.fatal, r.Offset)) && (!h.round.last || h.hasCourt()):
 		return Run
 	}
 	return Refuse
@@ -110,10 +110,15 @@ func (p *Partition) Survived(offset int64) {
 		p.Finished(offset)
 	}
 	if p.alone && within(p.running, offset) { // or a death before the next round would accuse it
-		p.running, p.alone = commit.Range{}, false
-		p.version++
-		p.needed = p.version
+		p.endRound()
 	}
+}
+
+// endRound takes the running range out of the mark.
+func (p *Partition) endRound() {
+	p.running, p.alone = commit.Range{}, false
+	p.version++
+	p.needed = p.version
 }
 
 // Finished notes that the record has left its lane.
@@ -127,6 +132,9 @@ func (p *Partition) Finished(offset int64) {
 func (p *Partition) Rewound(offset int64) {
 	if p.cases.forget(func(other int64) bool { return other >= offset }) {
 		p.version++
+	}
+	if p.running.End > offset { // or the new record would start beside the call of the old one
+		p.endRound()
 	}
 }
 

@@ -115,7 +115,7 @@ func (l *Ledger[X]) Backlog(now time.Duration, pace Pace, s *Stats) (b Backlog) 
 	}
 	own[unfetched] += s.Unfetched
 
-	due := max(0, s.Remaining-s.NotDue-int64(l.counts[Running]))
+	due := max(0, s.Remaining-s.NotDue-int64(l.counts[Running]+l.counts[WaitBackoff]+l.counts[Failed]))
 	if b.Records = min(due, own[lacksWorker]+parked[lacksWorker]); b.Records == 0 {
 		b.Age = 0
 	}
