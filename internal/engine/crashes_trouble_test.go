@@ -214,14 +214,15 @@ func (s *script) nextSuspect() *engine.Call {
 }
 
 func TestNoGroupOfSuspectsReachesIntoTheOneThatWasFatal(t *testing.T) {
-	fatal := commit.Range{Start: 3, End: 6}
-	s := huntFrom(t, commit.Hunt{Owned: true, Deaths: commit.MaxDeaths, Running: fatal}, "abcdef")
-	for range 6 {
-		call := s.nextSuspect()
-		if offset := call.Records[0].Offset; offset >= fatal.Start && !call.Suspect {
-			t.Errorf("the record at %d does not run alone", offset)
+	for first := range int64(12) {
+		s := huntFrom(t, commit.Hunt{Owned: true, Deaths: commit.MaxDeaths, Running: commit.Range{Start: first, End: 14}}, "abcdefghijklmn")
+		for range 14 {
+			call := s.nextSuspect()
+			if offset := call.Records[0].Offset; offset >= first && !call.Suspect {
+				t.Errorf("the fatal group began at %d, and the record at %d does not run alone", first, offset)
+			}
+			s.succeed(call)
 		}
-		s.succeed(call)
 	}
 }
 
