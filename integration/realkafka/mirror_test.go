@@ -65,20 +65,24 @@ func TestAGroupMovesThroughMirrorMaker(t *testing.T) {
 	skipUnlessLong(t)
 	t.Parallel()
 	from := newRig(t, shared, 2, history.ByKey)
-	from.consumeBeforeMove()
+	from.write(20, from.someKey)
+	from.finish(from.start(parallel.Config{Handler: succeed}))
 	to := rigOn(t, kafkatest.Start(t, kafka.Options{Version: kafka.DefaultVersion}).Addrs(), from.topic, 2, history.ByKey)
 	to.group = from.group
 
 	mirror, err := kafka.StartMirror(t.Context(), from.Brokers, to.Brokers, from.topic, from.group)
 	must(t, err)
 	t.Cleanup(func() { must(t, mirror.Stop()) })
+	// It translates a commit by the nearest pair of offsets that it has noted below, and under load it notes only the latest.
+	kafkatest.Await(t, func() error { return to.Behind(to.group, to.topic, map[int32]int64{0: 10, 1: 10}) })
+	from.consumeBeforeMove()
 	original := from.commits()
 	kafkatest.Await(t, func() error {
 		// MirrorMaker rounds a commit down unless it is at the end of the log.
 		if err := to.Behind(to.group, to.topic, map[int32]int64{0: original[0].At, 1: 1}); err != nil {
 			return fmt.Errorf("%w\n%s", err, mirror.Log())
 		}
-		return want("copied records", len(to.Read(to.topic)), 221)
+		return want("copied records", len(to.Read(to.topic)), 241)
 	})
 	must(t, mirror.Stop())
 

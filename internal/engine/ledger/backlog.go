@@ -56,7 +56,7 @@ func (l *Ledger[X]) Backlog(now time.Duration, pace Pace, s *Stats) (b Backlog) 
 	}
 	var own, parked [lacks]int64
 	count := func(into *[lacks]int64, why lack, n int64, oldest *Entry) {
-		if into[why] += n; why == lacksWorker && oldest != nil {
+		if into[why] += max(0, n); why == lacksWorker && oldest != nil {
 			b.Age = max(b.Age, oldest.Record.waited(now, l.set.cfg.Origin))
 		}
 	}

@@ -122,7 +122,7 @@ func (l *Ledger[X]) outrunsRefill(entries []Entry) bool {
 		*s = refill{}
 		return false
 	}
-	s.to, s.epoch, s.outrun = last.Offset+1, last.Record.Kafka.LeaderEpoch, true
+	s.to, s.epoch, s.outrun, s.astray = last.Offset+1, last.Record.Kafka.LeaderEpoch, true, false
 	return true
 }
 

@@ -148,3 +148,19 @@ func TestAParkedRecordThatIsDeletedAmongOldHolesIsEitherRunOrCountedAsLost(t *te
 		t.Errorf("offsets %d have run, %d are counted as lost, and the commit is at %d", ran, set.ParkedLost(), plan(t, l).Offset)
 	}
 }
+
+// The lane's reads go first while the refill is astray, and they will never bring anything.
+func TestAPollPutsARefillThatIsAstrayFirstAgain(t *testing.T) {
+	const text = "..a..x.b...."
+	l, _ := heirOf(text)
+	pastEnd := func() {
+		read, _ := l.NextRead(1, false)
+		l.BeginRead(read)
+		l.Feed(0, read.From, ledger.ReadResult{PastEnd: true})
+	}
+	pastEnd()
+	l.Append(0, entries(text+"cc", int64(len(text))), 0)
+	if pastEnd(); l.Outrun() {
+		t.Error("no poll will show where the log was cut")
+	}
+}
