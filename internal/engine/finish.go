@@ -70,10 +70,10 @@ func (e *Engine) drop(n *node) {
 
 // letGo frees what the engine kept for a record that is dropped.
 func (e *Engine) letGo(n *node) {
-	if n.Phase() == ledger.PhaseStray && !n.Own().spoiled {
-		e.calls.closed.close(n)
-	} else {
+	if n.Phase() != ledger.PhaseStray { // a call keeps what it has of the limits until it returns
 		n.Own().p.route.leave(n, false)
+	} else if !n.Own().spoiled { // which has closed the lane already
+		e.calls.closed.close(n)
 	}
 	e.timers.clear(n)
 }
