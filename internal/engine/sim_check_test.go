@@ -343,6 +343,8 @@ func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, s *engine.Sta
 			it.idle = false
 			continue
 		case m.recruited || m.advanceAt <= w.now:
+			// One Start may hold a record for a tenant that is down and let it go as a probe. It is runnable from then.
+			it.idle = it.idle && (it.tenant == nil || !m.engine.IsDown(t.log.tp, it.tenant.Name))
 			continue
 		case !it.idle:
 			it.idle, it.idleSince = true, w.now

@@ -441,6 +441,11 @@ func (m *member) committed() {
 	}
 	m.update(func(e *engine.Engine, now time.Duration) { e.Committed(now, r.plan, session) })
 	if shutOut {
+		for _, t := range m.ownerships {
+			if t != nil && t.draining { // beforehand, since its batches may have records of partitions that stay
+				t.drop(func(*item) bool { return true })
+			}
+		}
 		m.losing = true
 		m.update(func(e *engine.Engine, now time.Duration) { e.LoseDraining(now, errLost) })
 		m.losing = false
