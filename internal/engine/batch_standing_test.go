@@ -52,3 +52,25 @@ func TestASuccessAfterABatchIsHalvedStartsRetryForAgain(t *testing.T) {
 		t.Error("a record is given up although its lane has just succeeded")
 	}
 }
+
+// Output without owners counts for all or none, so the records ahead of a failure run again.
+func TestASuccessOfARecordThatRunsAgainStartsRetryForAgain(t *testing.T) {
+	s := newScript(t, func(c *Config) { c.BatchSize, c.RetryFor, c.DisableBreaker = 3, time.Minute, true })
+	lastFails := func(call *engine.Call) (givenUp bool) {
+		each := map[int]*engine.Failure{len(call.Records) - 1: {Wait: time.Second}}
+		s.Return(s.now, call, engine.Result{Each: each, Output: []*kgo.Record{{}}})
+		return s.Standings(partition(0))(&engine.Entry{Offset: 2, Lane: s.cfg.Ordering.Lane([16]byte{}, []byte("a"), 2)}).Invalid
+	}
+	s.fetch(0, "aaa")
+	s.wait(ms)
+	lastFails(s.start(0, 0, 1, 2))
+	s.Return(s.now, s.start(0, 0, 1), engine.Result{Each: map[int]*engine.Failure{1: {Free: true, Wait: time.Minute}}})
+	s.wait(time.Minute)
+	if lastFails(s.start(0, 1, 2)) {
+		t.Fatal("a record is given up although its lane has succeeded since it last failed")
+	}
+	s.wait(time.Minute)
+	if !lastFails(s.start(0, 1, 2)) {
+		t.Error("a success that does not count starts RetryFor again")
+	}
+}

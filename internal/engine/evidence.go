@@ -69,6 +69,7 @@ func (e *Engine) end(call *Call, result *Result) {
 // It absolves the records that succeeded.
 func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
 	evidence.Succeeded = false
+	kept := len(result.Output) == 0 || result.Owners != nil // otherwise they run again
 	stopped := map[laneID]bool{}
 	for i, n := range call.nodes {
 		f := result.Each[i]
@@ -76,13 +77,16 @@ func (r *route) weigh(call *Call, result *Result, evidence *window.Result) {
 			f = result.Failure
 		}
 		if f == nil && !stopped[laneOf(n)] {
-			evidence.Succeeded, evidence.Recovered = true, r.recovery.absolve(n) || evidence.Recovered
+			evidence.Succeeded, evidence.Recovered = true, kept && r.recovery.absolve(n) || evidence.Recovered
 			evidence.Count(call.Attempts[i], 1, 0)
 		}
 		if f == nil {
 			continue
 		}
 		if result.Failure == nil {
+			if kept && !stopped[laneOf(n)] {
+				n.AbsolveRest()
+			}
 			stopped[laneOf(n)] = true
 		}
 		if call.cancelled {

@@ -152,13 +152,27 @@ func (r *Record[X]) Absolve() {
 		r.State.ledger.notes.erase(r.Offset)
 	}
 	r.State.history.Absolve()
-	if r.State.history.Failure() == nil || r.Dropped() {
+	if r.Dropped() {
 		return
 	}
-	for later := r.Behind(); later != nil && !later.History().Clean(); later = later.Behind() {
+	for later := r.Behind(); later != nil && (!later.History().Clean() || later.runsAgain()); later = later.Behind() {
 		later.History().Absolve()
 	}
 }
+
+// AbsolveRest is for the first record of its lane that fails in a batch. If the one ahead has
+// succeeded in that call, the record and those behind it lose what earlier calls have cost them.
+func (r *Record[X]) AbsolveRest() {
+	if r.Dropped() || r.Ahead() == nil || r.Ahead().State.phase != PhaseRunning {
+		return
+	}
+	for later := r; later != nil && later.State.startedAt > 0; later = later.Behind() {
+		later.History().Absolve()
+	}
+}
+
+// runsAgain reports whether the record is back in the queue after a call. One behind it may have failed in that call.
+func (r *Record[X]) runsAgain() bool { return r.State.phase == PhaseQueued && r.State.startedAt > 0 }
 
 // Spare notes whether a record that is out of attempts or time is retried all the same, for
 // want of evidence that the downstream works.
