@@ -143,6 +143,11 @@ func (m *member) followRetry(it *item, shown engine.LaneStats) {
 	if !waits || shown.LastError == "" {
 		return
 	}
+	for _, later := range it.ownership.items {
+		if until := it.ownership.retryAt; later.offset > it.offset && later.lane == it.lane && until[it.offset] > m.w.now && until[later.offset] == until[it.offset] {
+			later.mayHurry = true // it has inherited the wait of the same batch, and waits only behind its head
+		}
+	}
 	it.notBefore, it.due = 0, 0
 	switch invalid := m.engine.Standings(it.log.tp)(it.entry()).Invalid; {
 	case invalid && it.attempts > 0, !invalid && it.invalidWhenRead:
