@@ -65,3 +65,26 @@ func TestTheLanesOfATenantLeaveItAnEntry(t *testing.T) {
 		}
 	}
 }
+
+// The barrier is sorted while the lane's one record is in a transaction, and an abort puts that in front of it.
+func TestAParkedLaneGivesBackNoBarrierThatStandsBehindIt(t *testing.T) {
+	set := ledger.NewSet[struct{}](ledger.Config{MaxRecords: 1000, MaxBytes: 2, MaxMetadataBytes: 4096, Transactional: true}, mail.NewBox())
+	l := set.Open(0, ledger.Opening{From: commit.Snapshot{
+		Finished: []commit.Range{{Start: 0, End: 1}}, Parked: commit.Parked{Lanes: []commit.ParkedLane{{Lane: 'x', Count: 1}}},
+	}}, ledger.Rules{}, struct{}{})
+	log := entries("xx", 0)
+	log[1].Barrier = true
+	l.Append(0, log, 0)
+	r := l.Take()
+	r.Claim()
+	r.Begin(1, true)
+	r.Await()
+	joined := []*ledger.Record[struct{}]{r}
+	ledger.Fit(joined)
+	r.Join(1)
+	l.Take().Release()
+	l.Withdraw(joined, false)
+	if l.Review(2, true); l.Len() != 2 {
+		t.Errorf("%d records are in memory, want both", l.Len())
+	}
+}
