@@ -3,6 +3,7 @@ package engine_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -182,5 +183,17 @@ func TestBatchesOfSoundTenantsLeaveLanesToOtherWorkers(t *testing.T) {
 	}.withTenants(func(id int) int { return id % keys % 5 }).start(t)
 	if rate, most := l.rate(2*time.Second), 10.0*workers*size; rate < 0.7*most {
 		t.Errorf("%.0f records run each second, of %.0f that the workers could take", rate, most)
+	}
+}
+
+// The hot key gets a little more than it can do, so some hundreds of its records come to wait among finished ones.
+func TestATenantIsNotParkedForAHotKeyWhileTheCompletedSetHasRoom(t *testing.T) {
+	const records = 30_000
+	keyOf := func(id int) int { return map[bool]int{false: id}[id%12 == 0 && id < 15_000] }
+	l := load{Config: Config{Concurrency: 16}, records: records, keyOf: keyOf, handle: newMeter(5 * ms).handle}.
+		withTenants(func(id int) int { return keyOf(id) % 1000 }).start(t)
+	l.runUntil(15 * time.Second)
+	if parked := slices.ContainsFunc(l.TakeNotices(), func(n engine.Notice) bool { return n.Kind == engine.TenantsParked }); parked || l.succeeded() != records {
+		t.Errorf("a tenant was parked: %v, and %d records have succeeded", parked, l.succeeded())
 	}
 }

@@ -75,9 +75,14 @@ func (l *Ledger[X]) failingTenants(all map[ordering.Tenant]*holding) func(*holdi
 func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Tenant]*holding {
 	all := l.holdings(now)
 	records, bytes := l.Own()
+	tight := l.stalled || l.halfFull()
 	inTheWay := func(h *holding) bool {
+		holes := h.lasting
+		if tight || h.down { // otherwise they will pass, as those of a hot key do
+			holes = max(holes, h.holes)
+		}
 		late := h.down || now-h.waitingSince >= parking.Patience
-		return full && late && (4*int64(h.records) >= records || 4*h.bytes >= bytes) || 4*parking.HoleBytes*max(h.holes, h.lasting) >= max(1, l.setRoom())
+		return full && late && (4*int64(h.records) >= records || 4*h.bytes >= bytes) || 4*parking.HoleBytes*holes >= max(1, l.setRoom())
 	}
 	isFailing := l.failingTenants(all)
 	allFailing := inTheWay(together(all, isFailing))
