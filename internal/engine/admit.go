@@ -71,13 +71,10 @@ var rules = [ruleCount]rule{
 	ruleSkipped: {holds: func(_ *Engine, n *node) (wait, bool) {
 		return wait{WaitLane, Never}, n.Own().p.skips.bars(n) // its skip takes it from there
 	}},
-	ruleInheritedWait: {
-		holds: func(e *Engine, n *node) (wait, bool) {
-			until := n.Recall()
-			return wait{WaitBackoff, until}, until > e.now
-		},
-		notBehind: "a note is recalled when its record is the head, whose standing is the lane's",
-	},
+	ruleInheritedWait: {holds: func(e *Engine, n *node) (wait, bool) {
+		until := n.Recall()
+		return wait{WaitBackoff, until}, until > e.now
+	}},
 	ruleReplaced: {
 		holds:   func(_ *Engine, n *node) (wait, bool) { return wait{}, replaced(n) },
 		instead: (*Engine).replace,

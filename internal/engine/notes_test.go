@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/ordering"
@@ -120,4 +122,31 @@ func TestTheNoteOfAParkedRecordThatWasDeletedGoes(t *testing.T) {
 	if stored, err := commit.Decode(s.commit()[0].Metadata); err != nil || len(stored.Notes) != 1 || stored.Notes[0].Offset != 0 {
 		t.Errorf("the commit has the notes %v and the error %v, want only the note of offset 0", stored.Notes, err)
 	}
+}
+
+// The record is not yet the head when it fails, since the output of the one ahead is on its way.
+func TestARetryAfterBehindOutputInABatchIsNoted(t *testing.T) {
+	s := newScript(t, func(c *Config) { c.Origin, c.BatchSize = time.Unix(1<<30, 0), 2 })
+	s.fetch(0, "aa")
+	each := map[int]*engine.Failure{1: {Free: true, Wait: time.Hour}}
+	s.Return(s.now, s.start(0, 0, 1), engine.Result{Each: each, Output: []*kgo.Record{{}}, Owners: []int{0}})
+	s.Acked(s.now, s.TakeSends()[0])
+	s.start(0)
+	s.revokeFirst()
+	stored, err := commit.Decode(s.commit()[0].Metadata)
+	if err != nil || len(stored.Notes) != 1 || stored.Notes[0].Offset != 1 || stored.Notes[0].Until < 1<<30+3600 {
+		t.Errorf("the commit has the notes %v and the error %v, want the wait of offset 1", stored.Notes, err)
+	}
+}
+
+// The record ahead is unfinished if its output was not written, or its transaction was aborted.
+func TestAnInheritedRetryAfterKeepsARecordOutOfItsHeadsBatch(t *testing.T) {
+	s := newScript(t, func(c *Config) { c.Origin, c.BatchSize = time.Unix(1<<30, 0), 2 })
+	notes := []commit.Note{{Offset: 1, Since: 1 << 30, Until: 1<<30 + 60}}
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(2), From: commit.Snapshot{Epoch: commit.NoEpoch, Notes: notes}})
+	s.fetch(2, "aa")
+	s.succeed(s.start(2, 0))
+	s.start(2)
+	s.wait(time.Minute)
+	s.start(2, 1)
 }

@@ -148,7 +148,7 @@ func (e *Engine) fail(n *node, f *Failure) {
 	case n.First():
 		e.wait(n, wait{WaitBackoff, after(e.now, backoff)})
 	default:
-		n.Record.Due = after(e.now, backoff)
+		n.WaitBehind(e.now, after(e.now, backoff))
 		e.putBack(n)
 	}
 }
@@ -190,7 +190,7 @@ func (e *Engine) failBatch(nodes []*node, size int, f *Failure) {
 			continue
 		}
 		if !f.Permanent && n.Ahead() != nil && n.Ahead().Status() == WaitOutput {
-			n.Record.Due = after(e.now, backoff) // an abort has put a result back ahead of the batch
+			n.WaitBehind(e.now, after(e.now, backoff)) // an abort has put a result back ahead of the batch
 		}
 		e.putBack(n)
 	}

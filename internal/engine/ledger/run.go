@@ -96,6 +96,16 @@ func (r *Record[X]) Wait(now time.Duration, w Wait) bool {
 	return true
 }
 
+// WaitBehind is for a record that has failed behind another of its lane. It is not due until
+// then, and the commit tells of that if the downstream has asked for it.
+func (r *Record[X]) WaitBehind(now, until time.Duration) {
+	if r.Record.Due = until; r.History().Failure().Free && until != mail.Never {
+		l := r.State.ledger
+		l.notes.put(r.Offset, note{since: now, until: min(until, farthest)})
+		l.commits.version++
+	}
+}
+
 // Batch puts a claimed record in a batch that is filling. One that follows another of its lane
 // has been runnable for as long as that.
 func (r *Record[X]) Batch() {
@@ -192,7 +202,11 @@ func (r *Record[X]) Resolve(before *mail.Failure) {
 }
 
 // Recall gives a record the history that an earlier owner noted, if there is one that it has
-// not been given. It returns the end of its RetryAfter, or 0.
+// not been given. It returns the end of its RetryAfter, or 0. Only a head is given the
+// history, since its standing is the lane's.
 func (r *Record[X]) Recall() time.Duration {
+	if !r.First() {
+		return r.State.ledger.notes.notes[r.Offset].until
+	}
 	return r.State.ledger.notes.recall(r.Offset, r.History())
 }
