@@ -37,7 +37,7 @@ func (e *Engine) obeyHunt(n *node) {
 		n.Record.Invalid = &Failure{Err: e.cfg.Crashed, Text: e.cfg.Crashed.Error(), Permanent: true}
 		n.Release()
 	case hunt.Delay:
-		e.wait(n, wait{WaitDelay, p.hunt.TrialAt()})
+		e.wait(n, wait{WaitDelay, p.hunt.TrialAt(n.Offset)})
 	case hunt.Aside:
 		e.wait(n, wait{WaitLane, Never})
 		p.stoodAside = true
@@ -46,7 +46,7 @@ func (e *Engine) obeyHunt(n *node) {
 			return
 		}
 		if p.hunt.Ask(e.now, suspectOf(n), hunt.Capacity{Calls: e.calls.limit, Records: e.calls.limit * max(1, p.route.batches.size)}) {
-			e.wait(n, wait{WaitDelay, p.hunt.TrialAt()})
+			e.wait(n, wait{WaitDelay, p.hunt.TrialAt(n.Offset)})
 		} else {
 			e.stall(n)
 		}

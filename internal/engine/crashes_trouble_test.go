@@ -237,3 +237,16 @@ func TestARecordThatTakesASuspectsOffsetDoesNotStartBesideItsCall(t *testing.T) 
 		t.Error("it does not start once that call has returned")
 	}
 }
+
+// A bad host has had so many records accused that none can be convicted until one succeeds.
+func TestLastTrialsTakeTurnsWhileNoneCanConvict(t *testing.T) {
+	accused := []commit.Accused{{Offset: 0, Strikes: commit.Convicted - 1}, {Offset: 1, Strikes: commit.Convicted - 1}}
+	s := huntFrom(t, commit.Hunt{Owned: true, InARow: 5, Running: commit.Range{End: 1}, Alone: true, Accused: accused}, "ab")
+	var call *engine.Call
+	for ; call == nil && s.now < time.Minute; call = s.nextSuspect() {
+		s.wait(time.Second)
+	}
+	if call == nil || call.Records[0].Offset != 1 {
+		t.Error("the record that has just killed the process goes first again")
+	}
+}
