@@ -342,7 +342,7 @@ func (m *member) checkIdle(t *ownership, p *engine.PartitionStats, s *engine.Sta
 		case stopped || setFull || it.state != waiting || w.now < it.notBefore || it.mayBeSkipped() || parked() || it.blocker(nil) != nil || m.laneBusy(it):
 			it.idle = false
 			continue
-		case m.recruited || m.advanceAt <= w.now:
+		case m.recruited || m.advanceAt <= w.now || len(t.orders) > 0 && m.advanceAt <= w.now+ms: // a skip spaces its looks
 			// One Start may hold a record for a tenant that is down and let it go as a probe. It is runnable from then.
 			it.idle = it.idle && (it.tenant == nil || !m.engine.IsDown(t.log.tp, it.tenant.Name))
 			continue

@@ -112,7 +112,8 @@ func (m *member) followShedding(*engine.Stats) {
 			if it.attempts > 0 && !m.engine.IsDown(t.log.tp, it.tenant.Name) {
 				m.failf("%s has gone back to the log after %d attempts, and its tenant is not down", it, it.attempts)
 			}
-			it.attempts, it.notBefore = 0, it.due
+			// An inherited wait stays if the record has not come up yet.
+			it.attempts, it.notBefore, it.mayHurry = 0, max(it.due, t.retryAt[it.offset]), it.mayHurry || t.retryAt[it.offset] > it.due
 		}
 	}
 }
