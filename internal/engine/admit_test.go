@@ -24,7 +24,7 @@ func TestEveryRuleHoldsOnEveryPath(t *testing.T) {
 	}
 	scenes := [ruleCount]*scene{
 		ruleSkipped:       {wake: func(_ *Engine, p *partition, n *node) { p.skips.orders = []*Skip{{lane: n.Lane, end: 2}} }},
-		ruleInheritedWait: {notes: []commit.Note{{Offset: 0, Since: 1, Until: 100}}},
+		ruleInheritedWait: {notes: []commit.Note{{Offset: 0, Since: 1, Until: 100}, {Offset: 1, Since: 1, Until: 100}}},
 		ruleReplaced:      {latestOnly: true},
 		ruleReadAhead:     {wake: func(_ *Engine, p *partition, _ *node) { p.ahead.reading = true }},
 		ruleClosedLane:    {wake: func(e *Engine, _ *partition, n *node) { e.calls.closed.close(n) }},
@@ -75,7 +75,12 @@ func TestEveryRuleHoldsOnEveryPath(t *testing.T) {
 		if e.asleep(p) && e.awakeFor(&n.Record) == 0 {
 			t.Errorf("a streak forms while rule %d is awake", id)
 		}
-		if admitted, exempt := e.admitBehind(n), rules[id].notBehind != "" || rules[id].inTurn; admitted != exempt && id != int(ruleOvertaking) {
+		follower := n
+		if id == int(ruleInheritedWait) { // a head is told of its note only once
+			p.ledger.SortBelow(2)
+			follower = n.Behind()
+		}
+		if admitted, exempt := e.admitBehind(follower), rules[id].notBehind != "" || rules[id].inTurn; admitted != exempt && id != int(ruleOvertaking) {
 			t.Errorf("rule %d lets a record into a batch: %t, and has a reason to: %t", id, admitted, exempt)
 		}
 		if n.Unclaim(); id != int(ruleInheritedWait) && !rules[id].inTurn && e.admitWaited(n) { // a record in a line has had its note
