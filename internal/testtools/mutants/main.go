@@ -16,6 +16,11 @@
 //
 // The test line has a package and a pattern for -run. A text is part of a line,
 // or several lines. A mutant may have several replacements in its file.
+//
+// Mutants that change only the bodies of functions share one build, in which an
+// environment variable switches one of them on. Any other needs a build of its
+// own, which costs many seconds. So change a constant where it is used, and leave
+// the imports alone: in the shared build, a mutant may leave one unused.
 package main
 
 import (
@@ -31,12 +36,13 @@ import (
 func main() {
 	only := flag.String("only", "", "run the mutants whose area/name matches this `regexp`")
 	jobs := flag.Int("jobs", runtime.GOMAXPROCS(0), "how many mutants run at once")
+	grace := flag.Duration("grace", 10*time.Second, "tests hang if a mutant makes them take five times as long, and this much more")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	mutants, err := load(".", *only)
 	if err == nil {
-		err = runner{root: ".", jobs: max(1, *jobs), timeout: 3 * time.Minute, out: os.Stdout}.run(ctx, mutants)
+		err = runner{root: ".", jobs: max(1, *jobs), grace: *grace, out: os.Stdout}.run(ctx, mutants)
 	}
 	stop()
 	if err != nil {

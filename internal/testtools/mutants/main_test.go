@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -47,38 +48,78 @@ func testsIn(t *testing.T, pkg string) (names []string) {
 	return names
 }
 
+const sumSource = `package sum
+
+const zero = 0
+
+func Sum(a, b int) int { return a + b + zero }
+
+// Count has what a second copy of a body could trip over: a label, a result that := assigns to, and odd parameters.
+func Count(_ bool, list ...int) (n int) {
+	defer func() { n++ }()
+	n, step := -1, 1
+next:
+	for range list {
+		n += step
+		continue next
+	}
+	return
+}
+
+func Rescue() { recover() }
+`
+
+const sumTests = `package sum
+
+import "testing"
+
+func TestSum(t *testing.T)    { if Sum(1, 2) != 3 { t.Fail() } }
+func TestCount(t *testing.T)  { if Count(true, 7, 7) != 2 { t.Fail() } }
+func TestRescue(t *testing.T) { defer Rescue(); panic(1) }
+func TestBroken(t *testing.T) { t.Fail() }
+`
+
 func TestOnlyAMutantThatMakesSoundTestsFailIsCaught(t *testing.T) {
-	const source = "package sum\n\nfunc Sum(a, b int) int { return a + b }\n"
 	dir := t.TempDir()
 	t.Setenv("GOWORK", "off")
-	for name, text := range map[string]string{
-		"go.mod": "module sum\n",
-		"sum.go": source,
-		"sum_test.go": `package sum
-			import "testing"
-			func TestSum(t *testing.T) { if Sum(1, 2) != 3 { t.Fail() } }
-			func TestBroken(t *testing.T) { t.Fail() }`,
-	} {
+	for name, text := range map[string]string{"go.mod": "module sum\n", "sum.go": sumSource, "sum_test.go": sumTests} {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	for _, c := range []struct{ before, after, test, want string }{
-		{"a + b", "a - b", "TestSum", "caught  sum/bug"},
-		{"a + b", "b + a", "TestSum", "it survived"},
-		{"a + b", "a + c", "TestSum", "it does not compile"},
-		{"a * b", "a - b", "TestSum", "0 times"},
-		{"int", "uint", "TestSum", "2 times"},
-		{"a + b", "a - b", "TestBroken", "its tests fail without it"},
-		{"a + b", "a - b", "TestMissing", "no test of . ran"},
-	} {
-		mutants, err := parse("sum.txt", "mutant: bug\nfile: sum.go\ntest: . "+c.test+"\n<<<<\n"+c.before+"\n====\n"+c.after+"\n>>>>\n")
-		must(t, err)
-		var out strings.Builder
-		err = runner{root: dir, jobs: 1, timeout: time.Minute, out: &out}.run(t.Context(), mutants)
-		if !strings.Contains(out.String(), c.want) || (err == nil) != strings.HasPrefix(c.want, "caught") {
-			t.Errorf("%+v: got the error %v and this report:\n%s", c, err, &out)
+	cases := []struct{ before, after, test, want string }{
+		{"a + b", "a - b", "TestSum", `caught .*\(TestSum, .* without it\)`},
+		{"a + b", "b + a", "TestSum", "FAILED .*it survived"},
+		{"a + b", "a + c", "TestSum", `FAILED .*it does not compile:\n.*sum.go:5: undefined: c`},
+		{"a + b", "a + (", "TestSum", "FAILED .*it does not compile"},
+		{"return a", "for {}; return a", "TestSum", "caught .*a hang"},
+		{"zero = 0", "zero = 1", "TestSum", "caught .*TestSum.*a build of its own"},
+		{"n += step", "n -= step", "TestCount", `caught .*\(TestCount, .* without it\)`},
+		{"n += step", "n = n + step", "TestCount", "FAILED .*it survived"},
+		{"recover()", "_ = recover()", "TestRescue", "FAILED .*it survived"},
+		{"a * b", "a - b", "TestSum", "FAILED .*0 times"},
+		{"return", "panic", "TestSum", "FAILED .*2 times"},
+		{"a + b", "a - b", "TestBroken", "FAILED .*its tests fail without it"},
+		{"a + b", "a - b", "TestMissing", "FAILED .*no test of . ran"},
+	}
+	var list, out strings.Builder
+	for i, c := range cases {
+		fmt.Fprintf(&list, "mutant: %d\nfile: sum.go\ntest: . %s\n<<<<\n%s\n====\n%s\n>>>>\n", i, c.test, c.before, c.after)
+	}
+	mutants, err := parse("sum.txt", list.String())
+	must(t, err)
+	err = runner{root: dir, jobs: 2, grace: time.Second, out: &out}.run(t.Context(), mutants)
+	if want := "only 4 of 13 were caught"; err == nil || err.Error() != want {
+		t.Errorf("the error is %v, want %q", err, want)
+	}
+	for i, c := range cases {
+		verdict, rest, _ := strings.Cut(c.want, " ")
+		if !regexp.MustCompile(fmt.Sprintf("%s  sum/%d %s", verdict, i, rest)).MatchString(out.String()) {
+			t.Errorf("the report on mutant %d does not match %q", i, c.want)
 		}
 	}
-	if after, _ := os.ReadFile(filepath.Join(dir, "sum.go")); string(after) != source {
+	if t.Failed() {
+		t.Log(&out)
+	}
+	if after, _ := os.ReadFile(filepath.Join(dir, "sum.go")); string(after) != sumSource {
 		t.Errorf("the source has become %q", after)
 	}
 }

@@ -1,37 +1,65 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
 )
 
+const (
+	soundTimeout = 3 * time.Minute // of tests without a mutant
+	slowdown     = 5               // with one they may take this many times as long as they did, and the grace
+)
+
 // runner runs mutants against the repository at root.
 type runner struct {
-	root    string
-	jobs    int
-	timeout time.Duration // of one test binary; a mutant that makes its tests hang is caught
-	out     io.Writer
+	root  string
+	jobs  int
+	grace time.Duration // a mutant that makes its tests hang is caught
+	out   io.Writer
+}
+
+// session is what the mutants of one run have in common.
+type session struct {
+	builder
+	grace    time.Duration
+	binaries map[string]string // the shared build, by package
+	sound    map[selection]func() (time.Duration, error)
 }
 
 // run reports on each mutant, and fails unless all were caught.
 func (r runner) run(ctx context.Context, mutants []mutant) error {
-	// A test that fails anyway would seem to catch everything.
-	sound := map[selection]func() error{}
-	queue := make(chan mutant, len(mutants))
-	for _, m := range mutants {
-		sound[m.tests] = sync.OnceValue(func() error { return r.passes(ctx, m.tests) })
-		queue <- m
+	root, err := filepath.Abs(r.root)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "mutants")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	s := session{builder{root, dir}, r.grace, map[string]string{}, map[selection]func() (time.Duration, error){}}
+	bugs, originals, err := s.plant(mutants)
+	if err != nil {
+		return err
+	}
+	queue := make(chan *bug, len(bugs))
+	for _, b := range bugs {
+		if pkg := b.tests.pkg; s.binaries[pkg] == "" {
+			if s.binaries[pkg], err = s.shared(ctx, pkg, bugs, originals); err != nil {
+				return err
+			}
+		}
+		s.sound[b.tests] = sync.OnceValues(func() (time.Duration, error) { return s.passes(ctx, b.tests) })
+		queue <- b
 	}
 	close(queue)
 
@@ -40,105 +68,95 @@ func (r runner) run(ctx context.Context, mutants []mutant) error {
 	var workers sync.WaitGroup
 	for range r.jobs {
 		workers.Go(func() {
-			for m := range queue {
-				began := time.Now()
-				by, err := r.catch(ctx, m)
-				if err == nil {
-					err = sound[m.tests]()
-				}
+			for b := range queue {
+				how, err := s.catch(ctx, b)
 				if ctx.Err() != nil {
 					return
 				}
 				mu.Lock()
 				if err == nil {
 					caught++
-					fmt.Fprintf(r.out, "caught  %s (%s, %v)\n", m.name, by, time.Since(began).Round(time.Second))
+					fmt.Fprintf(r.out, "caught  %s (%s)\n", b.name, how)
 				} else {
-					fmt.Fprintf(r.out, "FAILED  %s (%s): %v\n", m.name, m.place, err)
+					fmt.Fprintf(r.out, "FAILED  %s (%s): %v\n", b.name, b.place, err)
 				}
 				mu.Unlock()
 			}
 		})
 	}
 	workers.Wait()
-	if caught < len(mutants) {
-		return errors.Join(fmt.Errorf("only %d of %d were caught", caught, len(mutants)), ctx.Err())
+	if caught < len(bugs) {
+		return errors.Join(fmt.Errorf("only %d of %d were caught", caught, len(bugs)), ctx.Err())
 	}
 	fmt.Fprintf(r.out, "all %d were caught\n", caught)
 	return nil
 }
 
-// passes checks the tests on the source as it is.
-func (r runner) passes(ctx context.Context, tests selection) error {
-	result, err := r.test(ctx, tests)
+// passes times the tests with no mutant switched on. A test that fails anyway would seem to catch everything.
+func (s session) passes(ctx context.Context, tests selection) (time.Duration, error) {
+	result, err := s.test(ctx, s.binaries[tests.pkg], tests, 0, soundTimeout)
 	if err == nil && result.failed {
-		return fmt.Errorf("its tests fail without it:\n%s", result.output)
+		err = fmt.Errorf("its tests fail without it:\n%s", result.output)
 	}
-	return err
+	return result.took, err
 }
 
-// catch returns the first test that the mutant makes fail, or an error.
-func (r runner) catch(ctx context.Context, m mutant) (by string, err error) {
-	text, err := m.apply(r.root)
-	if err != nil {
-		return "", fmt.Errorf("it no longer applies: %w", err)
+// catch says how the bug was caught, and at what cost.
+func (s session) catch(ctx context.Context, b *bug) (how string, err error) {
+	if b.err != nil {
+		return "", b.err
 	}
-	original, err := filepath.Abs(filepath.Join(r.root, m.file))
-	if err != nil {
-		return "", err
-	}
-	dir, err := os.MkdirTemp("", "mutant")
+	usual, err := s.sound[b.tests]()
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(dir)
-	mutated, overlay := filepath.Join(dir, filepath.Base(m.file)), filepath.Join(dir, "overlay.json")
-	replace, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: mutated}})
-	if err := errors.Join(err, os.WriteFile(mutated, []byte(text), 0o600), os.WriteFile(overlay, replace, 0o600)); err != nil {
-		return "", err
+	binary, note := s.binaries[b.tests.pkg], ""
+	if !b.shares {
+		if binary, err = s.build(ctx, b.tests.pkg, map[string]string{b.file: b.text}); err != nil {
+			return "", fmt.Errorf("it does not compile: %w", err)
+		}
+		defer os.RemoveAll(filepath.Dir(binary))
+		note = ", in a build of its own"
 	}
-	result, err := r.test(ctx, m.tests, "-overlay", overlay, "-count=1")
+	result, err := s.test(ctx, binary, b.tests, b.id, s.grace+slowdown*usual)
 	if err == nil && !result.failed {
-		return "", fmt.Errorf("it survived %s %s", m.tests.pkg, m.tests.pattern)
+		err = fmt.Errorf("it survived %s %s", b.tests.pkg, b.tests.pattern)
 	}
-	return cmp.Or(result.firstFailed, "a crash or hang"), err
+	return fmt.Sprintf("%s, %.1fs, %.1fs without it%s", result.cause(), result.took.Seconds(), usual.Seconds(), note), err
 }
 
 type result struct {
-	failed      bool
-	firstFailed string
-	output      string
+	failed bool
+	output string
+	took   time.Duration
 }
 
-// test runs go test. Its error says why no test ran.
-func (r runner) test(ctx context.Context, tests selection, flags ...string) (result, error) {
-	// The linker is much of a run's cost, and needs less time without debug tables.
-	args := append([]string{"test", "-json", "-vet=off", "-ldflags=-s -w", "-failfast", "-timeout", r.timeout.String(), "-run", tests.pattern}, flags...)
-	cmd := exec.CommandContext(ctx, "go", append(args, tests.pkg)...)
-	var stderr bytes.Buffer
-	// rapid would shrink each failure, and leave a file in the tree for it.
-	cmd.Dir, cmd.Stderr, cmd.Env = r.root, &stderr, append(cmd.Environ(), "RAPID_NOFAILFILE=true", "RAPID_SHRINKTIME=0s")
-	stdout, exit := cmd.Output()
+var failure = regexp.MustCompile(`--- FAIL: (\S+)`)
 
-	var output strings.Builder
-	var ran, unbuilt bool
-	var firstFailed string
-	for events := json.NewDecoder(bytes.NewReader(stdout)); events.More(); {
-		var event struct{ Action, Test, Output string }
-		if err := events.Decode(&event); err != nil {
-			return result{}, fmt.Errorf("reading the output of go test: %w", err)
-		}
-		output.WriteString(event.Output)
-		if event.Action == "fail" {
-			firstFailed = cmp.Or(firstFailed, event.Test)
-		}
-		ran, unbuilt = ran || event.Action == "run", unbuilt || event.Action == "build-fail"
+// cause names the first test that failed, if one did.
+func (r result) cause() string {
+	if match := failure.FindStringSubmatch(r.output); match != nil {
+		return match[1]
 	}
-	switch {
-	case unbuilt:
-		return result{}, fmt.Errorf("it does not compile:\n%s", &output)
-	case !ran:
-		return result{}, errors.Join(fmt.Errorf("no test of %s ran for %q:\n%s%s", tests.pkg, tests.pattern, &output, &stderr), exit)
+	if strings.Contains(r.output, "panic: test timed out") {
+		return "a hang"
 	}
-	return result{failed: exit != nil, firstFailed: firstFailed, output: output.String()}, nil
+	return "a crash"
+}
+
+// test runs a test binary with the mutant of that id switched on. Its error says why no test ran.
+func (s session) test(ctx context.Context, binary string, tests selection, id int, timeout time.Duration) (result, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*timeout) // the binary's own timeout covers only its tests
+	defer cancel()
+	cmd := exec.CommandContext(ctx, binary, "-test.failfast", "-test.timeout", timeout.String(), "-test.run", tests.pattern)
+	cmd.Dir = filepath.Join(s.root, tests.pkg)
+	// rapid would shrink each failure, and leave a file in the tree for it.
+	cmd.Env = append(cmd.Environ(), fmt.Sprintf("%s=%d", switchVariable, id), "RAPID_NOFAILFILE=true", "RAPID_SHRINKTIME=0s")
+	began := time.Now()
+	output, err := cmd.CombinedOutput()
+	r := result{failed: err != nil, output: string(output), took: time.Since(began)}
+	if cmd.ProcessState == nil || strings.Contains(r.output, "testing: warning: no tests to run") {
+		return r, errors.Join(fmt.Errorf("no test of %s ran for %q", tests.pkg, tests.pattern), err)
+	}
+	return r, nil
 }
