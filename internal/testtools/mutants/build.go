@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -51,7 +50,7 @@ func (bl builder) plant(mutants []mutant) (bugs []*bug, originals map[string]out
 	return bugs, originals, nil
 }
 
-// shared builds the tests of pkg with every bug that shares. One that does not compile is given its error, and left out.
+// shared builds the tests of pkg with every bug that shares. One that the compiler blames shares no longer.
 func (bl builder) shared(ctx context.Context, pkg string, bugs []*bug, originals map[string]outline) (binary string, err error) {
 	for {
 		byFile := map[string][]*bug{}
@@ -70,10 +69,8 @@ func (bl builder) shared(ctx context.Context, pkg string, bugs []*bug, originals
 		}
 		blamed := false
 		for _, b := range bugs {
-			own := slices.DeleteFunc(strings.Split(err.Error(), "\n"), func(line string) bool { return !strings.Contains(line, b.label()) })
-			if b.shares && len(own) > 0 {
-				messages := strings.ReplaceAll(strings.Join(own, "\n"), b.label(), filepath.Base(b.file))
-				b.shares, b.err, blamed = false, fmt.Errorf("it does not compile:\n%s", messages), true
+			if b.shares && strings.Contains(err.Error(), b.label()) {
+				b.shares, blamed = false, true
 			}
 		}
 		if !blamed {

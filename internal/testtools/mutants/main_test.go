@@ -88,7 +88,7 @@ func TestOnlyAMutantThatMakesSoundTestsFailIsCaught(t *testing.T) {
 	cases := []struct{ before, after, test, want string }{
 		{"a + b", "a - b", "TestSum", `caught .*\(TestSum, .* without it\)`},
 		{"a + b", "b + a", "TestSum", "FAILED .*it survived"},
-		{"a + b", "a + c", "TestSum", `FAILED .*it does not compile:\n.*sum.go:5: undefined: c`},
+		{"a + b", "a + c", "TestSum", `FAILED .*it does not compile(.*\n)+.*sum.go:5:\d+: undefined: c`},
 		{"a + b", "a + (", "TestSum", "FAILED .*it does not compile"},
 		{"return a", "for {}; return a", "TestSum", "caught .*a hang"},
 		{"zero = 0", "zero = 1", "TestSum", "caught .*TestSum.*a build of its own"},

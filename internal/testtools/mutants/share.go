@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"slices"
 	"strings"
 )
 
@@ -50,30 +52,24 @@ func outlineOf(text string) (outline, error) {
 		if !ok || d.Body == nil {
 			continue
 		}
-		// A function literal with the same signature gives a body the scope that it had, for := and for labels.
-		var params, args []string
-		for _, field := range d.Type.Params.List {
-			for _, name := range field.Names {
-				if name.Name == "_" {
-					continue
-				}
-				params, args = append(params, name.Name+" "+between(field.Type.Pos(), field.Type.End())), append(args, name.Name)
-				if _, variadic := field.Type.(*ast.Ellipsis); variadic {
-					args[len(args)-1] += "..."
-				}
-			}
-		}
 		f := function{
 			head: between(done, d.Body.Lbrace+1),
 			body: between(d.Body.Lbrace+1, d.Body.Rbrace),
 			line: files.Position(d.Body.Lbrace).Line,
-			call: "func(" + strings.Join(params, ", ") + between(d.Type.Params.Closing, d.Body.Lbrace+1),
-			end:  "}(" + strings.Join(args, ", ") + ")",
+			call: "func()" + between(d.Type.Params.End(), d.Body.Lbrace+1),
 		}
 		if d.Type.Results.NumFields() > 0 {
-			f.call = "return " + f.call
+			f.call, f.end = "return "+f.call, "}()"
 		} else {
-			f.end += "; return"
+			f.end = "}(); return"
+		}
+		// A function literal that declares the same names gives a body the scope that it had, for := and for labels.
+		for _, field := range slices.Concat(cmp.Or(d.Recv, &ast.FieldList{}).List, d.Type.Params.List) {
+			for _, name := range field.Names {
+				if name.Name != "_" {
+					f.call += fmt.Sprintf("%s := %[1]s; _ = %[1]s; ", name)
+				}
+			}
 		}
 		o.funcs, done = append(o.funcs, f), d.Body.Rbrace
 	}

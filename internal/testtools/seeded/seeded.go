@@ -2,6 +2,7 @@
 package seeded
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"os"
@@ -10,9 +11,10 @@ import (
 
 // Main runs a package's tests with a fixed seed for rapid. The flag -rapid.seed
 // picks another, and 0 a random one. A failure is shrunk for 3 s, or as long as
-// -rapid.shrinktime says.
+// -rapid.shrinktime or RAPID_SHRINKTIME says.
 func Main(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.shrinktime", "3s")); err != nil {
+	shrinkTime := cmp.Or(os.Getenv("RAPID_SHRINKTIME"), "3s")
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.shrinktime", shrinkTime)); err != nil {
 		panic(err)
 	}
 	os.Exit(m.Run())
