@@ -2,6 +2,7 @@ package parallel_test
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"sync/atomic"
@@ -162,6 +163,40 @@ func TestABatchThatSucceededDoesNotRunAgainForLackOfRoomInTheSet(t *testing.T) {
 		k.awaitCommit(0, count)
 		wantIs(t, "records handled", handled.Load(), count)
 		k.wantOneReceiptEach(inputs)
+	})
+}
+
+// Two batches share each half of the log, in stripes, and the set has room for the holes that one leaves. An abort holds
+// the second batch, so the holes of the first stay, and the last two fit only by filling each other's.
+func TestResultsThatFitTheSetOnlyTogetherPassOutputThatAnAbortHasHeld(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		const stripe, half = 8, 24 * 8
+		batchOf := func(r *kgo.Record) int64 { return r.Offset/half*2 + r.Offset/stripe%2 }
+		k.addTopics(auditTopic)
+		fault := k.refuseWrites(auditTopic, kerr.NotEnoughReplicas, -1)
+		k.produce(keyed(0, 2*half, 2*half)...)
+		var j journal
+		cfg, began := exactlyOnce(nil), time.Now()
+		cfg.MaxMetadataBytes, cfg.BatchSize, cfg.BatchWait = 100, half/2, time.Millisecond
+		cfg.DueAt = func(r *kgo.Record) time.Time {
+			return began.Add(10*time.Second + time.Duration(batchOf(r))*100*time.Millisecond)
+		}
+		cfg.BatchHandler = j.batchHandler(func(ctx context.Context, batch []*kgo.Record) error {
+			receipt, number := receiptFor(batch[0]), batchOf(batch[0])
+			if receipt.Value = fmt.Append(nil, number); number == 1 {
+				receipt.Topic = auditTopic
+			}
+			return parallel.Emit(ctx, receipt)
+		})
+		m := k.start(cfg)
+		m.awaitProblem(auditTopic)
+		time.Sleep(5 * time.Second)
+		k.wantValues(outTopic, "0", "2", "3")
+
+		fault.Remove()
+		k.awaitCommit(0, 2*half)
+		k.wantValues(auditTopic, "1")
+		wantIs(t, "calls", len(j.all()), 4)
 	})
 }
 
