@@ -76,6 +76,10 @@ import "testing"
 func TestSum(t *testing.T)    { if Sum(1, 2) != 3 { t.Fail() } }
 func TestCount(t *testing.T)  { if Count(true, 7, 7) != 2 { t.Fail() } }
 func TestRescue(t *testing.T) { defer Rescue(); panic(1) }
+func TestEither(t *testing.T) {
+	t.Run("fails", TestSum)
+	t.Run("spins", func(*testing.T) { for Sum(1, 2) != 3 {} })
+}
 func TestBroken(t *testing.T) { t.Fail() }
 `
 
@@ -91,6 +95,8 @@ func TestOnlyAMutantThatMakesSoundTestsFailIsCaught(t *testing.T) {
 		{"a + b", "a + c", "TestSum", `FAILED .*it does not compile(.*\n)+.*sum.go:5:\d+: undefined: c`},
 		{"a + b", "a + (", "TestSum", "FAILED .*it does not compile"},
 		{"return a", "for {}; return a", "TestSum", "caught .*a hang"},
+		{"a + b", "a - b", "TestEither", "caught .*TestEither/fails"},
+		{"return a", "go panic(1); select {}; return a", "TestSum", "caught .*a crash"},
 		{"zero = 0", "zero = 1", "TestSum", "caught .*TestSum.*a build of its own"},
 		{"n += step", "n -= step", "TestCount", `caught .*\(TestCount, .* without it\)`},
 		{"n += step", "n = n + step", "TestCount", "FAILED .*it survived"},
@@ -107,7 +113,7 @@ func TestOnlyAMutantThatMakesSoundTestsFailIsCaught(t *testing.T) {
 	mutants, err := parse("sum.txt", list.String())
 	must(t, err)
 	err = runner{root: dir, jobs: 2, grace: time.Second, out: &out}.run(t.Context(), mutants)
-	if want := "only 4 of 13 were caught"; err == nil || err.Error() != want {
+	if want := "only 6 of 15 were caught"; err == nil || err.Error() != want {
 		t.Errorf("the error is %v, want %q", err, want)
 	}
 	for i, c := range cases {

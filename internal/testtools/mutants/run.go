@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -95,8 +96,8 @@ func (r runner) run(ctx context.Context, mutants []mutant) error {
 // passes times the tests with no mutant switched on. A test that fails anyway would seem to catch everything.
 func (s session) passes(ctx context.Context, tests selection) (time.Duration, error) {
 	result, err := s.test(ctx, s.binaries[tests.pkg], tests, 0, soundTimeout)
-	if err == nil && result.failed {
-		err = fmt.Errorf("its tests fail without it:\n%s", result.output)
+	if err == nil && result.failure != "" {
+		err = fmt.Errorf("its tests fail without it (%s):\n%s", result.failure, result.output)
 	}
 	return result.took, err
 }
@@ -119,44 +120,58 @@ func (s session) catch(ctx context.Context, b *bug) (how string, err error) {
 		note = ", in a build of its own"
 	}
 	result, err := s.test(ctx, binary, b.tests, b.id, s.grace+slowdown*usual)
-	if err == nil && !result.failed {
+	if err == nil && result.failure == "" {
 		err = fmt.Errorf("it survived %s %s", b.tests.pkg, b.tests.pattern)
 	}
-	return fmt.Sprintf("%s, %.1fs, %.1fs without it%s", result.cause(), result.took.Seconds(), usual.Seconds(), note), err
+	return fmt.Sprintf("%s, %.1fs, %.1fs without it%s", result.failure, result.took.Seconds(), usual.Seconds(), note), err
 }
 
 type result struct {
-	failed bool
-	output string
-	took   time.Duration
+	failure string // the first test that failed, or how the binary ended; empty if all passed
+	output  string
+	took    time.Duration
 }
 
-var failure = regexp.MustCompile(`--- FAIL: (\S+)`)
+var failedTest = regexp.MustCompile(`^\x16--- FAIL: (\S+)`)
 
-// cause names the first test that failed, if one did.
-func (r result) cause() string {
-	if match := failure.FindStringSubmatch(r.output); match != nil {
-		return match[1]
-	}
-	if strings.Contains(r.output, "panic: test timed out") {
-		return "a hang"
-	}
-	return "a crash"
-}
-
-// test runs a test binary with the mutant of that id switched on. Its error says why no test ran.
-func (s session) test(ctx context.Context, binary string, tests selection, id int, timeout time.Duration) (result, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*timeout) // the binary's own timeout covers only its tests
-	defer cancel()
-	cmd := exec.CommandContext(ctx, binary, "-test.failfast", "-test.timeout", timeout.String(), "-test.run", tests.pattern)
+// test runs a test binary, with the mutant of that id switched on, until a test fails. Its error says why no test ran.
+func (s session) test(ctx context.Context, binary string, tests selection, id int, timeout time.Duration) (r result, err error) {
+	ctx, stop := context.WithTimeout(ctx, timeout)
+	defer stop()
+	// Only this format reports a subtest at once. -test.failfast would let all the parallel ones finish.
+	cmd := exec.CommandContext(ctx, binary, "-test.v=test2json", "-test.run", tests.pattern)
 	cmd.Dir = filepath.Join(s.root, tests.pkg)
 	// rapid would shrink each failure, and leave a file in the tree for it.
-	cmd.Env = append(cmd.Environ(), fmt.Sprintf("%s=%d", switchVariable, id), "RAPID_NOFAILFILE=true", "RAPID_SHRINKTIME=0s")
+	cmd.Env = append(cmd.Environ(), fmt.Sprintf("%s=%d", switchVariable, id), "TMPDIR="+s.dir, "RAPID_NOFAILFILE=true", "RAPID_SHRINKTIME=0s")
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return r, err
+	}
+	cmd.Stderr = cmd.Stdout
 	began := time.Now()
-	output, err := cmd.CombinedOutput()
-	r := result{failed: err != nil, output: string(output), took: time.Since(began)}
-	if cmd.ProcessState == nil || strings.Contains(r.output, "testing: warning: no tests to run") {
-		return r, errors.Join(fmt.Errorf("no test of %s ran for %q", tests.pkg, tests.pattern), err)
+	if err := cmd.Start(); err != nil {
+		return r, err
+	}
+	var output strings.Builder
+	for lines := bufio.NewReader(stdout); err == nil && r.failure == ""; {
+		var line string
+		line, err = lines.ReadString('\n')
+		output.WriteString(line)
+		if match := failedTest.FindStringSubmatch(line); match != nil {
+			r.failure = match[1]
+			stop()
+		}
+	}
+	switch exit := cmd.Wait(); {
+	case r.failure != "" || exit == nil:
+	case ctx.Err() != nil:
+		r.failure = "a hang"
+	default:
+		r.failure = "a crash"
+	}
+	r.output, r.took = strings.ReplaceAll(output.String(), "\x16", ""), time.Since(began)
+	if strings.Contains(r.output, "testing: warning: no tests to run") {
+		return r, fmt.Errorf("no test of %s ran for %q", tests.pkg, tests.pattern)
 	}
 	return r, nil
 }
