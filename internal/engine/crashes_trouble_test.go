@@ -250,3 +250,21 @@ func TestLastTrialsTakeTurnsWhileNoneCanConvict(t *testing.T) {
 		t.Error("the record that has just killed the process goes first again")
 	}
 }
+
+// Each partition has one accused record, and only one of them is sound.
+func TestLastTrialsTakeTurnsAmongPartitions(t *testing.T) {
+	const partitions = 4
+	for sound := range partitions {
+		s := newService(t, func(s *service) {
+			s.partitions, s.records, s.kills = partitions, partitions, func(id int) bool { return id != sound }
+		})
+		for p := range int32(partitions) {
+			mark := commit.Hunt{Owned: true, InARow: 5, Lived: int64(20 * p), Accused: []commit.Accused{{Strikes: commit.Convicted - 1}}}
+			metadata, _ := (&commit.Metadata{Hunt: mark}).Encode(roomyMetadata)
+			s.stored[p] = engine.Commit{Metadata: metadata}
+		}
+		if s.run(partitions, time.Hour); !s.done[sound] {
+			t.Errorf("the sound record of partition %d has had no trial in %d lives", sound, s.deaths)
+		}
+	}
+}

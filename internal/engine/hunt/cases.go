@@ -31,17 +31,6 @@ type cases struct {
 	list []commit.Accused
 	// trialAt is when last trials may begin.
 	trialAt time.Duration
-	// triedTo is just above a record that has killed the last owner and could not be convicted, or 0.
-	triedTo int64
-}
-
-// trialOf is when a record's last trial may begin. While none can be convicted they take turns, or
-// the lowest would kill each owner before a sound one could succeed.
-func (c *cases) trialOf(offset int64) time.Duration {
-	if offset < c.triedTo {
-		return c.trialAt + leastControl
-	}
-	return c.trialAt
 }
 
 func (c *cases) find(offset int64) int {
@@ -56,16 +45,12 @@ func (c *cases) strikes(offset int64) int {
 }
 
 // strike notes that the process died with only that record running, and returns its strikes.
-func (c *cases) strike(offset int64, mayConvict bool) int {
+func (c *cases) strike(offset int64) int {
 	if c.find(offset) < 0 {
 		c.list = append(c.list, commit.Accused{Offset: offset})
 	}
 	a := &c.list[c.find(offset)]
-	if a.Strikes+1 < commit.Convicted || mayConvict {
-		a.Strikes = min(a.Strikes+1, commit.Convicted)
-	} else {
-		c.triedTo = offset + 1
-	}
+	a.Strikes = min(a.Strikes+1, commit.Convicted)
 	return a.Strikes
 }
 

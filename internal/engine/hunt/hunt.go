@@ -63,6 +63,8 @@ type Hunt struct {
 	searched       searched
 	// inARow counts the records accused since a call last succeeded, as far as this member knows.
 	inARow int
+	// tried is the record that has killed the last owner and could not be convicted, or nil.
+	tried *spot
 }
 
 // round is the suspects that run together.

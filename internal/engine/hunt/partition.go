@@ -124,7 +124,9 @@ func (p *Partition) mourn(m commit.Hunt) {
 	case m.Running.Start >= m.Running.End:
 	case !m.Alone:
 		p.fatal = m.Running
-	case p.cases.strike(m.Running.Start, m.InARow <= mostInARow) == 1:
+	case m.InARow > mostInARow && p.cases.strikes(m.Running.Start) == commit.Convicted-1:
+		p.hunt.tried = &spot{p.name, m.Running.Start}
+	case p.cases.strike(m.Running.Start) == 1:
 		p.inARow = min(p.inARow+1, commit.MaxInARow)
 	}
 }

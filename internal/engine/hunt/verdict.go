@@ -32,16 +32,13 @@ func (p *Partition) Awake() bool {
 	return p.hunt.phase != free || p.searching() || len(p.cases.list) > 0
 }
 
-// TrialAt is when the Delay of the record at offset ends.
-func (p *Partition) TrialAt(offset int64) time.Duration { return p.cases.trialOf(offset) }
-
 // Verdict says what becomes of r. It changes nothing.
 func (p *Partition) Verdict(now time.Duration, r Record) Verdict {
 	strikes, suspect, h := p.cases.strikes(r.Offset), p.suspects(r), p.hunt
 	switch {
 	case strikes == commit.Convicted:
 		return Guilty
-	case now < p.cases.trialOf(r.Offset) && (strikes == commit.Convicted-1 || strikes == 0 && p.crowded()):
+	case (strikes == commit.Convicted-1 || strikes == 0 && p.crowded()) && now < p.TrialAt(r.Offset):
 		return Delay
 	case strikes == 0 && !suspect:
 		if h.phase == free {
@@ -147,7 +144,7 @@ func (p *Partition) Retry(now time.Duration, offset int64) bool {
 		return false
 	}
 	if p.cases.pending() == 0 { // or else it waits with the others
-		p.cases.trialAt, p.cases.triedTo = now, 0
+		p.cases.trialAt, p.hunt.tried = now, nil
 	}
 	p.cases.list[p.cases.find(offset)].Strikes--
 	p.version++
