@@ -10,6 +10,7 @@ import (
 type held[T any] struct {
 	failing line.Line[T] // the longest wait first
 	sources []*source[T] // the least recently probed first
+	byID    map[uint64]*source[T]
 	// parkedNext says that it is the turn of the parked sources.
 	parkedNext bool
 }
@@ -23,12 +24,15 @@ type source[T any] struct {
 }
 
 func (h *held[T]) addClean(p *line.Place[T], id uint64, parked bool, offset int64) {
-	i := slices.IndexFunc(h.sources, func(s *source[T]) bool { return s.id == id })
-	if i < 0 {
-		i, h.sources = 0, slices.Insert(h.sources, 0, &source[T]{id: id, parked: parked})
+	s := h.byID[id]
+	if s == nil {
+		if s = (&source[T]{id: id, parked: parked}); h.byID == nil {
+			h.byID = map[uint64]*source[T]{}
+		}
+		h.byID[id], h.sources = s, slices.Insert(h.sources, 0, s)
 	}
-	h.sources[i].fresh = true
-	h.sources[i].clean.Join(p, -offset)
+	s.fresh = true
+	s.clean.Join(p, -offset)
 }
 
 func (s *source[T]) waiting() bool { return s.clean.Len() > 0 }
@@ -42,7 +46,12 @@ func (h *held[T]) inTurn(s *source[T]) bool { return s.parked == h.parkedNext }
 // those with new lanes go first. The parked ones get only every other turn together, since most
 // were parked for failing.
 func (h *held[T]) pick(preferClean bool) *line.Place[T] {
-	h.sources = slices.DeleteFunc(h.sources, func(s *source[T]) bool { return !s.waiting() })
+	h.sources = slices.DeleteFunc(h.sources, func(s *source[T]) bool {
+		if !s.waiting() {
+			delete(h.byID, s.id)
+		}
+		return !s.waiting()
+	})
 	if len(h.sources) == 0 || !preferClean && h.failing.Len() > 0 {
 		return h.failing.Front()
 	}
@@ -71,6 +80,6 @@ func (h *held[T]) release() (lanes []T) {
 	for _, s := range h.sources {
 		empty(&s.clean)
 	}
-	h.sources, h.parkedNext = nil, false
+	h.sources, h.byID, h.parkedNext = nil, nil, false
 	return lanes
 }
