@@ -119,7 +119,7 @@ func (e *Engine) replaceBehind(ahead *node) {
 		return
 	}
 	for n := ahead.Behind(); n != nil && replaced(n) && n.Phase() == ledger.PhaseQueued; n = ahead.Behind() {
-		if n.Own().p.skips.bars(n) || !e.claim(n) {
+		if n.Own().p.skips.bars(n) || n.Recall() > e.now || !e.claim(n) {
 			return
 		}
 		if n.Take(); !n.Secure() {

@@ -150,3 +150,89 @@ func TestAnInheritedRetryAfterKeepsARecordOutOfItsHeadsBatch(t *testing.T) {
 	s.wait(time.Minute)
 	s.start(2, 1)
 }
+
+// toldToWaitBehind has offset 1 of a lane told to wait for an hour, while the output of offset 0 is on its way.
+func (s *script) toldToWaitBehind(call *engine.Call) *engine.Send {
+	each := map[int]*engine.Failure{1: {Free: true, Wait: time.Hour}}
+	s.Return(s.now, call, engine.Result{Each: each, Output: []*kgo.Record{{}}, Owners: []int{0}})
+	return s.TakeSends()[0]
+}
+
+func (s *script) expectStoredWait(p int32, offset int64) {
+	s.t.Helper()
+	s.Revoke(s.now, []engine.TopicPartition{partition(p)}, errRevoked)
+	commits := s.commit()
+	stored, err := commit.Decode(commits[slices.IndexFunc(commits, func(c engine.Commit) bool { return c.Partition == p })].Metadata)
+	if !slices.ContainsFunc(stored.Notes, func(n commit.Note) bool { return n.Offset == offset && n.Until >= 1<<30+3600 }) {
+		s.t.Errorf("the commit has the notes %v and the error %v, want the wait of offset %d", stored.Notes, err, offset)
+	}
+}
+
+func TestNoSuccessorEndsARetryAfterBehindAHead(t *testing.T) {
+	for _, headFirst := range []bool{true, false} {
+		s := newScript(t, func(c *Config) { c.BatchSize, c.LatestOnly = 2, true })
+		s.fetchInOneLane(0, "ab")
+		send := s.toldToWaitBehind(s.start(0, 0, 1))
+		if !headFirst {
+			s.fetchInOneLane(0, "b")
+		}
+		s.Acked(s.now, send)
+		if s.start(0); headFirst {
+			s.fetchInOneLane(0, "b")
+		}
+		s.start(0)
+		s.wait(time.Hour)
+		s.commit()
+		s.start(0, 2)
+	}
+}
+
+func TestNoSuccessorInItsHeadsBatchEndsAnInheritedRetryAfter(t *testing.T) {
+	s := newScript(t, func(c *Config) {
+		c.Origin, c.BatchSize, c.LatestOnly, c.Ordering = time.Unix(1<<30, 0), 2, true, ordering.Partition
+	})
+	notes := []commit.Note{{Offset: 1, Since: 1 << 30, Until: 1<<30 + 60}}
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(2), From: commit.Snapshot{Epoch: commit.NoEpoch, Notes: notes}})
+	s.fetch(2, "abb")
+	s.succeed(s.start(2, 0))
+	s.start(2)
+	s.wait(time.Minute)
+	s.start(2, 2)
+}
+
+func TestAHeadThatIsGivenUpLeavesTheRetryAfterBehindIt(t *testing.T) {
+	s := newScript(t, func(c *Config) {
+		c.Origin, c.RetryFor, c.MaxAttempts, c.DisableBreaker = time.Unix(1<<30, 0), time.Minute, 1, true
+	})
+	notes := []commit.Note{{Offset: 1, Since: 1 << 30, Until: 1<<30 + 3600}}
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(2), From: commit.Snapshot{Epoch: commit.NoEpoch, Notes: notes}})
+	s.fetch(2, "aa")
+	s.fail(s.start(2, 0), engine.Failure{})
+	s.Acked(s.now, s.TakeSends()[0])
+	s.start(2)
+	s.expectStoredWait(2, 1)
+}
+
+// The completed set has the record, as it has one that compaction has taken.
+func TestARetryAfterBehindAParkedHeadIsKept(t *testing.T) {
+	for name, inherited := range map[string]bool{"inherited": true, "given": false} {
+		t.Run(name, func(t *testing.T) {
+			s := newScript(t, func(c *Config) { c.Origin, c.BatchSize = time.Unix(1<<30, 0), 2 })
+			if inherited {
+				s.inheritParkedLane(2, commit.Note{Offset: 1, Since: 1 << 30, Until: 1<<30 + 3600})
+				s.readParkedLane(2)
+				call := s.start(2, 0)
+				s.commit()
+				s.succeed(call)
+			} else {
+				s.inheritParkedLane(2)
+				s.readParkedLane(2)
+				send := s.toldToWaitBehind(s.start(2, 0, 1))
+				s.commit()
+				s.Acked(s.now, send)
+			}
+			s.start(2)
+			s.expectStoredWait(2, 1)
+		})
+	}
+}

@@ -70,6 +70,37 @@ func (s *script) fetch(p int32, keys string) (fetched []*kgo.Record) {
 	return fetched
 }
 
+// fetchInOneLane is fetch under a key function that gives every key the same lane.
+func (s *script) fetchInOneLane(p int32, keys string) {
+	f := engine.Fetch{TopicPartition: partition(p), End: s.next[p] + int64(len(keys))}
+	for _, key := range []byte(keys) {
+		r := &kgo.Record{Partition: p, Offset: s.next[p], Key: []byte{key}}
+		f.Entries = append(f.Entries, engine.Entry{Offset: r.Offset, Lane: 1, Record: engine.Record{Kafka: r}})
+		s.next[p]++
+	}
+	s.Fetched(s.now, f)
+}
+
+// inheritParkedLane assigns partition 2, whose first records are all of one parked lane.
+func (s *script) inheritParkedLane(records int64, notes ...commit.Note) {
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(2), From: commit.Snapshot{
+		Finished: []commit.Range{{End: records}}, Parked: commit.Parked{Lanes: []commit.ParkedLane{{Lane: 1, Count: records}}}, Notes: notes,
+	}})
+}
+
+// readParkedLane answers that lane's second read, if it has asked for one.
+func (s *script) readParkedLane(records int64) {
+	read, asked := s.NextRead(s.now)
+	if !asked {
+		return
+	}
+	result := engine.ReadResult{Next: records}
+	for offset := read.From; offset < records; offset++ {
+		result.Entries = append(result.Entries, engine.Entry{Offset: offset, Lane: 1, Record: engine.Record{Kafka: &kgo.Record{Partition: 2, Offset: offset}}})
+	}
+	s.ReadDone(s.now, read, result)
+}
+
 // start expects a call for those offsets of p, or no call if there are none.
 func (s *script) start(p int32, want ...int64) *engine.Call {
 	s.t.Helper()

@@ -107,7 +107,9 @@ func (m *member) followReplacement(it *item, s engine.Standing) {
 	switch {
 	case it.successor == nil || !it.hasNoResult() || !it.moved(s):
 	case !s.Dead:
-		m.logf("replaces %s", it)
+		if m.logf("replaces %s", it); m.w.now < min(it.askedUntil, it.notBefore) && !it.mayBeSkipped() {
+			m.failf("%s gives way before %v, which the downstream has asked for", it, it.askedUntil)
+		}
 		// Until its replay, an owner with another key function takes parked records for finished.
 		misread := it.ownership.unordered && it.offset < it.ownership.inheritedTo
 		if goal := m.goals[it.log.id]; goal > 0 && !it.log.truncated && !misread && !it.hasSuccessorWithin(max(goal, it.offset)) {

@@ -46,6 +46,8 @@ type item struct {
 	// It may start at notBefore, and sooner only with mayHurry.
 	notBefore time.Duration
 	mayHurry  bool
+	// askedUntil is the end of a RetryAfter that named it, which no successor ends.
+	askedUntil time.Duration
 	skipping
 	replacing
 	// What the poller made of it, which a second read must make of it too.

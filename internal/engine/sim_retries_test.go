@@ -75,6 +75,8 @@ func (m *member) fail(it *item, f *engine.Failure, cancelled bool) bool {
 	}
 	if m.backOff(it, f); !f.Free {
 		it.attempts++
+	} else {
+		it.askedUntil = it.notBefore
 	}
 	if f.Permanent {
 		it.state = doomed
@@ -85,7 +87,7 @@ func (m *member) fail(it *item, f *engine.Failure, cancelled bool) bool {
 // backOff has an item wait. The end of RetryFor, or a breaker that spares it, may cut that short.
 func (m *member) backOff(it *item, f *engine.Failure) {
 	plain := !f.Free && !f.Permanent
-	it.notBefore = m.w.now + f.Wait
+	it.notBefore, it.askedUntil = m.w.now+f.Wait, 0
 	it.mayHurry = it.needsNoCall() || plain && (it.log.route.RetryFor > 0 || m.w.windowed)
 	if plain {
 		it.ownership.blame(it, m.w.now)

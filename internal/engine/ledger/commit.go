@@ -94,9 +94,12 @@ func (l *Ledger[X]) Plan(now time.Duration) (Commit, error) {
 	} else if m.FinishedEpoch == commit.NoEpoch {
 		m.FinishedEpoch = l.commits.leaderEpoch
 	}
-	// A noted record may have been compacted away. The head of a parked lane is in the set too.
-	l.notes.eraseUnread(func(offset int64) bool {
-		return l.offsets.Has(offset) && !slices.ContainsFunc(parked.Lanes, func(lane commit.ParkedLane) bool { return lane.First == offset })
+	// A noted record may have been compacted away. The head of a parked lane is in the set too, and so
+	// are the records behind that, whose waits are kept.
+	l.notes.eraseUnread(func(offset int64, n note) bool {
+		return l.offsets.Has(offset) && !slices.ContainsFunc(parked.Lanes, func(lane commit.ParkedLane) bool {
+			return lane.First == offset || lane.First < offset && n.owed(now)
+		})
 	})
 	// Notes need version 2, which ends the run of a transactional member that reads only version 1.
 	// So with transactions they are left out unless parking or RetryFor needs that version.

@@ -23,14 +23,14 @@ func (l *Ledger[X]) handOn(now time.Duration, head *Record[X]) {
 			l.bequeath(now, left, next)
 		}
 	} else if heir, ok := l.heirs[head]; ok {
-		l.noteStanding(left, heir, false)
+		l.noteStanding(now, left, heir, false)
 	} else if parked != nil && parked.Behind() {
 		if l.park.legacies == nil {
 			l.park.legacies = map[*parking.Lane]retry.Standing{}
 		}
 		l.park.legacies[parked] = left
 		for _, offset := range parked.Listed(parked.Cursor() + 1) {
-			l.noteStanding(left, offset, true) // the log may lose that record before it is read again
+			l.noteStanding(now, left, offset, true) // the log may lose that record before it is read again
 		}
 	}
 }
@@ -59,13 +59,19 @@ func (l *Ledger[X]) findHeirs() {
 
 func (l *Ledger[X]) bequeath(now time.Duration, left retry.Standing, next *Record[X]) {
 	l.rules.Bequeath(now, left, next.History())
-	l.noteStanding(left, next.Offset, false)
+	l.noteStanding(now, left, next.Offset, false)
 }
 
 // noteStanding has commits tell since when the lane of a record that has yet to run is
-// failing, so that RetryFor does not start again with the next owner.
-func (l *Ledger[X]) noteStanding(left retry.Standing, offset int64, unread bool) {
-	if l.rules.RetryFor > 0 {
-		l.notes.put(offset, note{attempts: 1, since: left.Since(), unread: unread})
+// failing, so that RetryFor does not start again with the next owner. The record keeps its wait.
+func (l *Ledger[X]) noteStanding(now time.Duration, left retry.Standing, offset int64, unread bool) {
+	if l.rules.RetryFor == 0 {
+		return
 	}
+	n := l.notes.notes[offset]
+	if n.until <= now {
+		n = note{unread: unread}
+	}
+	n.attempts, n.since = 1, left.Since()
+	l.notes.put(offset, n)
 }

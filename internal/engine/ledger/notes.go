@@ -34,6 +34,8 @@ type note struct {
 	attempts     int
 	since, until time.Duration // until is the end of a RetryAfter, or 0
 	unread       bool
+	// own: this owner has told the record to wait, behind another, so there is nothing to inherit.
+	own bool
 }
 
 func newNotebook(origin time.Time, now time.Duration, from commit.Snapshot) notebook {
@@ -94,12 +96,12 @@ func (b *notebook) eraseOutside(start, end int64) {
 }
 
 // eraseUnread erases the notes whose records will never come up.
-func (b *notebook) eraseUnread(gone func(offset int64) bool) {
+func (b *notebook) eraseUnread(gone func(offset int64, n note) bool) {
 	if b.unread == 0 {
 		return
 	}
 	for offset, n := range b.notes {
-		if n.unread && gone(offset) {
+		if n.unread && gone(offset, n) {
 			b.erase(offset)
 		}
 	}
@@ -119,8 +121,11 @@ func (b *notebook) write(now time.Duration, offset int64, h *retry.History, unti
 	return written.worthStoring(now)
 }
 
+// owed reports whether the record has yet to come up, and must then wait.
+func (n note) owed(now time.Duration) bool { return n.unread && n.until > now }
+
 func (n note) worthStoring(now time.Duration) bool {
-	return now-n.since > noteAfter || n.until-now > noteAfter || n.unread
+	return now-n.since > noteAfter || n.until-now > noteAfter || n.unread && !n.own
 }
 
 // recall gives a record the history that an earlier owner noted, and returns the
@@ -132,7 +137,9 @@ func (b *notebook) recall(offset int64, h *retry.History) time.Duration {
 	inherited := b.notes[offset]
 	inherited.unread = false
 	b.put(offset, inherited)
-	h.Inherit(inherited.attempts, inherited.since)
+	if !inherited.own || h.Failure() == nil { // it has none if it went back to the log
+		h.Inherit(inherited.attempts, inherited.since)
+	}
 	return inherited.until
 }
 

@@ -87,6 +87,7 @@ type state[X any] struct {
 
 	timed     bool // it waits until readyAt
 	throttled bool // it has waited for a limit, as those behind it probably will
+	absolved  bool // since its last call, along with all behind it
 	// Of a drawn record: it is still in the set, under its tenant's entry; whether it has been
 	// tried; what its hole takes.
 	covered   bool

@@ -96,14 +96,16 @@ func (r *Record[X]) Wait(now time.Duration, w Wait) bool {
 	return true
 }
 
-// WaitBehind is for a record that has failed behind another of its lane. It is not due until
-// then, and the commit tells of that if the downstream has asked for it.
+// WaitBehind is for a record that has failed behind another of its lane, and may not run until
+// then. A wait that the downstream has asked for is noted, and Recall tells of it as of an inherited one.
 func (r *Record[X]) WaitBehind(now, until time.Duration) {
-	if r.Record.Due = until; r.History().Failure().Free && until != mail.Never {
-		l := r.State.ledger
-		l.notes.put(r.Offset, note{since: now, until: min(until, farthest)})
-		l.commits.version++
+	if !r.History().Failure().Free {
+		r.Record.Due = until
+		return
 	}
+	l := r.State.ledger
+	l.notes.put(r.Offset, note{since: now, until: min(until, farthest), unread: true, own: true})
+	l.commits.version++
 }
 
 // Batch puts a claimed record in a batch that is filling. One that follows another of its lane
@@ -122,7 +124,7 @@ func (r *Record[X]) Begin(now time.Duration, brief bool) {
 	if !brief {
 		r.Record.detach()
 	}
-	if r.State.startedAt = now; r.State.trial != tried {
+	if r.State.startedAt, r.State.absolved = now, false; r.State.trial != tried {
 		r.setTrial(tried)
 	}
 	r.State.history.Begin(now)
@@ -167,6 +169,7 @@ func (r *Record[X]) Absolve() {
 	}
 	for later := r.Behind(); later != nil && (!later.History().Clean() || later.runsAgain()); later = later.Behind() {
 		later.History().Absolve()
+		later.State.absolved = later.State.phase == PhaseQueued
 	}
 }
 
@@ -181,8 +184,11 @@ func (r *Record[X]) AbsolveRest() {
 	}
 }
 
-// runsAgain reports whether the record is back in the queue after a call. One behind it may have failed in that call.
-func (r *Record[X]) runsAgain() bool { return r.State.phase == PhaseQueued && r.State.startedAt > 0 }
+// runsAgain reports whether the record is back in the queue after a call, in which one behind it may have failed.
+// That matters only once, or a batch that runs again singly would take the square of its size in steps.
+func (r *Record[X]) runsAgain() bool {
+	return r.State.phase == PhaseQueued && r.State.startedAt > 0 && !r.State.absolved
+}
 
 // Spare notes whether a record that is out of attempts or time is retried all the same, for
 // want of evidence that the downstream works.

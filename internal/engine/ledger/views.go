@@ -65,7 +65,7 @@ func (l *Ledger[X]) NearlyFull() bool { return !l.offsets.Fits(l.room() * 3 / 4)
 // Inherited reports whether an offset lies within the completed set that an earlier owner has left.
 func (l *Ledger[X]) Inherited(offset int64) bool { return offset < l.tenants.inheritedTo }
 
-// HasUnreadNotes reports whether an earlier owner left notes whose records have not been recalled.
+// HasUnreadNotes reports whether there are notes, mostly an earlier owner's, whose records have not been recalled.
 func (l *Ledger[X]) HasUnreadNotes() bool { return l.notes.unread > 0 }
 
 // Oldest returns the sorted record with the lowest offset that is not parked, or nil.
