@@ -160,6 +160,13 @@ func (l *Ledger[X]) Withdraw(withdrawn []*Record[X], tooLate bool) {
 	l.queue.Reinstate(returning, func(n *ordering.Node[Description, state[X]]) bool { return n.State.parked != nil })
 }
 
+// atBarrier reports whether a barrier has been sorted. It then waits only for records in memory,
+// so those that an abort has put back ahead of it must not go back to the log.
+func (l *Ledger[X]) atBarrier() bool {
+	newest := l.Newest()
+	return newest != nil && newest.Barrier
+}
+
 // rewindResults drops the joined records from offset up, where the log now holds others.
 func (l *Ledger[X]) rewindResults(offset int64) {
 	rs := &l.results

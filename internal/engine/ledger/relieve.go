@@ -201,12 +201,12 @@ func (l *Ledger[X]) parkLanes(now time.Duration, chosen []parking.Candidate) boo
 }
 
 // trim drops a parked lane's newest records until it is within an allowance. It
-// never drops the head, nor a record that has run or is about to, nor a barrier that stands behind them.
+// never drops the head, nor a record that has run or is about to, nor any once a barrier is sorted.
 func (l *Ledger[X]) trim(lane *parking.Lane, allowance parking.Amount) {
 	var offsets []int64
 	for lane.InMemory().Records > allowance.Records || lane.InMemory().Bytes > allowance.Bytes {
 		r := record(l.queue.Line(lane.Name).Tail)
-		if r.First() || r.State.phase != PhaseQueued || r.History().Failure() != nil || !r.Parked() || !r.Ahead().Parked() {
+		if r.First() || r.State.phase != PhaseQueued || r.History().Failure() != nil || l.atBarrier() || !r.Ahead().Parked() {
 			break
 		}
 		offsets = append(offsets, r.Offset)

@@ -95,7 +95,7 @@ func (l *Ledger[X]) shed(chosen map[ordering.Tenant]*holding, added int, floor i
 // failures of a tenant that is down are the tenant's, and not its records'.
 func (r *Record[X]) mayGoBack(down bool) bool {
 	idle := r.State.phase == PhaseQueued || r.State.phase == PhaseWaiting && r.State.status != Failed
-	return idle && !r.Barrier && (r.History().Failure() == nil && r.History().Round() == 1 || down && r.Record.Invalid == nil)
+	return idle && !r.State.ledger.atBarrier() && (r.History().Failure() == nil && r.History().Round() == 1 || down && r.Record.Invalid == nil)
 }
 
 // enterTenants gives the chosen tenants their entries, and drops their records that are now in the set.
