@@ -50,11 +50,29 @@ type crashes struct {
 	calmDeaths int
 	// awaited has the accused records whose last trial the group has been given time for.
 	awaited []accused
+	// unlucky has those during whose last trial an owner has ended. No owner can tell a fault that
+	// comes just then from a death by the record.
+	unlucky []accused
 }
 
 type accused struct {
 	log    *partitionLog
 	offset int64
+}
+
+// leastControl is how long an owner must have lasted before a last trial, at the least.
+const leastControl = 10 * time.Second
+
+// onLastTrial reports whether a death would convict the record at the start of h.Running.
+func onLastTrial(h commit.Hunt) bool {
+	return h.Owned && h.Alone && slices.Contains(h.Accused, commit.Accused{Offset: h.Running.Start, Strikes: commit.Convicted - 1})
+}
+
+// inheritMark takes the mark that a new owner finds.
+func (w *world) inheritMark(l *partitionLog, h commit.Hunt) {
+	if onLastTrial(h) {
+		w.unlucky = append(w.unlucky, accused{l, h.Running.Start})
+	}
 }
 
 // timeForTrials is how much longer the group may take, since a last trial waits until its owner has
@@ -90,6 +108,15 @@ func (m *member) diesOf(c *call) bool {
 			m.failf("%d records have killed %d processes", w.killers, w.calmDeaths)
 		}
 	}
+	for _, t := range m.ownerships {
+		if t == nil || t.log.stored == nil || m.expelled || !t.log.whole() {
+			continue
+		}
+		h := w.decode(t.log.stored).Hunt
+		if onLastTrial(h) && !slices.ContainsFunc(t.log.records, func(r *record) bool { return r.offset == h.Running.Start && w.kills(r) }) {
+			m.failf("%v kills the process, and the commit of %s blames a sound record: %+v", c.items, t.log.tp, h)
+		}
+	}
 	m.exit("is killed by a record")
 	return true
 }
@@ -109,7 +136,11 @@ func (m *member) checkMark(c *call) {
 		return
 	}
 	for _, it := range c.items {
-		if h := m.w.decode(it.log.stored).Hunt; !h.Owned && !m.w.huge || c.Suspect != h.Alone || h.Alone && h.Running.Start != it.offset {
+		h := m.w.decode(it.log.stored).Hunt
+		if lasted := m.w.now - it.ownership.since; onLastTrial(h) && lasted < leastControl && !m.w.operated {
+			m.failf("%s has its last trial when its owner has lasted %v", it, lasted)
+		}
+		if !h.Owned && !m.w.huge || c.Suspect != h.Alone || h.Alone && h.Running.Start != it.offset {
 			m.failf("%s starts, alone: %t, and the stored commit says %+v", it, c.Suspect, h)
 		}
 	}
@@ -122,7 +153,7 @@ func (m *member) followConvictions(s *engine.Stats) {
 			if it == nil || it.state != waiting || it.dropped {
 				continue
 			}
-			if it.state, m.w.convicted = doomed, true; !m.w.kills(it.record) && !it.log.truncated {
+			if it.state, m.w.convicted = doomed, true; !m.w.kills(it.record) && !it.log.truncated && !slices.Contains(m.w.unlucky, accused{it.log, offset}) {
 				m.failf("%s is convicted, and kills nobody", it)
 			}
 		}

@@ -101,6 +101,7 @@ func (it *item) finish() {
 // ownership is the model of one assignment of a partition.
 type ownership struct {
 	log       *partitionLog
+	since     time.Duration
 	inherited map[*record]bool
 	retryAt   map[int64]time.Duration // by the inherited notes
 	items     []*item                 // ascending
@@ -133,12 +134,12 @@ type ownership struct {
 }
 
 func (w *world) newOwnership(l *partitionLog, r resumption) *ownership {
-	t := &ownership{log: l, inherited: map[*record]bool{}, retryAt: map[int64]time.Duration{}}
+	t := &ownership{log: l, since: w.now, inherited: map[*record]bool{}, retryAt: map[int64]time.Duration{}}
 	for _, note := range r.From.Notes {
 		t.retryAt[note.Offset] = time.Unix(note.Until, 0).Sub(w.Origin)
 	}
 	t.deadlines = w.inheritDeadlines(r.From.Notes)
-	if r.Unsaved {
+	if w.inheritMark(l, r.From.Hunt); r.Unsaved {
 		t.rewinds++
 	}
 	for _, rec := range l.records {
