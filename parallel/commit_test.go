@@ -206,6 +206,7 @@ func TestNothingRunsUntilAPartitionsStartOffsetIsCommitted(t *testing.T) {
 	eventually(t, "partition 1 to be fetched", func() bool { return m.partition(1).BufferedRecords == 5 })
 	k.awaitMoreHits(refusal, 1)
 	p.wantRan(1)
+	wantIs(t, "the commit in Stats", m.partition(1).Committed, -1)
 	refusal.Remove()
 	k.awaitCommit(1, 5)
 }

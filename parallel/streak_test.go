@@ -30,7 +30,7 @@ func TestAmongQuickCallsASlowOrFailingOneHoldsOnlyItsLane(t *testing.T) {
 			return errDeclined
 		case r.Offset == 1700 && first:
 			runtime.Goexit()
-		case r.Offset == 2400:
+		case r.Offset%400/2 == 50: // in pairs, so that a streak which went on would lose the output of the first
 			must(t, emitReceipt(ctx, r))
 		}
 		return served.handle(ctx, r)
@@ -40,7 +40,7 @@ func TestAmongQuickCallsASlowOrFailingOneHoldsOnlyItsLane(t *testing.T) {
 	close(release)
 	k.awaitCommit(0, total)
 	served.wantServed(t, records)
-	wantIs(t, "receipts", len(k.contents(outTopic)), 1)
+	wantIs(t, "receipts", len(k.contents(outTopic)), 2*total/400)
 	for offset := range total {
 		if emitReceipt(*contexts[offset].Load(), records[0]) == nil {
 			t.Fatalf("the context of offset %d still takes output", offset)

@@ -167,6 +167,17 @@ func TestRetryForDrainsADeadLane(t *testing.T) {
 	}
 }
 
+// A new owner knows no offsets of the lane to note, and calls that fail at once empty its memory between reads.
+func TestRetryForDrainsAnInheritedParkedLane(t *testing.T) {
+	const records = 1000
+	dead := deadKey(Config{RetryFor: time.Minute, MaxBufferedRecords: 200}, records)
+	dead.handle = failsIf(ms, func(_ *load, _ *engine.Call, id int) bool { return dead.keyOf(id) == 0 })
+	l := dead.start(t).runUntil(50 * time.Second).deploy()
+	if l.runUntil(l.now + 90*time.Second); len(l.dead) != records {
+		t.Errorf("%d dead letters, want %d", len(l.dead), records)
+	}
+}
+
 func TestRetryForDrainsAParkedLane(t *testing.T) {
 	l := deadKey(Config{RetryFor: time.Minute, MaxBufferedRecords: 200}, 1000).start(t)
 	if l.runUntil(time.Minute); l.succeeded() < 1900 || len(l.dead) > 0 {

@@ -164,6 +164,21 @@ func TestHangingCallsAreNotReplacedAboveHalf(t *testing.T) {
 	}
 }
 
+// The first tenant is refused, and so gives way to the other once records wait.
+func TestTenantsStartInTheOrderOfTheLogWhileNoRecordWaitsLong(t *testing.T) {
+	const records, refused = 20, 4
+	var started []int
+	l := load{Config: Config{Concurrency: 1}, records: records, handle: func(_ *load, call *engine.Call) (r engine.Result, _ time.Duration) {
+		if started = append(started, idOf(call.Records[0])); len(started) == 1 {
+			r.Failure = &engine.Failure{Free: true, Overloaded: true, Wait: time.Hour}
+		}
+		return r, ms
+	}}.withTenants(func(id int) int { return min(1, id/refused) }).start(t)
+	if l.runUntil(time.Second); len(started) != records || !slices.IsSorted(started) {
+		t.Errorf("the records started in the order %v", started)
+	}
+}
+
 func TestTenantsCostNothingWithoutTrouble(t *testing.T) {
 	for _, cfg := range []Config{{}, {BatchSize: 20, Concurrency: 4}} {
 		plain := load{Config: cfg, records: endless, keys: endless, handle: healthy}.start(t).runUntil(time.Second).rate(3 * time.Second)

@@ -173,6 +173,17 @@ func TestARewindDropsWhatTheLogHasLostAndWaitsForItsCallAndACommit(t *testing.T)
 	}
 }
 
+func TestARewindIntoAGapTakesItFromTheRecordBeforeIt(t *testing.T) {
+	l := open(t, false, ledger.Commit{})
+	l.Append(0, slices.Concat(entries("a", 0), entries("a....b", 5)), 0)
+	l.Rewind(2)
+	l.Stored(plan(t, l).Receipt)
+	start(t, l, 0).Finish(1)
+	if ran := runAll(t, plan(t, l), "a.xyzw"); !slices.Equal(ran, []int64{2, 3, 4, 5}) {
+		t.Errorf("the next owner runs %v, want all that the new log has from offset 2", ran)
+	}
+}
+
 func TestAStreakFinishesWhatCameBeforeTheRecordThatItIsOn(t *testing.T) {
 	for begun := range 5 {
 		l := open(t, false, ledger.Commit{})

@@ -101,6 +101,19 @@ func TestDeadTenantsTakeTheSameMetadataWithAnyNumberOfKeysAndRunWholeLater(t *te
 	}
 }
 
+// None of the four is down, so each keeps records in memory. Their holes fill the set, and must make room for the entries.
+func TestTenantsThatAreParkedTogetherShareWhatOneWouldKeep(t *testing.T) {
+	const rounds = 100
+	healthy := strings.Repeat("a", 20)
+	log := tenantLog(strings.Repeat("w"+healthy+"x"+healthy+"y"+healthy+"z"+healthy, rounds))
+	l := openTenants(t, ledger.Commit{}, 600, nil)
+	l.Append(0, log.from(0), 0)
+	waiting := ledger.Troubles{"w": {}, "x": {}, "y": {}, "z": {}}
+	if ran, want := len(log.work(t, l, waiting)), 4*len(healthy)*rounds; ran != want {
+		t.Errorf("%d healthy records of %d ran", ran, want)
+	}
+}
+
 func TestAParkedRecordThatHasBecomeABarrierIsNotLost(t *testing.T) {
 	log, down := tenantLog(strings.Repeat("ax", 600)), ledger.Troubles{"x": {}}
 	l := openTenants(t, ledger.Commit{}, 150, down)
