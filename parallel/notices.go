@@ -76,6 +76,9 @@ func (r *reporter) logNotice(n engine.Notice) {
 	case engine.ParkedVanished:
 		log.Error("the last record of a parked lane left the log before it ran; on a compacted topic that is a tombstone "+
 			"older than delete.retention.ms, so its key was never deleted", "from", n.Offset)
+	case engine.ParkedInDoubt:
+		log.Warn("compaction has taken records of an inherited parked lane; to tell whether its last one was among them, "+
+			"grant DescribeConfigs on the topic", "from", n.Offset)
 	case engine.Replayed:
 		log.Warn("the parked lanes no longer match the log, as after a change of Config.KeyFunc, so all from their first record runs again", "offset", n.Offset)
 	case engine.Keyless:

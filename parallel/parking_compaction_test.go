@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // compactAfter lets time pass, and then compacts the log.
@@ -69,5 +71,35 @@ func TestAParkedLaneIsReportedAsLostExactlyIfItsLastRecordVanishes(t *testing.T)
 				})
 			})
 		}
+	}
+}
+
+// Without the permission, an entry that leads to no record may have been moved past the lane's last one.
+func TestAnInheritedLaneIsNotSaidToBeLostWhenTheTopicsSettingsAreDenied(t *testing.T) {
+	for cause, lost := range map[*kerr.Error]int64{kerr.TopicAuthorizationFailed: 0, kerr.InvalidRequest: 1} {
+		t.Run(cause.Message, func(t *testing.T) {
+			onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+				var d tenants
+				k.setTopicConfig("cleanup.policy", "compact")
+				k.setTopicConfig("delete.retention.ms", "10000")
+				k.failRequests(kmsg.DescribeConfigs, cause)
+				records := withBrokenKeys(parkingRecords, 1)
+				records[0].Key, records[parkingRecords-5].Value = []byte("first"), nil // an entry at 0 cannot have moved
+				oneBatch := k.backlog(50, records)
+				m := k.start(d.config(), oneBatch)
+				m.awaitParked(parkingHealthy+1, parkingBroken-1)
+				k.produce(keyed(0, 1, 1)...)
+				m.awaitFinished(parkingHealthy + 2)
+				must(t, m.stop())
+				k.compactAfter(0)
+				k.compactAfter(11 * time.Second)
+
+				m = k.start(d.config(), oneBatch)
+				k.awaitCommit(0, k.PartitionInfo(topic, 0).HighWatermark)
+				time.Sleep(2 * time.Second)
+				wantIs(t, "lost records", m.Stats().ParkedLost, lost)
+				wantIs(t, "a warning is logged", len(m.linesWith("WARN", "compaction has taken")) == 1, lost == 0)
+			})
+		})
 	}
 }

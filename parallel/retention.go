@@ -97,7 +97,7 @@ func (w *retentionWatcher) checkDelays(ctx context.Context) {
 }
 
 // lookUp asks for a topic's retention, unless it has within interval. If that fails, what
-// was known before stands. If nothing was, the topic counts as one that keeps every record.
+// was known before stands. If nothing was, the engine is told why.
 func (w *retentionWatcher) lookUp(ctx context.Context, topic string, interval time.Duration) {
 	last, known := w.lookedUp[topic]
 	if last.failed {
@@ -110,14 +110,18 @@ func (w *retentionWatcher) lookUp(ctx context.Context, topic string, interval ti
 	if err != nil {
 		retention = last.Retention
 	}
+	denied := errors.Is(err, kerr.TopicAuthorizationFailed)
+	if err != nil && (!known || last.Unanswered || last.Denied) {
+		retention.Unanswered, retention.Denied = !denied, denied
+	}
 	if err != nil && !known && ctx.Err() == nil {
 		message := "the topic's retention cannot be read, so parked and delayed records get no warning by their age"
-		if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		if denied {
 			message += "; grant DescribeConfigs on it"
 		}
 		w.log.Warn(message, "topic", topic, "error", err)
 	}
-	w.lookedUp[topic] = lookup{retention, time.Now(), err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed)}
+	w.lookedUp[topic] = lookup{retention, time.Now(), err != nil && !denied}
 	w.core.update(func(e *engine.Engine, _ time.Duration) { e.SetRetention(topic, retention.Retention) })
 }
 

@@ -66,10 +66,8 @@ func (w *world) newMember() *member {
 	}
 	m.engine = engine.New(cfg)
 	m.newSender()
-	if w.keyFuncs { // or it would park nothing; the log may be compacted all the same
-		m.engine.SetRetention("a", engine.Retention{})
-		m.engine.SetRetention("b", engine.Retention{})
-	}
+	m.engine.SetRetention("a", w.retention())
+	m.engine.SetRetention("b", w.retention())
 	return m
 }
 
@@ -167,6 +165,10 @@ func (m *member) notice(n engine.Notice) {
 	case engine.ParkedVanished:
 		if l := t.log; !l.truncated && !l.renamed && l.start == l.base && (!l.compacted || !m.w.keyFuncs) {
 			m.failf("a parked lane of %s is said to have lost its last record", l.tp)
+		}
+	case engine.ParkedInDoubt:
+		if l := t.log; l.whole() && !l.renamed {
+			m.failf("a parked lane of %s is in doubt, and the log is whole", l.tp)
 		}
 	case engine.TenantsParked:
 		m.logf("parks %d tenants of %s", n.Count, n.TopicPartition)

@@ -195,6 +195,14 @@ func (it *item) unbound() bool {
 	return t.unordered || t.parks && t.log.truncated && it.removed
 }
 
+// retention is what lookups find. Any log may be compacted, but a key function would then park nothing.
+func (w *world) retention() engine.Retention {
+	if w.keyFuncs {
+		return engine.Retention{}
+	}
+	return []engine.Retention{{Unanswered: true}, {Compacted: true}, {Denied: true}}[w.salt>>8%3]
+}
+
 // compact removes some records that a later one with their key follows.
 func (w *world) compact(l *partitionLog) {
 	l.remove(func(r *record) bool {

@@ -74,6 +74,7 @@ const (
 	TenantBack      = mail.TenantBack
 	ParkedLost      = mail.ParkedLost
 	ParkedVanished  = mail.ParkedVanished
+	ParkedInDoubt   = mail.ParkedInDoubt
 	Replayed        = mail.Replayed
 	Skipped         = mail.Skipped
 	HuntBegan       = mail.HuntBegan

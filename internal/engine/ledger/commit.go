@@ -76,7 +76,7 @@ func (l *Ledger[X]) requireCommit() {
 func (l *Ledger[X]) Plan(now time.Duration) (Commit, error) {
 	room := &l.set.room
 	retention, known := l.set.retention[l.name.Topic]
-	parked, lowest := l.parked.Entries(retention.Compacted, known, func(lane *parking.Lane) (int64, bool) {
+	parked, lowest := l.parked.Entries(retention.Compacted, known && !retention.Unanswered, func(lane *parking.Lane) (int64, bool) {
 		if r := l.tenants.covered[lane]; r != nil {
 			return r.Offset, r.owed()
 		}

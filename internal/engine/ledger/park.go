@@ -130,12 +130,8 @@ func (l *Ledger[X]) unparkIfEmpty(lane *parking.Lane) {
 		return // it has another record to come
 	}
 	settled, vanished := lane.Settle(l.seenTo(lane), max(l.end, l.reread.logEnd))
-	if !settled {
+	if !settled || vanished && !l.reportVanished(lane) {
 		return // Review comes back to it
-	}
-	if vanished {
-		l.set.lost++
-		l.notify(mail.Notice{Kind: mail.ParkedVanished, Offset: lane.Last()})
 	}
 	if lost := l.parked.Remove(lane); lost > 0 {
 		l.set.lost += lost

@@ -3,6 +3,7 @@ package ledger
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/ledger/parking"
 	"github.com/sluice/sluice/internal/engine/mail"
 )
 
@@ -11,6 +12,8 @@ type Retention struct {
 	Compacted bool
 	// Time is how long it is sure to keep a key's last record; 0 if for ever, or not known.
 	Time time.Duration
+	// Unanswered and Denied say why the settings are not known. A denial is likely to hold for every owner.
+	Unanswered, Denied bool
 }
 
 // logStart is where a partition's log starts, as far as the engine has heard.
@@ -39,6 +42,23 @@ func retentionUsed(r Retention, age time.Duration, start logStart, offset, end i
 
 // SetRetention notes what a lookup has found for a topic.
 func (s *Set[X]) SetRetention(topic string, r Retention) { s.retention[topic] = r }
+
+// reportVanished is for a lane whose last record seems to have left the log. It reports false if it
+// must first hear of the topic's Retention. Owners that are denied that keep no witness, which could
+// cost each of them a long read of a log that is not compacted. So then an entry alone proves nothing.
+func (l *Ledger[X]) reportVanished(lane *parking.Lane) bool {
+	retention, known := l.set.retention[l.name.Topic]
+	switch {
+	case lane.Hearsay() && !known:
+		return false
+	case lane.Hearsay() && retention.Denied:
+		l.notify(mail.Notice{Kind: mail.ParkedInDoubt, Offset: lane.Last()})
+	default:
+		l.set.lost++
+		l.notify(mail.Notice{Kind: mail.ParkedVanished, Offset: lane.Last()})
+	}
+	return true
+}
 
 // WatchesRetention reports whether the ledger has parked lanes, or its topic's Retention
 // decides whether it may.

@@ -23,6 +23,7 @@ const (
 	TenantBack                        // one is down no longer, and Count still are
 	ParkedLost                        // Count parked records below Offset were deleted, and perhaps More
 	ParkedVanished                    // a parked lane's last record, at Offset or later, left the log before it ran
+	ParkedInDoubt                     // that may be so, or compaction has only replaced its records
 	Replayed                          // inherited parked lanes failed their audit, so all from Offset up runs again
 	Skipped                           // the skip from Offset has taken Count records, and is committed unless Err is set
 	HuntBegan                         // the last two owners died, so the partition's records run apart

@@ -3,6 +3,7 @@ package parking
 import (
 	"math"
 
+	"github.com/sluice/sluice/commit"
 	"github.com/sluice/sluice/ordering"
 )
 
@@ -24,6 +25,8 @@ type ending struct {
 	// hearsay: no record has been seen since, and last is only where the entry went on. Its count
 	// may be of records that compaction had taken by then. If so, the record just before is the lane's.
 	hearsay bool
+	// wasHearsay outlasts the read that looked for that witness.
+	wasHearsay bool
 	// asking: a read must show whether the witness is still in the log.
 	asking bool
 	// sortTo is how far sorting must come, since a later record of the lane would
@@ -58,6 +61,9 @@ func (e *ending) resumeAt() int64 {
 	if e.hearsay || e.open && !e.owed {
 		return e.witness() + 1
 	}
+	if e.wasHearsay && e.owed {
+		return e.last
+	}
 	return math.MaxInt64
 }
 
@@ -76,7 +82,7 @@ func (l *Lane) Settle(sorted, logEnd int64) (settled, vanished bool) {
 		return l.done(), false
 	}
 	e := &l.ending
-	if l.lostUnlisted || !e.owed && (!e.open || e.deletes || l.count <= 0) {
+	if l.accountedFor() {
 		return true, false
 	}
 	if e.sortTo == 0 {
@@ -89,8 +95,23 @@ func (l *Lane) Settle(sorted, logEnd int64) (settled, vanished bool) {
 	return !e.asking, !e.asking
 }
 
+// accountedFor reports whether nothing suggests that the last record of a lane has vanished.
+func (l *Lane) accountedFor() bool {
+	e := &l.ending
+	return l.lostUnlisted || !e.owed && (!e.open || e.deletes || l.count <= 0)
+}
+
+// handsOnDoubt reports whether a lane with no record left keeps its entry, so that the next owner
+// settles it. An entry that is audited does not, since its missing records would cause a replay.
+func (t *Table) handsOnDoubt(l *Lane) bool {
+	return l.Tenant == nil && l.count > 0 && !l.accountedFor() && !t.keyFunc && t.tenancy != commit.TenantsByFunc
+}
+
 // Last is the highest offset at which the lane is known to have had a record.
 func (l *Lane) Last() int64 { return l.ending.last }
+
+// Hearsay reports whether only an earlier owner's entry says that the last record has vanished.
+func (l *Lane) Hearsay() bool { return l.ending.wasHearsay }
 
 // Question returns an offset that must be read before a lane can be settled.
 func (t *Table) Question() (offset int64, ok bool) {
@@ -106,6 +127,7 @@ func (t *Table) Question() (offset int64, ok bool) {
 func (t *Table) Answer(from, next int64, has func(offset int64, lane ordering.Lane) bool) {
 	for _, l := range t.lanes {
 		if e, at := &l.ending, l.ending.witness(); e.asking && from <= at && at < next {
+			e.wasHearsay = e.hearsay
 			e.asking, e.open, e.hearsay, e.owed = false, false, false, !has(at, l.Name)
 		}
 	}

@@ -309,7 +309,7 @@ func (t *Table) Entries(compacted, known bool, open func(*Lane) (offset int64, o
 	}
 	for _, l := range t.all {
 		first, ok := open(l)
-		if !ok && t.CaughtUp(l) {
+		if !ok && t.CaughtUp(l) && !t.handsOnDoubt(l) {
 			continue
 		}
 		// A drain may have dropped a record ahead of one that is still running.
