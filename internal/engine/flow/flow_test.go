@@ -106,3 +106,24 @@ func TestBesideBusyWorkersOnlyAPartitionThatIsKnownToKeepUpGetsPortions(t *testi
 		}
 	}
 }
+
+// One lane works through a backlog in portions, so workers are free all the while.
+func TestAnIdlePartitionWaitsForAllPortionsAboutAsLongAsForOneLongPoll(t *testing.T) {
+	const began, step = time.Minute, 50 * time.Millisecond
+	p, short := newPair(false), flow.Usage{Records: 100, Bytes: 2 << 30}
+	p.decide(0, load(0, 0), load(0, 0))
+	working, done := load(100, 0), load(0, 0)
+	working.OwnBytes, working.End, done.End = 1<<29, 1<<20, 1<<20
+	for waited := time.Duration(0); waited <= time.Second; waited += step {
+		p.a.Report(done, false)
+		p.Decide(began+waited, short)
+		p.a.Report(working, false)
+		if d := p.Decide(began+waited, short); d.Poll {
+			if waited < 500*time.Millisecond || !slices.Equal(d.Pause, first) {
+				t.Errorf("after %v the decision is %+v", waited, d)
+			}
+			return
+		}
+	}
+	t.Error("the idle partition is never polled")
+}
