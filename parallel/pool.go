@@ -36,8 +36,9 @@ type pool struct {
 
 	// core.mu guards the rest.
 	workers    map[*engine.Call]*worker
-	idle       []*worker // last in, first out, so that stacks stay warm
-	recruiting bool      // a worker has been woken and has not yet asked for a call
+	idle       []*worker     // last in, first out, so that stacks stay warm
+	recruiting bool          // a worker has been woken and has not yet asked for a call
+	wokenAt    time.Duration // when such a worker last asked
 	dismissed  bool
 	times      callTimes
 	contexts   contexts
@@ -83,6 +84,16 @@ func (p *pool) recruit() *worker {
 	return w
 }
 
+// busyFor returns how long every worker has had a call, which is 0 while one has none.
+func (p *pool) busyFor() (d time.Duration) {
+	p.core.update(func(e *engine.Engine, now time.Duration) {
+		if e.Running() >= e.Concurrency() {
+			d = now - p.wokenAt
+		}
+	})
+	return d
+}
+
 // work is a worker's goroutine.
 func (p *pool) work(w *worker) {
 	inCall := false
@@ -96,8 +107,8 @@ func (p *pool) work(w *worker) {
 	growStack()
 	for range w.wake {
 		p.core.mu.Lock()
-		p.recruiting = false
-		for now := p.core.now(); p.core.engine.Start(now, &w.call); {
+		p.recruiting, p.wokenAt = false, p.core.now()
+		for now := p.wokenAt; p.core.engine.Start(now, &w.call); {
 			w.started, w.busy = now, true
 			p.times.started(now)
 			parent, state := p.contextsFor(w)

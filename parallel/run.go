@@ -155,6 +155,7 @@ func (r *run) start(background context.Context) {
 		Client: r.client, NewProducer: r.producers.New,
 		Sizes: r.sizes, Group: r.cfg.Group, AutoCreateTopics: r.settings.AutoCreateTopics,
 		Telemetry: r.telemetry, Problems: &r.problems.Board, Update: r.core.update, Now: r.core.now, Fail: r.life.fail, Wake: r.core.wakeSender,
+		BusyFor: r.core.pool.busyFor,
 	}
 	if r.cfg.transactional() {
 		r.transactor = output.NewTransactor(out, r.member, r.transactionalID, r.settings.TransactionTimeout)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -38,14 +37,14 @@ type AtLeastOnce struct {
 	resendAt time.Duration
 	// troubled are the jobs that have failed and are not through yet.
 	troubled map[*job]error
-	flying   map[*Write]bool
+	flying   []*Write // in no order
 	// overdueAt is when to look for overdue writes again.
 	overdueAt time.Duration
 }
 
 // NewAtLeastOnce returns an outbox with nothing to write.
 func NewAtLeastOnce(host Host) *AtLeastOnce {
-	return &AtLeastOnce{jobs: newJobs(host), troubled: map[*job]error{}, flying: map[*Write]bool{}}
+	return &AtLeastOnce{jobs: newJobs(host), troubled: map[*job]error{}}
 }
 
 // Next implements Outbox.
@@ -86,7 +85,7 @@ func (a *AtLeastOnce) Next(now time.Duration) Orders {
 		o.wakeBy(max(a.overdueAt, now+resendAfter))
 	}
 	if a.jobs.shrink(now, &o) {
-		a.flying = maps.Collect(maps.All(a.flying))
+		a.flying = append([]*Write(nil), a.flying...)
 	}
 	o.Problem = summarize(a.problems(now, &o))
 	return o
@@ -102,7 +101,7 @@ func (a *AtLeastOnce) writeOffOverdue(now time.Duration) {
 		return
 	}
 	a.overdueAt = now + time.Second
-	for w := range a.flying {
+	for _, w := range a.flying {
 		if !w.overdue && now-w.sentAt >= silentAfter {
 			a.topics.writeOff(w)
 		}
@@ -115,7 +114,7 @@ func (a *AtLeastOnce) writeOffOverdue(now time.Duration) {
 func (a *AtLeastOnce) sweep(o *Orders) {
 	a.topics.sweep()
 	a.ready, a.failed = withoutEnded(a.ready), withoutEnded(a.failed)
-	for w := range a.flying {
+	for _, w := range a.flying {
 		o.Recall = o.Recall || w.jobs[0].ended
 	}
 }
@@ -169,7 +168,7 @@ func (a *AtLeastOnce) isolate(now time.Duration, j *job, o *Orders) {
 }
 
 func (a *AtLeastOnce) send(w *Write, o *Orders) {
-	a.flying[w] = true
+	w.index, a.flying = len(a.flying), append(a.flying, w)
 	o.Writes = append(o.Writes, w)
 }
 
@@ -208,7 +207,9 @@ func (a *AtLeastOnce) giveBack(sends []*engine.Send) {
 
 // Answered implements Outbox.
 func (a *AtLeastOnce) Answered(now time.Duration, w *Write) {
-	delete(a.flying, w)
+	last := len(a.flying) - 1
+	a.flying[w.index], a.flying[last].index = a.flying[last], w.index
+	a.flying = slices.Delete(a.flying, last, last+1)
 	a.topics.answered(now, w)
 	if w.Alone {
 		a.topics.get(now, w.Records[0].Topic).alone = false

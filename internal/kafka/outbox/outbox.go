@@ -99,9 +99,18 @@ type Write struct {
 	sentAt time.Duration
 	// overdue is set once it no longer counts against its topics' bounds.
 	overdue bool
+	answers int32
+	index   int // in AtLeastOnce.flying
 	// oneJob and oneResult are the room for jobs and Results in most writes.
 	oneJob    [1]*job
 	oneResult [1]Result
+}
+
+// Answer fills in the result of one record, and reports whether that was the last.
+func (w *Write) Answer(record int, result Result) (complete bool) {
+	w.Results[record] = result
+	w.answers++
+	return int(w.answers) == len(w.Results)
 }
 
 // Result is the answer for one record.

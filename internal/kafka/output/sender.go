@@ -27,6 +27,10 @@ const (
 	problemSubject = "output"
 	// remindEvery keeps a lasting problem on the board, which forgets quiet ones.
 	remindEvery = 5 * time.Second
+	// A request costs the client and the broker far more than a record does. So once all workers have been
+	// busy for gatherAfter, sends and answers gather for gatherFor between rounds. If that leaves a
+	// worker without a lane, the count starts again, so it costs a few percent of their time at most.
+	gatherAfter, gatherFor = 50 * time.Millisecond, time.Millisecond
 )
 
 // Config joins a Writer or Transactor to its consumer.
@@ -47,6 +51,8 @@ type Config struct {
 	Fail func(error)
 	// Wake, with room for one, is signalled when the engine has sends.
 	Wake chan struct{}
+	// BusyFor returns how long no worker has been without a call.
+	BusyFor func() time.Duration
 }
 
 // sender is the loop that drives an outbox. Only that loop touches the outbox:
@@ -101,6 +107,9 @@ func (s *sender) run(ctx context.Context, next func(now time.Duration) outbox.Or
 			_ = s.Problems.Fatal(problemSubject, nil) // ends a denial
 		}
 		timer.Reset(o.WakeAt - now)
+		if s.BusyFor() >= gatherAfter {
+			time.Sleep(gatherFor)
+		}
 		select {
 		case <-ctx.Done():
 		case <-s.Wake:
@@ -126,7 +135,7 @@ func (s *sender) wake() {
 }
 
 func (s *sender) write(ctx context.Context, w *outbox.Write) {
-	waiting, through := len(w.Records), s.clients
+	through := s.clients
 	if w.Alone {
 		through = s.isolated
 	}
@@ -141,8 +150,7 @@ func (s *sender) write(ctx context.Context, w *outbox.Write) {
 			}
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			w.Results[i] = outbox.Result{Partition: sent.Partition, Err: markNoPartition(err)}
-			if waiting--; waiting == 0 {
+			if w.Answer(i, outbox.Result{Partition: sent.Partition, Err: markNoPartition(err)}) {
 				s.answered = append(s.answered, w)
 				s.wake()
 			}
