@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -46,6 +47,17 @@ func TestABacklogOfUpdatesTakesOneCallForEachKey(t *testing.T) {
 		wantEachKeyToAscendTo(t, &j, records)
 		s := m.Stats()
 		wantSame(t, "replaced and finished", []int64{s.Replaced, s.Finished}, 99_900, 100_000)
+	})
+}
+
+func TestReadingAheadGoesOnWhileReplacedRecordsCanMakeRoom(t *testing.T) {
+	onFakeTime(t, 1, func(t *testing.T, k *cluster) {
+		var j journal
+		k.produce(spelled("a" + strings.Repeat("b", 100))...) // one fetch, which overfills the buffer
+		k.produce(spelled("a")...)
+		k.start(parallel.Config{LatestOnly: true, Concurrency: 1, MaxBufferedRecords: 20, Handler: j.handler(handleNothing)}, kgo.FetchMaxPartitionBytes(1))
+		k.awaitCommit(0, 102)
+		wantSame(t, "offsets", j.sortedOffsets(), 100, 101)
 	})
 }
 

@@ -79,10 +79,10 @@ var rules = [ruleCount]rule{
 		holds:   func(_ *Engine, n *node) (wait, bool) { return wait{}, replaced(n) },
 		instead: (*Engine).replace,
 	},
-	ruleReadAhead: {holds: func(e *Engine, n *node) (wait, bool) {
-		until := e.readAheadUntil(n.Own().p)
-		return wait{WaitDelay, until}, until > e.now
-	}},
+	ruleReadAhead: {
+		holds:   func(*Engine, *node) (wait, bool) { return wait{}, true },
+		instead: (*Engine).awaitFetch,
+	},
 	ruleClosedLane: {holds: func(e *Engine, n *node) (wait, bool) {
 		return wait{WaitLane, Never}, e.calls.closed[laneOf(n)] > 0
 	}},

@@ -53,16 +53,19 @@ func (e *Engine) followVersions(p *partition) {
 	e.wakeReplaced(p)
 }
 
-// readAheadUntil returns how long the records of a partition that reads ahead wait for its
-// next fetch. If that time is up, so is the reading ahead.
-func (e *Engine) readAheadUntil(p *partition) time.Duration {
+// awaitFetch has a head of a partition that reads ahead wait for the next fetch. The reading ahead
+// ends instead if that time is up, or if there is no room for a fetch and the records from n on would make none.
+func (e *Engine) awaitFetch(n *node) {
+	p := n.Own().p
 	if p.ahead.giveUpAt == 0 {
 		p.ahead.giveUpAt = e.now + readAheadPatience
 	}
-	if e.now >= p.ahead.giveUpAt {
+	if e.now >= p.ahead.giveUpAt || n.PastRepeats() && !p.fetch.HasRoom(p.load()) {
 		e.endReadAhead(p)
+		e.putBack(n) // older records may have waited
+		return
 	}
-	return p.ahead.giveUpAt
+	e.wait(n, wait{WaitDelay, p.ahead.giveUpAt})
 }
 
 // readAheadIsFull ends the reading ahead of a partition that has nothing left to

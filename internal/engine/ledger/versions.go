@@ -25,6 +25,8 @@ type versions[X any] struct {
 	// spare is how many turns may be kept. Each call of a key's latest record earns one,
 	// so that a burst of updates is still swept away at no less than half the speed.
 	spare int
+	// repeatsEnd is the offset after the highest record that was read while its key had another.
+	repeatsEnd int64
 }
 
 // version is the latest record of one key.
@@ -100,6 +102,9 @@ func (vs *versions[X]) sawFinished(entry *Entry) {
 
 // raise notes that a record of v's key has been read.
 func (vs *versions[X]) raise(v *version, entry *Entry) {
+	if v.records > 0 {
+		vs.repeatsEnd = max(vs.repeatsEnd, entry.Offset+1)
+	}
 	r := entry.Record.Kafka
 	switch origin, own := records.Origin(r), records.PlaceOf(r); {
 	case origin == own:
@@ -163,6 +168,12 @@ func (r *Record[X]) Outdated() bool {
 		return false
 	}
 	return v.latest > r.Offset || v.sentBack != nil && v.outdates(r.Record.Kafka)
+}
+
+// PastRepeats reports whether it is known under LatestOnly that no record from this one on is outdated.
+func (r *Record[X]) PastRepeats() bool {
+	vs := r.State.ledger.versions
+	return vs != nil && r.Offset >= vs.repeatsEnd
 }
 
 // PutOff notes that an outdated record is replaced when its turn has come.
