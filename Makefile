@@ -6,7 +6,7 @@ OLDEST_KAFKA := 2.8.2
 SHORT_TIMERS := offsets.retention.minutes=1 offsets.retention.check.interval.ms=1000 log.retention.ms=5000 \
 	log.retention.check.interval.ms=1000 log.roll.ms=1000 log.cleaner.backoff.ms=1000
 
-.PHONY: help test integration compat compat-short lint check fuzz bench compare chaos postgres simulate simulate-short mutants
+.PHONY: help test test-race test-engine integration compat compat-short lint check fuzz bench compare chaos postgres simulate simulate-short mutants
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -16,10 +16,16 @@ check lint test integration compat-short mutants: export GOGC ?= 400
 test integration compat-short: export GORACE ?= atexit_sleep_ms=0
 
 # The engine starts no goroutine, nor do its tests, so the race detector would only slow them down.
+# They never wait, so they fill the time that the others leave idle.
 # The longest package goes first, beside others that wait. Vet is left to check.
 test: ## Run every test that needs only Go, with the race detector wherever goroutines run
+	@$(MAKE) --no-print-directory -j 2 test-race test-engine
+
+test-race:
 	go test -race -vet off -p 4 ./parallel $$(go list work | grep -v /internal/engine)
-	go test -vet off ./internal/engine/...
+
+test-engine:
+	nice go test -vet off ./internal/engine/...
 
 integration: ## Run the tests on real Kafka and PostgreSQL
 	$(WITH_KAFKA) $(WITH_POSTGRES) go test -race -vet off -count 1 -p 3 -parallel 4 -timeout 15m -tags integration ./integration/... ./examples/... ./cmd/sluice/...
