@@ -236,3 +236,24 @@ func TestARetryAfterBehindAParkedHeadIsKept(t *testing.T) {
 		})
 	}
 }
+
+// An abort puts the record back while the batch runs, and it waits for a worker to make its dead letter.
+func TestABatchKeepsItsWaitBehindARecordWhoseOutputWasRefused(t *testing.T) {
+	for _, free := range []bool{true, false} {
+		s := newScript(t, func(c *Config) { c.BatchSize, c.Transactional = 2, true })
+		s.fetch(0, "a")
+		s.Return(s.now, s.start(0, 0), engine.Result{Output: []*kgo.Record{{}}})
+		send := s.TakeSends()[0]
+		s.Join(s.now, send)
+		s.fetch(0, "aa")
+		batch := s.start(0, 1, 2)
+		s.Withdraw(s.now, send)
+		s.Refused(s.now, s.TakeSends()[0], &engine.Failure{Permanent: true})
+		s.fail(batch, engine.Failure{Free: free, Wait: time.Minute})
+		s.start(0)
+		s.Join(s.now, s.TakeSends()[0])
+		s.start(0)
+		s.wait(time.Minute)
+		s.start(0, 1, 2)
+	}
+}

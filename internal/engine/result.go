@@ -181,18 +181,21 @@ func (r *route) spend(now time.Duration, n *node, f *Failure) (last bool, wait t
 
 // failBatch handles an error that names no record of a batch of size records.
 func (e *Engine) failBatch(nodes []*node, size int, f *Failure) {
+	waits := map[laneID]bool{} // only the first of each lane's records waits
 	for _, n := range nodes {
 		r := n.Own().p.route
 		r.blame(e.now, n, f)
-		backoff := r.rules.SpendInBatch(e.now, n.History(), size, f)
-		if n.First() && !f.Permanent {
-			e.wait(n, wait{WaitBackoff, after(e.now, backoff)})
+		until := after(e.now, r.rules.SpendInBatch(e.now, n.History(), size, f))
+		if f.Permanent || waits[laneOf(n)] {
+			e.putBack(n)
 			continue
 		}
-		if !f.Permanent && n.Ahead() != nil && n.Ahead().Status() == WaitOutput {
-			n.WaitBehind(e.now, after(e.now, backoff)) // an abort has put a result back ahead of the batch
+		if waits[laneOf(n)] = true; n.First() {
+			e.wait(n, wait{WaitBackoff, until})
+		} else {
+			n.WaitBehind(e.now, until) // an abort has put a record back ahead of the batch
+			e.putBack(n)
 		}
-		e.putBack(n)
 	}
 }
 
