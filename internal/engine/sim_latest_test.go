@@ -104,8 +104,10 @@ func (m *member) checkLatest(c *call) {
 }
 
 func (m *member) followReplacement(it *item, s engine.Standing) {
+	// One event may discard a result for a good reason, and replace its record.
+	discarded := func() bool { return it.state == sending && it.unwritten > 0 && !s.Output && !s.Dead && m.mayRepeat(it) }
 	switch {
-	case it.successor == nil || !it.hasNoResult() || !it.moved(s):
+	case it.successor == nil || !it.moved(s) || !it.hasNoResult() && !discarded():
 	case !s.Dead:
 		if m.logf("replaces %s", it); m.w.now < min(it.askedUntil, it.notBefore) && !it.mayBeSkipped() {
 			m.failf("%s gives way before %v, which the downstream has asked for", it, it.askedUntil)
