@@ -257,7 +257,7 @@ func (e *Engine) pass(n *node, probe bool) bool {
 	switch r := p.route; {
 	case !probe && !r.window.Admits(e.now, head):
 		r.leave(n, false)
-		head.Parked = n.ParkedAs() != 0
+		head.Parked = n.ParkedForFailing()
 		r.window.Hold(&admissionOf(n).place, head, p.serial^n.ParkedAs(), n.Offset)
 		why = WaitWindow
 	case r.ask(e.now, n):

@@ -57,6 +57,9 @@ func (e *Engine) startRecord(r *route, call *Call) bool {
 // way it deals with those that need no handler, or must wait.
 func (e *Engine) next(p *partition) *node {
 	for !p.ledger.Lent() && p.route.limits.Blocked() == nil && (p.mayRun() || p.ledger.Stalled() && e.relieve(p) && p.mayRun()) {
+		if p.ledger.Swells() && e.relieve(p) {
+			continue
+		}
 		n := p.ledger.Take()
 		if n == nil {
 			e.updatePause(p)

@@ -65,10 +65,13 @@ func (e *Engine) tenantHolds(n *node) bool {
 
 func (e *Engine) tenantYields(n *node) bool {
 	p := n.Own().p
-	if !callsTenant(n) || e.now < p.unsharedUntil || p.ledger.Crowded() {
+	if !callsTenant(n) {
 		return false
 	}
 	h := tenantHead(n)
+	if e.now < p.unsharedUntil || p.ledger.Crowded() {
+		return p.route.tenants.Overtakes(&h)
+	}
 	return p.route.tenants.Yields(e.now, &h)
 }
 

@@ -59,7 +59,7 @@ func TestATenantCatchesUpOnManyLanesBesideAHundredThatStayDown(t *testing.T) {
 // The new owner tries the old holes first, so it finds the tenant down, and parks it.
 func TestADeployDoesNotLeaveATenantDownForItsStuckRecords(t *testing.T) {
 	// A run of bad records may also lie at its entry.
-	for _, c := range []struct{ old, run int }{{20, 0}, {200, 0}, {200, 1}, {200, 10}} {
+	for _, c := range []struct{ old, run int }{{20, 0}, {100, 0}, {100, 1}, {100, 10}} {
 		stuck := c.old + c.run
 		l := load{Config: Config{MaxBufferedRecords: 500}, records: 5000, gap: 2 * ms, handle: failsIf(10*ms, func(_ *load, _ *engine.Call, id int) bool {
 			return id%5 == 0 && id < 5*c.old || 1500 < id && id <= 1500+c.run

@@ -25,13 +25,18 @@ const mostPassed = 16
 
 // parkedTenantOf returns the parked tenant whose entry an unsorted record is under, or nil.
 func (l *Ledger[X]) parkedTenantOf(entry *Entry) *parking.Lane {
-	if entry.Record.Tenant == nil {
-		return nil
-	}
-	if t := l.parked.Tenant(entry.Record.Tenant.ID); t != nil && entry.Offset >= t.Cursor() {
+	if t := l.entryOf(entry.Record.Tenant); t != nil && entry.Offset >= t.Cursor() {
 		return t
 	}
 	return nil
+}
+
+// entryOf returns the entry of a record's tenant, or nil.
+func (l *Ledger[X]) entryOf(tenant *Tenant) *parking.Lane {
+	if tenant == nil {
+		return nil
+	}
+	return l.parked.Tenant(tenant.ID)
 }
 
 // draw takes the next record of a parked tenant, which the tenant Admits. If the record's lane is
@@ -127,11 +132,11 @@ func (l *Ledger[X]) undraw(r *Record[X]) {
 }
 
 // makeHole takes a covered record that is not claimed out of the completed set, and moves its
-// tenant's entry past it. It reports whether the set had room, of which it leaves a quarter. A tenant
-// that moves and has no lasting hole leaves less, or the holes of others would hold it to one record at a time.
+// tenant's entry past it. It reports whether the set had room, of which it leaves a quarter. A sound
+// tenant leaves less, or the holes of others would hold it to one record at a time.
 func (l *Ledger[X]) makeHole(r *Record[X]) bool {
 	room := l.room() * 3 / 4
-	if t := r.State.drawn; t.Moving() && t.Tenant.Lasting == 0 {
+	if r.State.drawn.Sound() {
 		room = l.room() * 15 / 16
 	}
 	bytes, ok := l.offsets.Reopen(offsetsOf(&r.Entry), room)
@@ -157,6 +162,7 @@ func (l *Ledger[X]) uncover(r *Record[X]) {
 func (l *Ledger[X]) movedOn(t *parking.Lane) {
 	if l.isParked(t) {
 		t.Moved()
+		t.Tenant.Clean++
 		l.learnTrouble(t)
 		l.wakeReader(t)
 		l.unparkIfEmpty(t)
@@ -196,10 +202,11 @@ func (l *Ledger[X]) learnTrouble(t *parking.Lane) {
 // reviewTenants does for the parked tenants what time brings about.
 func (l *Ledger[X]) reviewTenants(now time.Duration) {
 	l.parked.SetRoom(l.setRoom())
+	l.tenants.swellsAt = min(l.tenants.swellsAt, l.nextSwell())
 	for _, t := range l.parked.Tenants() {
 		l.learnTrouble(t)
 		if t.Tenant.Rested = now-t.Tenant.FedAt >= restAfter; !l.tenants.pressed {
-			t.Tenant.Lasting = 0
+			t.Tenant.Holes = parking.Holes{}
 		}
 		t.NoteStuck(now, l.parked.Stuck(t))
 		switch r := l.tenants.covered[t]; {

@@ -23,7 +23,7 @@
 //	txn      Fit, Join, Withdraw, Last                       join.go
 //	streak   Upcoming, Lend, TakeBack                        streak.go
 //	parking  Relieve, Review, NextRead, Feed, DeleteBelow    relieve.go, park.go, reread.go
-//	tenants  ParkTenants, Tenants                           tenant*.go, catchup.go, stopped.go
+//	tenants  ParkTenants, Tenants                           tenant*.go, ration.go, catchup.go, stopped.go
 //	commit   Plan, Stored, RequireCommit                     commit.go, notes.go, marks.go
 //	views    Load, Head, Oldest, Parked, Troubled            views.go, lane.go, troubled.go, backlog.go
 //
@@ -61,8 +61,8 @@
 //   - A parked lane of a parked tenant runs nothing from the tenant's entry up, and takes over the
 //     records that this entry passes.
 //
-// A hole below a finished record of its tenant stays for as long as it fails. So a tenant is parked before such
-// holes take half of the set, and draws no more while they fill its part.
+// A hole below a finished record of its tenant stays for as long as it fails. So each tenant has a ration of
+// such holes, which ration.go explains.
 //
 // # Names
 //

@@ -75,7 +75,7 @@ func (l *Ledger[X]) takeIn(now time.Duration, entries []Entry) (rest []Entry) {
 		}
 		arrive(now, entry)
 		l.count(entry, +1)
-		l.tenants.countFetched(entry.Record.Tenant)
+		l.tenants.countFetched(entry)
 		if under != nil && under.Tenant == nil {
 			l.touch(entry)
 		}

@@ -61,3 +61,10 @@ func (r *Record[X]) ParkedAs() uint64 {
 	}
 	return 0
 }
+
+// ParkedForFailing reports whether the record has come from a parked lane, or from a parked tenant that has
+// failures to show. The others are parked for a backlog.
+func (r *Record[X]) ParkedForFailing() bool {
+	t := r.State.drawn
+	return r.State.parked != nil || t != nil && (t.Tenant.Down || t.Tenant.Since != 0 || t.Tenant.Lasting > 0)
+}

@@ -70,7 +70,8 @@ type Pressure struct {
 // whether it did.
 func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 	bufferFull := p.Full && l.queue.Ready()+l.counts[WaitShare] == 0 && l.queue.Len() == l.queue.Sorted()
-	if !bufferFull && !l.stalled && !l.cramped() || now < l.park.lookAt || l.rules.Ordering != ordering.Key || l.draining {
+	stands := bufferFull || l.stalled
+	if !stands && !l.cramped() || now < l.park.lookAt || l.rules.Ordering != ordering.Key || l.draining {
 		return false
 	}
 	if l.rules.FixedDelay > 0 && l.AwaitsTime(now) {
@@ -79,7 +80,7 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 	l.park.lookAt = l.nextLook(now)
 
 	situation := parking.Situation{SetFull: l.stalled || l.cramped(), More: l.end > l.offsets.Position(), Idle: p.Idle, Mixed: l.park.mix.Mixed()}
-	lanes, held := l.candidates(now, p.EmptiedAt)
+	lanes, held := l.candidates(now, p.EmptiedAt, stands)
 	lanes = parking.Rank(lanes, held, situation)
 	if !parking.Frees(lanes, held) {
 		l.park.obstacle = NoObstacle
@@ -88,7 +89,11 @@ func (l *Ledger[X]) Relieve(now time.Duration, p Pressure) bool {
 	if l.park.obstacle = l.obstacle(l.rules.KeyFunc || l.rules.Tenancy == commit.TenantsByFunc); l.park.obstacle != NoObstacle {
 		return false
 	}
-	if lanes = lanes[:min(len(lanes), l.laneRoom())]; !parking.Frees(lanes, held) || !l.parkLanes(now, lanes) {
+	room := l.laneRoom()
+	if short := slices.IndexFunc(lanes, func(c parking.Candidate) bool { return c.Held.Records < entryHoles }); !stands && short >= 0 && l.tenants.pressed {
+		room = min(room, max(short, l.tenants.spareEntries)) // those must not take the room in which other tenants work
+	}
+	if lanes = lanes[:min(len(lanes), room)]; !parking.Frees(lanes, held) || !l.parkLanes(now, lanes) {
 		l.park.obstacle = ObstacleMetadata
 		return false
 	}
@@ -136,11 +141,16 @@ func (l *Ledger[X]) obstacle(keyFunc bool) Obstacle {
 }
 
 // candidates describes the lanes that could be parked, and sums up what those that are not parked hold.
-func (l *Ledger[X]) candidates(now, emptiedAt time.Duration) (list []parking.Candidate, held parking.Amount) {
+// Unless the whole partition stands still, only the lanes of tenants that they have cramped count.
+func (l *Ledger[X]) candidates(now, emptiedAt time.Duration, whole bool) (list []parking.Candidate, held parking.Amount) {
 	for line := range l.queue.Lines() {
 		head := record(line.Head)
 		if l.parked.Lane(line.Lane) != nil || head.Record.Kafka == nil || line.Tail.Barrier || line.Tail.State.covered {
 			continue
+		}
+		tenant := l.entryOf(head.Record.Tenant)
+		if !whole && !l.crampedByLanes(tenant) || whole && tenant != nil && tenant.Filled() && line.Len < entryHoles {
+			continue // in the second case it has ceased to grow, and its entry would take more room than it frees
 		}
 		c := parking.Candidate{Name: line.Lane, First: head.Offset, Waited: now - head.Record.fetchedAt}
 		for r := head; r != nil; r = r.Behind() {

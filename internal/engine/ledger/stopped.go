@@ -4,11 +4,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine/ledger/parking"
 	"github.com/sluice/sluice/ordering"
 )
 
 // A commit can list only so many holes. So a parked tenant stops catching up once its stuck
-// records fill its part of them, and the operator must hear of that.
+// records use up its ration of them, and the operator must hear of that.
 
 // stoppedAfter is how long a tenant must have stood still for that.
 const stoppedAfter = 5 * time.Second
@@ -21,8 +22,12 @@ type StoppedTenants struct {
 	LastError string
 }
 
-// cramped reports whether a parked tenant is stuck. A lane of its own may be why.
-func (l *Ledger[X]) cramped() bool { return slices.ContainsFunc(l.parked.Tenants(), l.parked.Stuck) }
+// crampedByLanes reports whether a parked tenant is stuck, and could go on if its failing lanes were parked.
+func (l *Ledger[X]) crampedByLanes(t *parking.Lane) bool {
+	return t != nil && l.parked.Stuck(t) && t.Tenant.Lanes < max(1, t.Tenant.Ration)
+}
+
+func (l *Ledger[X]) cramped() bool { return slices.ContainsFunc(l.parked.Tenants(), l.crampedByLanes) }
 
 func (l *Ledger[X]) stoppedTenants(now time.Duration) (s StoppedTenants) {
 	still := map[ordering.Tenant]time.Duration{}

@@ -41,9 +41,13 @@ type tenants[X any] struct {
 	inheritedTo int64
 	// fetched counts the latest records that have come in.
 	fetched int
-	// pressed: at the last look the buffer was full, the set half so, or a tenant's part of it.
+	// pressed: at the last look the buffer was full, the set a quarter so, or a tenant's ration used up.
 	pressed bool
 	lookAt  time.Duration
+	// swellsAt is how many failing records bring the next look forward.
+	swellsAt int
+	// spareEntries is how many more entries would have left a quarter of the set free at that look.
+	spareEntries int
 }
 
 // account is one tenant's records in memory. It lasts only as long as there are some.
@@ -56,6 +60,8 @@ type account struct {
 	high int64
 	// fetched is its part of tenants.fetched.
 	fetched int
+	// ration is how many lasting holes it may have, or 0 before the first look.
+	ration int
 }
 
 func (s *tenants[X]) of(tenant *Tenant) *account {

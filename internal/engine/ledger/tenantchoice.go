@@ -11,23 +11,22 @@ import (
 
 // This file finds the tenants that hold the others up.
 
-const (
-	// manyStuck is how many stuck lanes make a tenant worth an entry, which takes the room of five holes.
-	manyStuck = 5
-	// trafficSample is how many of the latest records, at least, show each tenant's part of the log.
-	trafficSample = 1000
-)
-
 // holding is what one tenant has in the way of the others.
 type holding struct {
 	*account
-	// still says that it is down, or that its lasting holes fill its part of the completed set.
+	entry *parking.Lane // nil unless it is parked
+	// still says that it is down, or that it has used up its ration.
 	down, still bool
+	// failing says that it is not parked, and is down or has unusually many lasting holes.
+	failing bool
 	// sorted counts its records in their lanes, and holes the runs of those that wait.
 	sorted, holes int
-	// lasting counts the runs that are in failing lanes or were left by an earlier owner, and
-	// stuck the lanes that fail.
-	lasting, stuck int
+	// lasting counts the runs that are in failing lanes or were left by an earlier owner, and inherited
+	// those of them that lie below the top of the inherited set.
+	lasting, inherited int
+	// stuck counts the lanes that fail. queued counts those that are not parked and have more than
+	// their head, and inQueues the lasting holes behind those heads.
+	stuck, queued, inQueues int
 	// waitingSince is when the oldest of those that have not failed was fetched.
 	waitingSince time.Duration
 
@@ -37,62 +36,87 @@ type holding struct {
 	keptTo int64 // the offset after the newest that stays
 }
 
-// together sums up the tenants that count.
-func together(all map[ordering.Tenant]*holding, counts func(*holding) bool) *holding {
+// allFailing sums up the records that the failing tenants keep in memory for good, and the holes of those that are down.
+func allFailing(all map[ordering.Tenant]*holding) *holding {
 	sum := &holding{account: new(account), down: true}
 	for _, h := range all {
-		if counts(h) {
+		switch {
+		case !h.failing:
+		case h.down:
 			sum.records, sum.bytes = sum.records+h.records, sum.bytes+h.bytes
-			sum.holes, sum.lasting, sum.stuck = sum.holes+h.holes, sum.lasting+h.lasting, sum.stuck+h.stuck
+			sum.holes, sum.lasting = sum.holes+h.holes, sum.lasting+h.lasting
+		default:
+			sum.records, sum.bytes = sum.records+h.lasting, sum.bytes+h.bytes*int64(h.lasting)/int64(h.records)
 		}
 	}
 	return sum
 }
 
-// halfFull reports whether the completed set is, or will be once it has left its failing records far
-// behind. Until then it may be a bitset, in which any number of holes seem to cost nothing.
-func (l *Ledger[X]) halfFull() bool {
+// failing is about how many records have failed, or will have to wait in the set behind one that has.
+func (l *Ledger[X]) failing() int {
 	failing := l.counts[WaitBackoff] + l.counts[WaitTenant] + l.counts[Failed]
-	if 2*failing > l.laneRoom()+len(l.parked.Lanes()) {
+	if failing > 0 && 2*failing > l.laneRoom()+len(l.parked.Lanes()) {
 		failing += l.queue.Blocked() // their lanes may soon be too many to park
 	}
-	return !l.offsets.Fits(l.room()/2) || 2*parking.HoleBytes*failing >= max(1, l.setRoom())
+	return failing
 }
 
-// failingTenants tells the tenants that count together: those that are down, and those with many stuck
-// lanes. If all tenants have stuck records alike, to park some would only stop those sooner. So only
-// the lanes count that go beyond twice a tenant's part, which goes by its records in the log.
-func (l *Ledger[X]) failingTenants(all map[ordering.Tenant]*holding) func(*holding) bool {
-	stuck := together(all, func(*holding) bool { return true }).stuck
-	return func(h *holding) bool {
-		part := stuck * h.fetched / max(1, l.tenants.fetched)
-		return (h.down || h.stuck-2*part >= manyStuck) && l.parked.Tenant(h.tenant.ID) == nil
+// fills reports whether the completed set takes one of so many parts of its room, or will once it has left its
+// failing records far behind. Until then it may be a bitset, in which any number of holes seem to cost nothing.
+func (l *Ledger[X]) fills(parts int) bool {
+	return !l.offsets.Fits(l.room()/parts) || parts*l.failing() >= l.holeRoom()
+}
+
+// Swells reports, once, that so many more records are failing that ParkTenants cannot wait for its time.
+// Thousands of calls at once can fill the set between two reviews, and then no entry would fit.
+func (l *Ledger[X]) Swells() bool {
+	if l.tenants.accounts == nil || l.failing() < l.tenants.swellsAt {
+		return false
 	}
+	l.tenants.swellsAt, l.tenants.lookAt = l.nextSwell(), 0
+	return true
 }
 
-// chooseTenants returns those that hold a quarter of a full buffer, or whose holes take a quarter of
-// the completed set, as far as there is room for entries.
+func (l *Ledger[X]) nextSwell() int {
+	const least = 32
+	failing := l.failing()
+	return failing + max(least, failing/16)
+}
+
+// chooseTenants returns those that hold a quarter of a full buffer, whose holes take a quarter of
+// the completed set, or that have used up their ration, as far as there is room for entries.
 func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Tenant]*holding {
 	all := l.holdings(now)
+	free := l.ration(all)
+	l.tellParked(all)
 	records, bytes := l.Own()
-	tight := l.stalled || l.halfFull()
-	inTheWay := func(h *holding) bool {
-		holes := h.lasting
-		if tight || h.down { // otherwise they will pass, as those of a hot key do
-			holes = max(holes, h.holes)
-		}
+	tight := l.stalled || l.fills(2)
+	fillsBuffer := func(h *holding) bool {
 		late := h.down || now-h.waitingSince >= parking.Patience
-		return full && late && (4*int64(h.records) >= records || 4*h.bytes >= bytes) || 4*parking.HoleBytes*holes >= max(1, l.setRoom())
+		return full && late && (4*int64(h.records) >= records || 4*h.bytes >= bytes)
 	}
-	isFailing := l.failingTenants(all)
-	allFailing := inTheWay(together(all, isFailing))
+	fillsSet := func(h *holding) bool {
+		room := l.setRoom() / parking.HoleBytes
+		if h.down || l.stalled { // the lasting holes of others may leave it less than a quarter
+			room = min(room, free+h.lasting)
+		}
+		// Holes pass by themselves while there is room, as those of a hot key do.
+		return (tight || h.down) && 4*h.holes >= max(4*leastRation, room)
+	}
+	failing := allFailing(all)
+	inTheWay := func(h *holding) bool {
+		if h.down {
+			h = failing
+		}
+		return fillsBuffer(h) || fillsSet(h) || h.failing && fillsBuffer(failing) || !h.down && h.lasting >= h.ration
+	}
 	var list []*holding
 	for _, h := range all {
-		entry := l.parked.Tenant(h.tenant.ID)
+		entry := h.entry
 		// One that is parked has no more than its part, unless it has come to stand still, others have
 		// come, or an earlier owner has left more.
 		inherits := entry != nil && full && l.offsets.Next() < l.tenants.inheritedTo && 4*(int64(h.sorted)-entry.InMemory().Records) >= records
-		if inherits || entry == nil && (inTheWay(h) || allFailing && isFailing(h)) || entry != nil && (h.still && entry.Tenant.Untried > l.parked.Keeps(true, 0) || l.stalled) {
+		if inherits || entry == nil && inTheWay(h) || entry != nil && (h.still && entry.Tenant.Untried > l.parked.Keeps(true, 0) || l.stalled) {
 			list = append(list, h)
 		}
 	}
@@ -100,7 +124,7 @@ func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Ten
 
 	chosen, room := map[ordering.Tenant]*holding{}, l.rules.Tenancy.MaxParked(l.set.room.forWork())-l.parked.Len()
 	for _, h := range list {
-		if l.parked.Tenant(h.tenant.ID) == nil {
+		if h.entry == nil {
 			if room--; room < 0 {
 				l.park.obstacle = ObstacleMetadata
 				continue
@@ -111,7 +135,7 @@ func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Ten
 	return chosen
 }
 
-// holdings describes every tenant that has records in memory, and tells the parked ones of their lasting holes.
+// holdings describes every tenant that has records in memory.
 func (l *Ledger[X]) holdings(now time.Duration) map[ordering.Tenant]*holding {
 	unsortedSince := now
 	for entry := range l.queue.Unsorted(0) {
@@ -120,8 +144,7 @@ func (l *Ledger[X]) holdings(now time.Duration) map[ordering.Tenant]*holding {
 	}
 	all, room := make(map[ordering.Tenant]*holding, len(l.tenants.accounts)), make([]holding, 0, len(l.tenants.accounts))
 	for id, a := range l.tenants.accounts {
-		down := l.isHeld(a.tenant.Name)
-		room = append(room, holding{account: a, down: down, still: down, waitingSince: unsortedSince})
+		room = append(room, holding{account: a, entry: l.parked.Tenant(id), down: l.isHeld(a.tenant.Name), waitingSince: unsortedSince})
 		all[id] = &room[len(room)-1]
 	}
 	for _, lane := range l.parked.Lanes() {
@@ -134,14 +157,21 @@ func (l *Ledger[X]) holdings(now time.Duration) map[ordering.Tenant]*holding {
 			l.hold(all[r.Record.Tenant.ID], r)
 		}
 	}
+	return all
+}
+
+// tellParked tells the parked tenants of their lasting holes and their rations.
+func (l *Ledger[X]) tellParked(all map[ordering.Tenant]*holding) {
 	for _, t := range l.parked.Tenants() {
-		t.Tenant.Lasting = 0
-		if h := all[ordering.Tenant(t.Name)]; h != nil {
-			t.Tenant.Lasting = h.lasting
-			h.still = h.down || l.parked.Filled(t)
+		if all[ordering.Tenant(t.Name)] == nil {
+			t.Tenant.SetHoles(parking.Holes{})
 		}
 	}
-	return all
+	for _, h := range all {
+		if h.still = h.down || h.lasting >= h.ration; h.entry != nil {
+			h.entry.Tenant.SetHoles(parking.Holes{Lasting: h.lasting, Lanes: h.stuck, Ration: h.ration})
+		}
+	}
 }
 
 // hold adds a sorted record to its tenant's holding.
@@ -150,11 +180,19 @@ func (l *Ledger[X]) hold(h *holding, r *Record[X]) {
 	hole := older == nil || older.Record.end < r.Offset
 	// Records of other tenants that wait beside a failing one will not be there for long.
 	apart := hole || older.Record.Tenant == nil || older.Record.Tenant.ID != h.tenant.ID
-	if apart && (failed || hole && l.Inherited(r.Offset) && r.State.drawn == nil || !r.First() && l.Head(r.Lane).History().Failure() != nil) {
-		h.lasting++
+	blocked := apart && !r.First() && l.Head(r.Lane).History().Failure() != nil
+	if blocked || apart && (failed || hole && l.Inherited(r.Offset) && r.State.drawn == nil) {
+		if h.lasting++; r.Offset < l.tenants.inheritedTo {
+			h.inherited++
+		}
+	}
+	if blocked {
+		h.inQueues++
 	}
 	if failed && r.First() {
-		h.stuck++
+		if h.stuck++; r.Behind() != nil {
+			h.queued++
+		}
 	}
 	if h.sorted++; r.underWay() {
 		return
@@ -164,20 +202,5 @@ func (l *Ledger[X]) hold(h *holding, r *Record[X]) {
 	}
 	if !failed {
 		h.waitingSince = min(h.waitingSince, max(r.Record.fetchedAt, r.Record.Due))
-	}
-}
-
-// countFetched is for a record that is in its account. Older ones fade, seldom enough that the
-// walk through the accounts costs each record little.
-func (s *tenants[X]) countFetched(tenant *Tenant) {
-	if tenant == nil {
-		return
-	}
-	s.of(tenant).fetched++
-	if s.fetched++; s.fetched >= max(trafficSample, 16*len(s.accounts)) {
-		s.fetched /= 2
-		for _, a := range s.accounts {
-			a.fetched /= 2
-		}
 	}
 }

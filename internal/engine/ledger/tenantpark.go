@@ -22,7 +22,7 @@ func (l *Ledger[X]) ParkTenants(now time.Duration, p Pressure) (parked bool, dro
 		return false, nil
 	}
 	full := p.Full && l.end > l.offsets.Position() && !l.AwaitsTime(now)
-	if s.pressed = full || l.stalled || l.halfFull() || l.parked.AnyFilled(); !s.pressed || now < s.lookAt {
+	if s.pressed = full || l.stalled || l.fills(4) || l.parked.AnyFilled(); !s.pressed || now < s.lookAt {
 		return false, nil
 	}
 	s.lookAt = l.nextLook(now)

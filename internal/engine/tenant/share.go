@@ -99,6 +99,13 @@ func (s *Set[T]) Yields(now time.Duration, h *Head[T]) bool {
 	return !t.isProbe(h) && (t.waiting.Len() > 0 || now-h.Since >= patience && (h.Leftover || !s.within(t) || t.isStrained()))
 }
 
+// Overtakes reports whether a head would start before an older one in its tenant's line. It is
+// what is left of Yields where records must run in the order of the log.
+func (s *Set[T]) Overtakes(h *Head[T]) bool {
+	t := s.find(h.Tenant)
+	return t != nil && !t.isProbe(h) && t.waiting.Len() > 0 && t.waiting.Front().Rank() < h.age()
+}
+
 // Exceeds reports whether a tenant has more than its share.
 func (s *Set[T]) Exceeds(name string) bool {
 	t := s.find(name)

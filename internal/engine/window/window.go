@@ -150,7 +150,7 @@ type Head struct {
 	Round int
 	// Spared is true if GiveUp has spared it.
 	Spared bool
-	// Parked is true if it has come from a parked lane or tenant. Only Hold asks.
+	// Parked is true if it has come from a lane or tenant that may be parked for failing. Only Hold asks.
 	Parked bool
 }
 

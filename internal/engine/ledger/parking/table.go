@@ -22,7 +22,7 @@ type Table struct {
 	// In the order of their parking: the lanes, the tenants, and both.
 	lanes, tenants, all []*Lane
 	room                int // for the completed set, in bytes
-	moving, flowing     int // the tenants that did so when room was set
+	flowing             int // the tenants that did so when room was set
 	// inheritedEnd is the top of the inherited set until sorting has passed it, and
 	// then 0. Below it a lane's entry is all that keeps its records from looking
 	// finished, so no lane may leave the table.

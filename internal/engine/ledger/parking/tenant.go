@@ -20,6 +20,8 @@ const (
 	// have not been tried: few for probes if it is down, and otherwise enough to show whether it is.
 	mostStill   = 64
 	downUntried = 2
+	// After so many records without a new lasting hole, a tenant's old ones do not slow it.
+	soundAfter = 32
 	// HoleBytes is about what a hole takes in the completed set.
 	HoleBytes = 3
 )
@@ -38,8 +40,9 @@ type Tenant struct {
 	// Of its records in memory: how many could run and have not, how many have not and cannot
 	// yet, and what their holes take.
 	Untried, PutOff, HoleBytes int
-	// Lasting counts its holes that may stay, also those from before it was parked. It is 0 while nothing presses.
-	Lasting int
+	Holes
+	// Clean counts its records that have finished since those last grew.
+	Clean int
 	// Covered says that one has no hole. The entry stays at that record, so no other may follow.
 	// Joined says that it has left memory for a transaction.
 	Covered, Joined bool
@@ -53,6 +56,12 @@ type Tenant struct {
 	stuck      bool
 	stuckSince time.Duration
 	stuckAt    int64
+}
+
+// Holes describes those of a tenant that may stay, also from before it was parked. It is zero while nothing presses.
+type Holes struct {
+	// Lasting counts them, and Lanes the failing lanes that they are in. Ration is how many it may have.
+	Lasting, Lanes, Ration int
 }
 
 // ParkTenant adds a tenant whose records from first up stay in the log.
@@ -73,43 +82,43 @@ func (t *Table) Tenants() []*Lane { return t.tenants }
 
 // SetRoom says how many bytes the completed set may take, and divides them anew.
 func (t *Table) SetRoom(bytes int) {
-	t.room, t.moving = bytes, 0
+	t.room, t.flowing = bytes, 0
 	for _, l := range t.tenants {
-		if l.Moving() {
-			t.moving++
-		}
-	}
-	t.flowing = 0
-	for _, l := range t.tenants {
-		if t.flows(l) {
+		if l.flows() {
 			t.flowing++
 		}
 	}
 }
 
-// part is how much of that the holes of one tenant may take, once so many more have come. The parts
-// add up to half, and with what partOf adds, to under three quarters.
+// part is an equal part of half of that, once so many more tenants have come.
 func (t *Table) part(coming int) int { return t.room / 2 / max(1, len(t.tenants)+coming) }
 
-// partOf is l's own part. Those that move share a quarter at least. Beside a hundred that are
-// down, one would otherwise run two records at a time, and two stuck ones would stop it.
-func (t *Table) partOf(l *Lane) int {
-	if l.Moving() {
-		return max(t.part(0), t.room/4/max(1, t.moving))
+// SetHoles takes what a look has found.
+func (s *Tenant) SetHoles(h Holes) {
+	if h.Lasting > s.Lasting {
+		s.Clean = 0
 	}
-	return t.part(0)
+	s.Holes = h
 }
 
-// flows reports whether a tenant moves, and is far from being stopped by its lasting holes.
-func (t *Table) flows(l *Lane) bool { return l.Moving() && 2*l.Tenant.Lasting*HoleBytes < t.partOf(l) }
+// Sound reports whether a tenant moves, and shows no sign of adding lasting holes.
+func (l *Lane) Sound() bool {
+	return l.Moving() && !l.Filled() && (l.Tenant.Lasting == 0 || l.Tenant.Clean >= soundAfter)
+}
 
-// lent is how much the holes of l's records in memory may take. Those that flow have the quarter to
-// themselves. If stopped tenants had parts of it, a sound one would get only a few records from each read.
+// flows reports whether a tenant is sound, or at least far from being stopped by its lasting holes.
+func (l *Lane) flows() bool { return l.Sound() || l.Moving() && 2*l.Tenant.Lasting <= l.Tenant.Ration }
+
+// lent is how much the holes of l's records in memory may take. Those that flow share a quarter at least,
+// or beside a hundred that are stopped a sound tenant would get only a few records from each read.
 func (t *Table) lent(l *Lane) int {
-	if t.flows(l) {
-		return max(t.partOf(l), t.room/4/max(1, t.flowing))
+	switch s := l.Tenant; {
+	case l.flows():
+		return max(t.part(0), t.room/4/max(1, t.flowing)) + s.Lasting*HoleBytes
+	case l.Moving():
+		return s.Ration * HoleBytes
 	}
-	return t.partOf(l)
+	return t.part(0)
 }
 
 // Keeps is how many records a tenant that is being parked has left in memory. coming counts those that
@@ -140,14 +149,14 @@ func (t *Table) admitsTenant(l *Lane, whole bool) bool {
 
 // hasPartLeft reports whether a tenant has some of its part of the set left.
 func (t *Table) hasPartLeft(l *Lane) bool {
-	return l.Tenant.HoleBytes < max(1, t.lent(l)) && !t.Filled(l)
+	return l.Tenant.HoleBytes < max(1, t.lent(l)) && !l.Filled()
 }
 
-// Filled reports whether a tenant's lasting holes alone fill its part.
-func (t *Table) Filled(l *Lane) bool { return l.Tenant.Lasting*HoleBytes >= max(1, t.partOf(l)) }
+// Filled reports whether a tenant has used up its ration of lasting holes.
+func (l *Lane) Filled() bool { return l.Tenant.Lasting >= max(1, l.Tenant.Ration) }
 
 // AnyFilled reports whether that is so for some tenant.
-func (t *Table) AnyFilled() bool { return slices.ContainsFunc(t.tenants, t.Filled) }
+func (t *Table) AnyFilled() bool { return slices.ContainsFunc(t.tenants, (*Lane).Filled) }
 
 // HasRoomFor reports whether a tenant that stands still may have another record in memory.
 func (t *Table) HasRoomFor(l *Lane) bool {

@@ -1,0 +1,202 @@
+package engine_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// firstSound is the lowest of the tenants that a load expects to get through.
+const firstSound = 1000
+
+// besideFailing is a load on which the records of the sound tenants must all succeed, but for those that fail.
+type besideFailing struct {
+	load
+	fails func(id int) bool
+	left  int
+}
+
+func (m *besideFailing) start(t *testing.T) *load {
+	for id := range m.records {
+		if m.tenantOf(id) >= firstSound && !m.fails(id) {
+			m.left++
+		}
+	}
+	m.handle = failsIf(20*ms, func(_ *load, _ *engine.Call, id int) bool {
+		if m.tenantOf(id) >= firstSound && !m.fails(id) {
+			m.left--
+		}
+		return m.fails(id)
+	})
+	return m.withTenants(m.tenantOf).start(t)
+}
+
+// finishes runs until the sound tenants are through, which they must be within d.
+func (m *besideFailing) finishes(l *load, d time.Duration) {
+	l.t.Helper()
+	for end := l.now + d; m.left > 0 && l.now < end; {
+		l.runUntil(l.now + time.Second)
+	}
+	if m.left != 0 {
+		l.t.Errorf("%d records of the sound tenants are left, and the tenants are %q", m.left, l.states())
+	}
+}
+
+// quarterTo gives a quarter of the records to the tenants below failing, and the rest to sound ones.
+func quarterTo(failing, sound int) func(int) int {
+	return func(id int) int {
+		if id%4 == 0 {
+			return id / 4 % failing
+		}
+		return firstSound + (id-id/4)%sound
+	}
+}
+
+// stirred is a hash in which no pattern of the ids shows.
+func stirred(id, salt int) int {
+	x := (uint64(id) + uint64(salt)<<32) * 0x9E3779B97F4A7C15
+	x = (x ^ x>>31) * 0xBF58476D1CE4E5B9
+	return int((x ^ x>>29) >> 2)
+}
+
+// The holes of the first tenant stay while the next begin to fail, so none may count on an equal part.
+func TestTenantsThatBeginToFailOneAfterAnotherLeaveRoomForTheRest(t *testing.T) {
+	for _, c := range []struct{ failing, every, deploys int }{{8, 8000, 0}, {35, 2000, 0}, {12, 5000, 3}} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			t.Parallel()
+			tenantOf := quarterTo(c.failing, 97)
+			m := besideFailing{
+				load:  load{Config: Config{Concurrency: 128}, records: c.failing*c.every + 30_000, tenantOf: tenantOf},
+				fails: func(id int) bool { return tenantOf(id) < firstSound && id >= tenantOf(id)*c.every && scattered(id, 3) },
+			}
+			l := m.start(t)
+			for range c.deploys {
+				l.runUntil(l.now + 4*time.Second).deploy()
+			}
+			m.finishes(l, time.Minute)
+		})
+	}
+}
+
+// While its burst is fetched no other tenant has a part of the log, so nothing shows that it is unlike them.
+func TestBurstsWithBadRecordsOneAfterAnotherLeaveRoomForTheRest(t *testing.T) {
+	const burst, bursts = 4000, 10
+	tenantOf := func(id int) int { return map[bool]int{true: id / burst, false: firstSound + id%97}[id < burst*bursts] }
+	m := besideFailing{
+		load:  load{records: burst*bursts + 30_000, gap: ms, tenantOf: tenantOf},
+		fails: func(id int) bool { return id < burst*bursts && scattered(id, 4) },
+	}
+	m.finishes(m.start(t), 2*time.Minute)
+}
+
+func TestManyTenantsWithStuckRecordsAreParkedWhileTheirEntriesStillFit(t *testing.T) {
+	for name, c := range map[string]struct {
+		Config
+		failing, keys int
+	}{
+		"seventy":                         {Config{}, 70, endless},
+		"the set fills between reviews":   {Config{Concurrency: 1000}, 10, 50},
+		"the buffer is less than the set": {Config{MaxBufferedRecords: 200}, 25, endless},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tenantOf := quarterTo(c.failing, 97)
+			m := besideFailing{
+				load:  load{Config: c.Config, records: 40_000, tenantOf: tenantOf, keyOf: func(id int) int { return stirred(id, 9)%c.keys*2000 + tenantOf(id) }},
+				fails: func(id int) bool { return tenantOf(id) < firstSound && stirred(id, 1)%4 == 0 },
+			}
+			m.finishes(m.start(t), time.Minute)
+		})
+	}
+}
+
+// The small tenants wait in their lines while the set is crowded. A record that passed its line would keep all
+// below it from going back to the log.
+func TestATenantsRecordsKeepTheirOrderWhileTheCompletedSetIsCrowded(t *testing.T) {
+	tenantOf := quarterTo(25, 3)
+	m := besideFailing{
+		load:  load{Config: Config{DisableBreaker: true}, records: 40_000, tenantOf: tenantOf, keyOf: func(id int) int { return stirred(id, 9)%200*2000 + tenantOf(id) }},
+		fails: func(id int) bool { return tenantOf(id) < firstSound && stirred(id, 1)%3 == 0 },
+	}
+	m.finishes(m.start(t), time.Minute)
+}
+
+func TestStuckKeysOfManyTenantsAreParkedAsLanesIfTheyFitAndOtherwiseAsTenants(t *testing.T) {
+	const keys = 20
+	for _, c := range []struct {
+		tenants, stuck int
+		asLanes        bool
+	}{{20, 4, true}, {85, 1, true}, {110, 1, false}, {55, 2, false}, {40, 4, false}, {60, 4, false}} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			t.Parallel()
+			tenantOf := func(id int) int { return map[bool]int{true: id / 2 % c.tenants, false: firstSound + id%97}[id%2 == 0] }
+			m := besideFailing{
+				load:  load{records: 60_000, tenantOf: tenantOf, keyOf: func(id int) int { return stirred(id, 9)%keys*2000 + tenantOf(id) }},
+				fails: func(id int) bool { return tenantOf(id) < firstSound && stirred(id, 9)%keys < c.stuck },
+			}
+			l := m.start(t)
+			m.finishes(l, time.Minute)
+			if s := l.runUntil(l.now + 10*time.Second).Stats(l.now); c.asLanes && (s.ParkedTenants > 0 || s.ParkedLanes != c.tenants*c.stuck) {
+				t.Errorf("%d lanes are parked, and the tenants %q", s.ParkedLanes, l.states())
+			}
+		})
+	}
+}
+
+// Its ration has shrunk below what it has by then.
+func TestATenantIsNeitherStoppedNorSlowedForOldStuckRecordsWhenOthersFillTheSet(t *testing.T) {
+	for name, c := range map[string]struct{ sound, oldTo, deploys int }{
+		"parked for its backlog": {1, 600, 0}, "not parked": {97, 2000, 0}, "through a deploy": {97, 2000, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tenantOf := quarterTo(40, c.sound)
+			m := besideFailing{
+				load: load{records: 60_000, tenantOf: tenantOf},
+				fails: func(id int) bool {
+					return tenantOf(id) < firstSound && id > 4000 && scattered(id, 3) || tenantOf(id) == firstSound && id < c.oldTo && (c.sound > 1 || id%40 == 1)
+				},
+			}
+			l := m.start(t)
+			for range c.deploys {
+				l.runUntil(l.now + 6*time.Second).deploy()
+			}
+			m.finishes(l, 50*time.Second)
+		})
+	}
+}
+
+// Its holes cannot take a quarter of a set that is nearly full.
+func TestATenantThatIsDownIsParkedBesideManyStuckRecordsOfOthers(t *testing.T) {
+	const from = 130_000
+	tenantOf := func(id int) int { return map[bool]int{false: firstSound + id%1999}[id >= from && id%20 == 0] }
+	m := besideFailing{
+		load:  load{Config: Config{Concurrency: 256}, records: from + 40_000, tenantOf: tenantOf},
+		fails: func(id int) bool { return tenantOf(id) == 0 || id < from && id%151 == 0 },
+	}
+	m.finishes(m.start(t), time.Minute)
+}
+
+// The new owner tries the holes first, and so takes them for an outage.
+func TestProbesPreferTenantsThatAreParkedForABacklogToThoseWithStuckRecords(t *testing.T) {
+	tenantOf := quarterTo(25, 3)
+	m := besideFailing{
+		load:  load{records: 100_000, tenantOf: tenantOf},
+		fails: func(id int) bool { return tenantOf(id) < firstSound && stirred(id, 1)%3 == 0 },
+	}
+	l := m.start(t).runUntil(4 * time.Second)
+	const deploys = 8
+	var waited time.Duration
+	for range deploys {
+		from := l.deploy().now
+		for before := m.left; m.left == before && l.now < from+time.Minute; {
+			l.runUntil(l.now + 100*ms)
+		}
+		waited += l.now - from
+	}
+	if waited > deploys*7*time.Second {
+		t.Errorf("after a deploy the sound tenants have waited for %v on average", waited/deploys)
+	}
+}
