@@ -44,13 +44,13 @@ func (m *besideFailing) finishes(l *load, d time.Duration) {
 	}
 }
 
-// quarterTo gives a quarter of the records to the tenants below failing, and the rest to sound ones.
-func quarterTo(failing, sound int) func(int) int {
+// partTo gives one record in part to the tenants below failing, and the rest to sound ones.
+func partTo(part, failing, sound int) func(int) int {
 	return func(id int) int {
-		if id%4 == 0 {
-			return id / 4 % failing
+		if id%part == 0 {
+			return id / part % failing
 		}
-		return firstSound + (id-id/4)%sound
+		return firstSound + (id-id/part)%sound
 	}
 }
 
@@ -63,10 +63,10 @@ func stirred(id, salt int) int {
 
 // The holes of the first tenant stay while the next begin to fail, so none may count on an equal part.
 func TestTenantsThatBeginToFailOneAfterAnotherLeaveRoomForTheRest(t *testing.T) {
-	for _, c := range []struct{ failing, every, deploys int }{{8, 8000, 0}, {35, 2000, 0}, {12, 5000, 3}} {
+	for _, c := range []struct{ failing, every, deploys int }{{8, 8000, 0}, {45, 1600, 0}, {12, 5000, 3}} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			t.Parallel()
-			tenantOf := quarterTo(c.failing, 97)
+			tenantOf := partTo(4, c.failing, 97)
 			m := besideFailing{
 				load:  load{Config: Config{Concurrency: 128}, records: c.failing*c.every + 30_000, tenantOf: tenantOf},
 				fails: func(id int) bool { return tenantOf(id) < firstSound && id >= tenantOf(id)*c.every && scattered(id, 3) },
@@ -82,45 +82,42 @@ func TestTenantsThatBeginToFailOneAfterAnotherLeaveRoomForTheRest(t *testing.T) 
 
 // While its burst is fetched no other tenant has a part of the log, so nothing shows that it is unlike them.
 func TestBurstsWithBadRecordsOneAfterAnotherLeaveRoomForTheRest(t *testing.T) {
-	const burst, bursts = 4000, 10
+	const burst, bursts = 2500, 18
 	tenantOf := func(id int) int { return map[bool]int{true: id / burst, false: firstSound + id%97}[id < burst*bursts] }
 	m := besideFailing{
 		load:  load{records: burst*bursts + 30_000, gap: ms, tenantOf: tenantOf},
-		fails: func(id int) bool { return id < burst*bursts && scattered(id, 4) },
+		fails: func(id int) bool { return id < burst*bursts && scattered(id, 3) },
 	}
 	m.finishes(m.start(t), 2*time.Minute)
 }
 
 func TestManyTenantsWithStuckRecordsAreParkedWhileTheirEntriesStillFit(t *testing.T) {
 	for name, c := range map[string]struct {
-		Config
-		failing, keys int
+		load
+		failing, sound, keys int // keys are of each tenant
+		part, oneIn, deploys int // the failing ones have one record in part, of which one in oneIn fails
 	}{
-		"seventy":                         {Config{}, 70, endless},
-		"the set fills between reviews":   {Config{Concurrency: 1000}, 10, 50},
-		"the buffer is less than the set": {Config{MaxBufferedRecords: 200}, 25, endless},
+		"seventy":                         {load{}, 70, 97, endless, 4, 4, 0},
+		"the set fills between reviews":   {load{Config: Config{Concurrency: 1000}}, 10, 97, 50, 4, 4, 0},
+		"their entries come all at once":  {load{Config: Config{Concurrency: 500}}, 40, 3, endless, 4, 3, 0},
+		"a bitset hides their holes":      {load{Config: Config{MaxBufferedRecords: 1000}, gap: ms / 2}, 25, 3, 50, 2, 2, 0},
+		"the buffer is less than the set": {load{Config: Config{MaxBufferedRecords: 200}}, 25, 3, 200, 4, 3, 2},
+		"partitions share the buffer":     {load{Config: Config{MaxBufferedRecords: 2000}, partitions: 8}, 8, 97, endless, 4, 3, 0},
+		// A record that passed its tenant's line would keep all below it from going back to the log.
+		"they wait while the set is crowded": {load{Config: Config{DisableBreaker: true}}, 20, 3, 200, 4, 3, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			tenantOf := quarterTo(c.failing, 97)
-			m := besideFailing{
-				load:  load{Config: c.Config, records: 40_000, tenantOf: tenantOf, keyOf: func(id int) int { return stirred(id, 9)%c.keys*2000 + tenantOf(id) }},
-				fails: func(id int) bool { return tenantOf(id) < firstSound && stirred(id, 1)%4 == 0 },
+			tenantOf := func(id int) int { return partTo(c.part, c.failing, c.sound)(id / max(1, c.partitions)) }
+			m := besideFailing{load: c.load, fails: func(id int) bool { return tenantOf(id) < firstSound && stirred(id, 1)%c.oneIn == 0 }}
+			m.records, m.tenantOf, m.keyOf = 32_000*(1+c.partitions/4), tenantOf, func(id int) int { return stirred(id, 9)%c.keys*2000 + tenantOf(id) }
+			l := m.start(t)
+			for range c.deploys {
+				l.runUntil(l.now + 4*time.Second).deploy()
 			}
-			m.finishes(m.start(t), time.Minute)
+			m.finishes(l, 100*time.Second)
 		})
 	}
-}
-
-// The small tenants wait in their lines while the set is crowded. A record that passed its line would keep all
-// below it from going back to the log.
-func TestATenantsRecordsKeepTheirOrderWhileTheCompletedSetIsCrowded(t *testing.T) {
-	tenantOf := quarterTo(25, 3)
-	m := besideFailing{
-		load:  load{Config: Config{DisableBreaker: true}, records: 40_000, tenantOf: tenantOf, keyOf: func(id int) int { return stirred(id, 9)%200*2000 + tenantOf(id) }},
-		fails: func(id int) bool { return tenantOf(id) < firstSound && stirred(id, 1)%3 == 0 },
-	}
-	m.finishes(m.start(t), time.Minute)
 }
 
 func TestStuckKeysOfManyTenantsAreParkedAsLanesIfTheyFitAndOtherwiseAsTenants(t *testing.T) {
@@ -152,7 +149,7 @@ func TestATenantIsNeitherStoppedNorSlowedForOldStuckRecordsWhenOthersFillTheSet(
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			tenantOf := quarterTo(40, c.sound)
+			tenantOf := partTo(4, 40, c.sound)
 			m := besideFailing{
 				load: load{records: 60_000, tenantOf: tenantOf},
 				fails: func(id int) bool {
@@ -181,7 +178,7 @@ func TestATenantThatIsDownIsParkedBesideManyStuckRecordsOfOthers(t *testing.T) {
 
 // The new owner tries the holes first, and so takes them for an outage.
 func TestProbesPreferTenantsThatAreParkedForABacklogToThoseWithStuckRecords(t *testing.T) {
-	tenantOf := quarterTo(25, 3)
+	tenantOf := partTo(4, 25, 3)
 	m := besideFailing{
 		load:  load{records: 100_000, tenantOf: tenantOf},
 		fails: func(id int) bool { return tenantOf(id) < firstSound && stirred(id, 1)%3 == 0 },
@@ -198,5 +195,50 @@ func TestProbesPreferTenantsThatAreParkedForABacklogToThoseWithStuckRecords(t *t
 	}
 	if waited > deploys*7*time.Second {
 		t.Errorf("after a deploy the sound tenants have waited for %v on average", waited/deploys)
+	}
+}
+
+func TestDeploysDoNotAddToTheHolesOfTenantsThatAreStopped(t *testing.T) {
+	tenantOf, stuck := partTo(4, 25, 97), map[int]bool{}
+	l := load{records: 12_000, readSize: 2000, handle: failsIf(20*ms, func(_ *load, _ *engine.Call, id int) bool {
+		fails := tenantOf(id) < firstSound && stirred(id, 1)%3 == 0
+		if fails {
+			stuck[id] = true
+		}
+		return fails
+	})}.withTenants(tenantOf).start(t)
+	after := func(deploys int) int {
+		for range deploys {
+			l.runUntil(l.now + 15*time.Second).deploy()
+		}
+		return len(stuck)
+	}
+	if early, late := after(8), after(12); late > early+10 {
+		t.Errorf("%d records had failed, and twelve deploys later %d have", early, late)
+	}
+}
+
+// The first tenant may have a quarter of the room. Stuck records that lie side by side are one hole.
+func TestATenantIsStoppedNearItsRation(t *testing.T) {
+	for name, c := range map[string]struct {
+		load
+		tenantOf    func(id int) int
+		least, most int
+	}{
+		"alone, and parked for its backlog":       {load{Config: Config{Concurrency: 8, MaxBufferedRecords: 2000}}, func(int) int { return 0 }, 300, 385},
+		"in a small buffer":                       {load{Config: Config{MaxBufferedRecords: 400}, gap: ms}, partTo(4, 1, 97), 80, 150},
+		"among the waiting records of large ones": {load{Config: Config{Concurrency: 16}}, partTo(20, 1, 3), 200, 280},
+	} {
+		stuck := map[int]bool{}
+		c.records, c.handle = 30_000, failsIf(20*ms, func(_ *load, _ *engine.Call, id int) bool {
+			fails := c.tenantOf(id) < firstSound && stirred(id, 1)%3 == 0
+			if fails {
+				stuck[id] = true
+			}
+			return fails
+		})
+		if c.withTenants(c.tenantOf).start(t).runUntil(40 * time.Second); len(stuck) < c.least || len(stuck) > c.most {
+			t.Errorf("%s: %d records are stuck, want %d to %d", name, len(stuck), c.least, c.most)
+		}
 	}
 }

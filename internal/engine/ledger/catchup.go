@@ -52,7 +52,7 @@ func (l *Ledger[X]) draw(t *parking.Lane, entry *Entry, near *Record[X]) (_ *Rec
 		l.touch(entry)
 		return near, lane
 	}
-	cramped := l.parked.Cramps(t)
+	cramped := l.parked.Cramps(t) || t.Filled()
 	r := record(l.queue.Insert(entry, near.node()))
 	l.adopt(r)
 	r.Record.Kafka, r.Record.copied, r.Record.end = records.Clone(r.Record.Kafka), true, r.Offset+1
@@ -77,11 +77,14 @@ func (l *Ledger[X]) countDrawn(t *parking.Lane, r *Record[X]) {
 	}
 }
 
-// countInherited counts a hole as drawn if its tenant's entry says that it is failing. Otherwise
-// each new owner would draw as many again, and a tenant that stays down would fill the set.
+// countInherited counts a parked tenant's hole as lasting until the next look, and as drawn if the entry says that
+// the tenant is failing. Otherwise each new owner would draw as many again, and in time they would fill the set.
 func (l *Ledger[X]) countInherited(r *Record[X]) {
 	t := l.parked.Tenant(r.Record.Tenant.ID)
-	if t == nil || t.Tenant.Since == 0 || !l.parked.HasRoomFor(t) || !l.set.budget.HasRoom() {
+	if t == nil {
+		return
+	}
+	if t.Tenant.Lasting++; t.Tenant.Since == 0 || !l.parked.HasRoomFor(t) || !l.set.budget.HasRoom() {
 		return
 	}
 	t.Return(r.Record.Size())
@@ -211,7 +214,7 @@ func (l *Ledger[X]) reviewTenants(now time.Duration) {
 		t.NoteStuck(now, l.parked.Stuck(t))
 		switch r := l.tenants.covered[t]; {
 		case r == nil || r.State.booked != unclaimed:
-		case t.InMemory().Records == 1 || !l.parked.Cramps(t):
+		case !t.Filled() && (t.InMemory().Records == 1 || !l.parked.Cramps(t)):
 			l.makeHole(r)
 		case t.Tenant.Passes > 0 && r.History().Failure() != nil && l.offsets.Fits(l.room()/2) && l.makeHole(r):
 			t.Tenant.Passes--

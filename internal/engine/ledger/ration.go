@@ -94,7 +94,7 @@ func (l *Ledger[X]) usualHoles(all map[ordering.Tenant]*holding) func(*holding) 
 		} else {
 			traffic -= h.fetched + 1 // its count is rounded down as it fades
 		}
-		if !h.down && (h.entry == nil || !h.entry.Filled()) {
+		if !h.down && h.fetched > 0 && !h.stopped() {
 			most, second = max(most, h.lasting), max(second, min(most, h.lasting))
 			rate = min(rate, float64(h.lasting+leastRation)/float64(h.fetched))
 		}
@@ -105,9 +105,15 @@ func (l *Ledger[X]) usualHoles(all map[ordering.Tenant]*holding) func(*holding) 
 		if h.lasting == most {
 			others = second
 		}
-		return min(int(usualTimes*rate*float64(h.fetched)), usualTimes*others)
+		if !h.stopped() { // or two tenants would free each other in turn
+			others *= usualTimes
+		}
+		return min(int(usualTimes*rate*float64(h.fetched)), others)
 	}
 }
+
+// stopped reports whether a tenant had used up its ration at the last look.
+func (h *holding) stopped() bool { return h.entry != nil && h.entry.Filled() }
 
 // countFetched is for a record that is in its account. Older ones fade, seldom enough that the
 // walk through the accounts costs each record little.

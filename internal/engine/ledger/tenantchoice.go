@@ -77,10 +77,11 @@ func (l *Ledger[X]) Swells() bool {
 	return true
 }
 
+// nextSwell is nearer the less room is left. A look walks through the records, so far beyond that room they are few again.
 func (l *Ledger[X]) nextSwell() int {
-	const least = 32
-	failing := l.failing()
-	return failing + max(least, failing/16)
+	const least = 4
+	failing, room := l.failing(), l.holeRoom()
+	return failing + max(least, (room-failing)/16, (failing-room)/8)
 }
 
 // chooseTenants returns those that hold a quarter of a full buffer, whose holes take a quarter of

@@ -188,7 +188,8 @@ func (t *Table) Sweep(still func(*Lane) bool, span int64) (from int64, wide, ok 
 	const manyNear = 16
 	near := 0
 	for _, l := range t.all {
-		if !l.proven || !l.Behind() || l.cursor < first.cursor || still(l) {
+		// A tenant that has used up its ration takes one record from each read, however wide.
+		if !l.proven || !l.Behind() || l.cursor < first.cursor || still(l) || l.Tenant != nil && l.Filled() {
 			continue
 		}
 		if near += len(l.Listed(first.cursor + span)); l.listedTo < min(l.end, first.cursor+span) {

@@ -141,7 +141,7 @@ func (t *Table) admitsTenant(l *Lane, whole bool) bool {
 	case s.Down:
 		return s.Untried < downUntried
 	case l.proven:
-		return t.hasPartLeft(l) && l.memory.Bytes < allowance.Bytes && (whole || l.memory.Records < allowance.Records)
+		return !l.Filled() && t.hasPartLeft(l) && l.memory.Bytes < allowance.Bytes && (whole || l.memory.Records < allowance.Records)
 	default:
 		return s.Untried < keep
 	}
@@ -149,7 +149,7 @@ func (t *Table) admitsTenant(l *Lane, whole bool) bool {
 
 // hasPartLeft reports whether a tenant has some of its part of the set left.
 func (t *Table) hasPartLeft(l *Lane) bool {
-	return l.Tenant.HoleBytes < max(1, t.lent(l)) && !l.Filled()
+	return l.Tenant.HoleBytes < max(1, t.lent(l))
 }
 
 // Filled reports whether a tenant has used up its ration of lasting holes.
@@ -165,7 +165,9 @@ func (t *Table) HasRoomFor(l *Lane) bool {
 
 // Cramps reports whether a tenant stands still, and has no room for more holes. Its holes may all be bad
 // records, so it still gets the one at its entry to try, which needs none.
-func (t *Table) Cramps(l *Lane) bool { return !l.Moving() && l.memory.Records > 0 && !t.HasRoomFor(l) }
+func (t *Table) Cramps(l *Lane) bool {
+	return !l.Moving() && l.memory.Records > 0 && (l.Filled() || !t.HasRoomFor(l))
+}
 
 // Stuck reports whether a tenant that is not down has records in the log, and no room for them beside
 // those that it has tried.
