@@ -257,3 +257,26 @@ func TestABatchKeepsItsWaitBehindARecordWhoseOutputWasRefused(t *testing.T) {
 		s.start(0, 1, 2)
 	}
 }
+
+func TestARetryAfterBehindAHeadIsKeptWhileItsTenantIsParked(t *testing.T) {
+	const keys, waiter = 100, 7000
+	var ranAt time.Duration
+	l := load{Config: Config{Concurrency: 256}, records: 20_000, keys: keys, handle: func(l *load, call *engine.Call) (engine.Result, time.Duration) {
+		switch id := idOf(call.Records[0]); {
+		case id < keys:
+			return engine.Result{}, 5 * time.Second // all behind the heads is sorted meanwhile
+		case id == waiter:
+			ranAt = l.now
+		}
+		return engine.Result{}, 20 * ms
+	}}.withTenants(func(int) int { return 0 }).start(t)
+	notes := []commit.Note{{Offset: waiter, Since: l.Origin.Unix(), Until: l.Origin.Unix() + 60}}
+	l.Engine = newEngine(l.Config)
+	l.Activate(0, engine.Assignment{TopicPartition: partition(0), From: commit.Snapshot{Epoch: commit.NoEpoch, Notes: notes}})
+	if parked := l.runUntil(4 * time.Second).Stats(l.now).ParkedTenants; parked != 1 {
+		t.Fatalf("%d tenants are parked", parked)
+	}
+	if l.runUntil(70 * time.Second); ranAt < time.Minute {
+		t.Errorf("the record has run at %v, want it to wait for a minute", ranAt)
+	}
+}

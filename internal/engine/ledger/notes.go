@@ -85,6 +85,14 @@ func (b *notebook) left(offset int64) {
 	}
 }
 
+// wentBack erases the note of a record that will be read again, unless it has a wait yet to begin.
+func (b *notebook) wentBack(now time.Duration, offset int64) {
+	n := b.notes[offset]
+	if b.left(offset); n.owed(now) {
+		b.put(offset, n)
+	}
+}
+
 // eraseOutside keeps only the notes from start up to end.
 func (b *notebook) eraseOutside(start, end int64) {
 	b.marks = nil

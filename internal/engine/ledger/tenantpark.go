@@ -56,7 +56,7 @@ func (l *Ledger[X]) ParkTenants(now time.Duration, p Pressure) (parked bool, dro
 		l.park.obstacle = ObstacleMetadata
 		return false, nil
 	}
-	if l.enterTenants(chosen, dropped, floor); added > 0 {
+	if l.enterTenants(now, chosen, dropped, floor); added > 0 {
 		l.countKept(chosen, 0)
 	} else if full && l.offsets.Next() < s.inheritedTo {
 		l.countKept(chosen, s.inheritedTo) // or the few that have gone back would be drawn again, look after look
@@ -99,7 +99,7 @@ func (r *Record[X]) mayGoBack(down bool) bool {
 }
 
 // enterTenants gives the chosen tenants their entries, and drops their records that are now in the set.
-func (l *Ledger[X]) enterTenants(chosen map[ordering.Tenant]*holding, dropped []*Record[X], floor int64) {
+func (l *Ledger[X]) enterTenants(now time.Duration, chosen map[ordering.Tenant]*holding, dropped []*Record[X], floor int64) {
 	entries := make(map[ordering.Tenant]*parking.Lane, len(chosen))
 	for _, id := range slices.Sorted(maps.Keys(chosen)) {
 		h, entry := chosen[id], l.parked.Tenant(id)
@@ -121,7 +121,7 @@ func (l *Ledger[X]) enterTenants(chosen map[ordering.Tenant]*holding, dropped []
 			entry.Add(r.Offset)
 		}
 		l.uncover(r)
-		l.notes.left(r.Offset)
+		l.notes.wentBack(now, r.Offset)
 		r.move(PhaseDropped, Queued)
 		l.remove(r)
 	}
