@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/limit"
 )
 
 // firstSound is the lowest of the tenants that a load expects to get through.
@@ -240,5 +241,47 @@ func TestATenantIsStoppedNearItsRation(t *testing.T) {
 		if c.withTenants(c.tenantOf).start(t).runUntil(40 * time.Second); len(stuck) < c.least || len(stuck) > c.most {
 			t.Errorf("%s: %d records are stuck, want %d to %d", name, len(stuck), c.least, c.most)
 		}
+	}
+}
+
+// putOff is a load on which some records wait for an hour, for their time or for their key's allowance.
+func putOff(l load, byLimit bool, waits func(id int) bool) load {
+	if !byLimit {
+		l.dueOf = func(id int) time.Duration { return map[bool]time.Duration{true: time.Hour}[waits(id)] }
+		return l
+	}
+	l.Limits = []limit.Spec{{Rate: 1.0 / 3600, Burst: 1, Keyed: true}}
+	l.charges = func(id int) []limit.Charge {
+		return []limit.Charge{{Key: fmt.Sprint(map[bool]int{false: id + 1}[waits(id)]), Cost: 1}}
+	}
+	return l
+}
+
+func TestInheritedRecordsThatOnlyWaitDoNotStopTheirTenant(t *testing.T) {
+	for _, byLimit := range []bool{false, true} {
+		waits := func(id int) bool { return id < 8000 && stirred(id, 5)%20 == 0 }
+		m := besideFailing{load: putOff(load{records: 30_000, readSize: 2000, tenantOf: func(int) int { return firstSound }}, byLimit, waits)}
+		m.fails = func(int) bool { return false }
+		l := m.start(t)
+		for id := range m.records {
+			if waits(id) {
+				m.left--
+			}
+		}
+		if l.runUntil(4 * time.Second).deploy().runUntil(l.now + 15*time.Second); m.left > 0 {
+			t.Errorf("by a limit %v: %d records that need not wait are left", byLimit, m.left)
+		}
+	}
+}
+
+func TestDeploysDoNotFillTheSetWithRecordsThatOnlyWait(t *testing.T) {
+	l := load{records: 80_000, gap: ms, readSize: 2000, handle: healthy}.withTenants(partTo(2, 1, 97))
+	run := putOff(l, false, func(id int) bool { return id%2 == 0 && stirred(id, 3)%30 == 0 }).start(t).runUntil(50 * time.Second)
+	before := len(run.lastCommit.Metadata)
+	for range 3 {
+		run.deploy().runUntil(run.now + 5*time.Second)
+	}
+	if after := len(run.lastCommit.Metadata); after > before+200 {
+		t.Errorf("three deploys have taken the metadata from %d bytes to %d", before, after)
 	}
 }

@@ -24,6 +24,8 @@ type holding struct {
 	// lasting counts the runs that are in failing lanes or were left by an earlier owner, and inherited
 	// those of them that lie below the top of the inherited set.
 	lasting, inherited int
+	// putOff counts the runs of an earlier owner that wait for their time or a limit. They are no sign of failure.
+	putOff int
 	// stuck counts the lanes that fail. queued counts those that are not parked and have more than
 	// their head, and inQueues the lasting holes behind those heads.
 	stuck, queued, inQueues int
@@ -168,9 +170,14 @@ func (l *Ledger[X]) tellParked(all map[ordering.Tenant]*holding) {
 			t.Tenant.SetHoles(parking.Holes{})
 		}
 	}
+	tight := !l.offsets.Fits(l.room() / 2)
 	for _, h := range all {
+		holes := parking.Holes{Lasting: h.lasting, Lanes: h.stuck, Ration: h.ration}
+		if tight {
+			holes.Waiting = h.putOff
+		}
 		if h.still = h.down || h.lasting >= h.ration; h.entry != nil {
-			h.entry.Tenant.SetHoles(parking.Holes{Lasting: h.lasting, Lanes: h.stuck, Ration: h.ration})
+			h.entry.Tenant.SetHoles(holes)
 		}
 	}
 }
@@ -181,8 +188,14 @@ func (l *Ledger[X]) hold(h *holding, r *Record[X]) {
 	hole := older == nil || older.Record.end < r.Offset
 	// Records of other tenants that wait beside a failing one will not be there for long.
 	apart := hole || older.Record.Tenant == nil || older.Record.Tenant.ID != h.tenant.ID
-	blocked := apart && !r.First() && l.Head(r.Lane).History().Failure() != nil
-	if blocked || apart && (failed || hole && l.Inherited(r.Offset) && r.State.drawn == nil) {
+	head := r
+	if apart && !r.First() {
+		head = l.Head(r.Lane)
+	}
+	blocked, left := head != r && head.History().Failure() != nil, hole && l.Inherited(r.Offset) && r.State.drawn == nil
+	if left && !blocked && !failed && (head.Status() == WaitDelay || head.Status() == WaitLimit) {
+		h.putOff++
+	} else if blocked || apart && failed || left {
 		if h.lasting++; r.Offset < l.tenants.inheritedTo {
 			h.inherited++
 		}

@@ -62,6 +62,9 @@ type Tenant struct {
 type Holes struct {
 	// Lasting counts them, and Lanes the failing lanes that they are in. Ration is how many it may have.
 	Lasting, Lanes, Ration int
+	// Waiting counts an earlier owner's that have not failed but must wait, once half of the set is taken.
+	// They come out of the tenant's part, or each owner would draw as many again.
+	Waiting int
 }
 
 // ParkTenant adds a tenant whose records from first up stay in the log.
@@ -114,11 +117,11 @@ func (l *Lane) flows() bool { return l.Sound() || l.Moving() && 2*l.Tenant.Lasti
 func (t *Table) lent(l *Lane) int {
 	switch s := l.Tenant; {
 	case l.flows():
-		return max(t.part(0), t.room/4/max(1, t.flowing)) + s.Lasting*HoleBytes
+		return max(t.part(0), t.room/4/max(1, t.flowing)) + (s.Lasting-s.Waiting)*HoleBytes
 	case l.Moving():
-		return s.Ration * HoleBytes
+		return (s.Ration - s.Waiting) * HoleBytes
 	}
-	return t.part(0)
+	return t.part(0) - l.Tenant.Waiting*HoleBytes
 }
 
 // Keeps is how many records a tenant that is being parked has left in memory. coming counts those that
