@@ -18,9 +18,10 @@ type holding struct {
 	// still says that it is down, or that it has used up its ration.
 	down, still bool
 	// failing says that it is not parked, and is down or has unusually many lasting holes.
-	failing bool
-	// sorted counts its records in their lanes, and holes the runs of those that wait.
-	sorted, holes int
+	// held says that it is not parked, and that all its records will wait for long, since it is down or far over a limit.
+	failing, held bool
+	// sorted counts its records in their lanes, holes the runs of those that wait, and limited those that wait for a limit's key.
+	sorted, holes, limited int
 	// lasting counts the runs that are in failing lanes or were left by an earlier owner, and inherited
 	// those of them that lie below the top of the inherited set.
 	lasting, inherited int
@@ -38,16 +39,15 @@ type holding struct {
 	keptTo int64 // the offset after the newest that stays
 }
 
-// allFailing sums up the records that the failing tenants keep in memory for good, and the holes of those that are down.
-func allFailing(all map[ordering.Tenant]*holding) *holding {
+// together sums up the records that failing and held tenants keep in memory, and the holes of those that are held.
+func together(all map[ordering.Tenant]*holding) *holding {
 	sum := &holding{account: new(account), down: true}
 	for _, h := range all {
 		switch {
-		case !h.failing:
-		case h.down:
+		case h.held:
 			sum.records, sum.bytes = sum.records+h.records, sum.bytes+h.bytes
 			sum.holes, sum.lasting = sum.holes+h.holes, sum.lasting+h.lasting
-		default:
+		case h.failing:
 			sum.records, sum.bytes = sum.records+h.lasting, sum.bytes+h.bytes*int64(h.lasting)/int64(h.records)
 		}
 	}
@@ -106,12 +106,10 @@ func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Ten
 		// Holes pass by themselves while there is room, as those of a hot key do.
 		return (tight || h.down) && 4*h.holes >= max(4*leastRation, room)
 	}
-	failing := allFailing(all)
+	l.findHeld(all, now)
+	sum := together(all)
 	inTheWay := func(h *holding) bool {
-		if h.down {
-			h = failing
-		}
-		return fillsBuffer(h) || fillsSet(h) || h.failing && fillsBuffer(failing) || !h.down && h.lasting >= h.ration
+		return fillsBuffer(h) || fillsSet(h) || h.lasting >= h.ration && !h.down || (h.held || h.failing) && fillsBuffer(sum) || h.held && fillsSet(sum)
 	}
 	var list []*holding
 	for _, h := range all {
@@ -136,6 +134,18 @@ func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Ten
 		chosen[h.tenant.ID] = h
 	}
 	return chosen
+}
+
+// findHeld marks the tenants that are. If hundreds are at their limits, to park some would not help. So one
+// counts only with a hundredth of the buffer or of the set, and a third of the entries stays for other causes.
+func (l *Ledger[X]) findHeld(all map[ordering.Tenant]*holding, now time.Duration) {
+	const parts = 100
+	records, _ := l.Own()
+	hasEntries := 3*l.parked.Len() < 2*l.rules.Tenancy.MaxParked(l.set.room.forWork())
+	for _, h := range all {
+		large := parts*int64(h.limited) >= records || parts*min(h.limited, h.holes) >= l.holeRoom()
+		h.held = h.entry == nil && (h.down || hasEntries && large && h.limited >= entryHoles && now-h.waitingSince >= parking.Patience)
+	}
 }
 
 // holdings describes every tenant that has records in memory.
@@ -213,6 +223,9 @@ func (l *Ledger[X]) hold(h *holding, r *Record[X]) {
 	}
 	if hole {
 		h.holes++
+	}
+	if r.Status() == WaitLimit {
+		h.limited++
 	}
 	if !failed {
 		h.waitingSince = min(h.waitingSince, max(r.Record.fetchedAt, r.Record.Due))
