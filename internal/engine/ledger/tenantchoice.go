@@ -18,10 +18,12 @@ type holding struct {
 	// still says that it is down, or that it has used up its ration.
 	down, still bool
 	// failing says that it is not parked, and is down or has unusually many lasting holes.
-	// held says that it is not parked, and that all its records will wait for long, since it is down or far over a limit.
+	// held says that it is not parked, and that all its records will wait for long, since it is down, slow or far over a limit.
 	failing, held bool
-	// sorted counts its records in their lanes, holes the runs of those that wait, and limited those that wait for a limit's key.
-	sorted, holes, limited int
+	// sorted counts its records in their lanes, and holes the runs of those that wait.
+	sorted, holes int
+	// limited counts its records that wait for a limit's key, and overtaken its holes that wait for its share.
+	limited, overtaken int
 	// lasting counts the runs that are in failing lanes or were left by an earlier owner, and inherited
 	// those of them that lie below the top of the inherited set.
 	lasting, inherited int
@@ -30,6 +32,8 @@ type holding struct {
 	// stuck counts the lanes that fail. queued counts those that are not parked and have more than
 	// their head, and inQueues the lasting holes behind those heads.
 	stuck, queued, inQueues int
+	// slow says that a call of it has run for long.
+	slow bool
 	// waitingSince is when the oldest of those that have not failed was fetched.
 	waitingSince time.Duration
 
@@ -95,8 +99,7 @@ func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Ten
 	records, bytes := l.Own()
 	tight := l.stalled || l.fills(2)
 	fillsBuffer := func(h *holding) bool {
-		late := h.down || now-h.waitingSince >= parking.Patience
-		return full && late && (4*int64(h.records) >= records || 4*h.bytes >= bytes)
+		return full && (h.down || h.late(now)) && (4*int64(h.records) >= records || 4*h.bytes >= bytes)
 	}
 	fillsSet := func(h *holding) bool {
 		room := l.setRoom() / parking.HoleBytes
@@ -113,11 +116,7 @@ func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Ten
 	}
 	var list []*holding
 	for _, h := range all {
-		entry := h.entry
-		// One that is parked has no more than its part, unless it has come to stand still, others have
-		// come, or an earlier owner has left more.
-		inherits := entry != nil && full && l.offsets.Next() < l.tenants.inheritedTo && 4*(int64(h.sorted)-entry.InMemory().Records) >= records
-		if inherits || entry == nil && inTheWay(h) || entry != nil && (h.still && entry.Tenant.Untried > l.parked.Keeps(true, 0) || l.stalled) {
+		if h.entry == nil && inTheWay(h) || h.entry != nil && l.takesBack(now, h, full) {
 			list = append(list, h)
 		}
 	}
@@ -136,6 +135,18 @@ func (l *Ledger[X]) chooseTenants(now time.Duration, full bool) map[ordering.Ten
 	return chosen
 }
 
+// takesBack reports whether a parked tenant has more than its part. That is so once it has come to stand still,
+// others have come, a bitset has made its holes seem free, or an earlier owner has left it more.
+func (l *Ledger[X]) takesBack(now time.Duration, h *holding, full bool) bool {
+	records, _ := l.Own()
+	untried := h.entry.Tenant.Untried
+	inherits := full && l.offsets.Next() < l.tenants.inheritedTo && 4*(int64(h.sorted)-h.entry.InMemory().Records) >= records
+	// Many calls at once fit only in a bitset, so a tenant that is not slow may then keep it.
+	wide := 2*l.counts[Running] > l.holeRoom() && !h.slow
+	hoards := l.NearlyFull() && !wide && h.late(now) && min(h.holes, untried) > l.parked.Keeps(false, 0)
+	return inherits || hoards || h.still && untried > l.parked.Keeps(true, 0) || l.stalled
+}
+
 // findHeld marks the tenants that are. If hundreds are at their limits, to park some would not help. So one
 // counts only with a hundredth of the buffer or of the set, and a third of the entries stays for other causes.
 func (l *Ledger[X]) findHeld(all map[ordering.Tenant]*holding, now time.Duration) {
@@ -143,10 +154,17 @@ func (l *Ledger[X]) findHeld(all map[ordering.Tenant]*holding, now time.Duration
 	records, _ := l.Own()
 	hasEntries := 3*l.parked.Len() < 2*l.rules.Tenancy.MaxParked(l.set.room.forWork())
 	for _, h := range all {
-		large := parts*int64(h.limited) >= records || parts*min(h.limited, h.holes) >= l.holeRoom()
-		h.held = h.entry == nil && (h.down || hasEntries && large && h.limited >= entryHoles && now-h.waitingSince >= parking.Patience)
+		holes := min(h.limited, h.holes)
+		if h.slow && l.NearlyFull() { // until then, others overtake it freely
+			holes += h.overtaken
+		}
+		large := h.limited >= entryHoles && parts*int64(h.limited) >= records || holes >= max(entryHoles, l.holeRoom()/parts)
+		h.held = h.entry == nil && (h.down || hasEntries && large && h.late(now))
 	}
 }
+
+// late reports whether a record of the tenant that has not failed has waited for long.
+func (h *holding) late(now time.Duration) bool { return now-h.waitingSince >= parking.Patience }
 
 // holdings describes every tenant that has records in memory.
 func (l *Ledger[X]) holdings(now time.Duration) map[ordering.Tenant]*holding {
@@ -167,7 +185,7 @@ func (l *Ledger[X]) holdings(now time.Duration) map[ordering.Tenant]*holding {
 	}
 	for r := l.Oldest(); r != nil; r = r.Newer() {
 		if r.Record.Tenant != nil {
-			l.hold(all[r.Record.Tenant.ID], r)
+			l.hold(now, all[r.Record.Tenant.ID], r)
 		}
 	}
 	return all
@@ -193,7 +211,7 @@ func (l *Ledger[X]) tellParked(all map[ordering.Tenant]*holding) {
 }
 
 // hold adds a sorted record to its tenant's holding.
-func (l *Ledger[X]) hold(h *holding, r *Record[X]) {
+func (l *Ledger[X]) hold(now time.Duration, h *holding, r *Record[X]) {
 	older, failed := r.Older(), r.History().Failure() != nil
 	hole := older == nil || older.Record.end < r.Offset
 	// Records of other tenants that wait beside a failing one will not be there for long.
@@ -219,6 +237,7 @@ func (l *Ledger[X]) hold(h *holding, r *Record[X]) {
 		}
 	}
 	if h.sorted++; r.underWay() {
+		h.slow = h.slow || r.busyFor(now) >= parking.Patience
 		return
 	}
 	if hole {
@@ -226,6 +245,8 @@ func (l *Ledger[X]) hold(h *holding, r *Record[X]) {
 	}
 	if r.Status() == WaitLimit {
 		h.limited++
+	} else if r.Status() == WaitShare && hole {
+		h.overtaken++
 	}
 	if !failed {
 		h.waitingSince = min(h.waitingSince, max(r.Record.fetchedAt, r.Record.Due))
