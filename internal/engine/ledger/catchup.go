@@ -122,7 +122,7 @@ func (r *Record[X]) setTrial(to trial) {
 	counts := [...]*int{tried: new(int), untried: &t.Untried, putOff: &t.PutOff}
 	*counts[r.State.trial]--
 	*counts[to]++
-	r.State.trial = to
+	r.State.trial, t.Frugal = to, t.Frugal && t.Untried > 0
 }
 
 // undraw undoes countDrawn, but for the record's tie to its tenant.

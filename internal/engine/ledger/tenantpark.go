@@ -113,6 +113,7 @@ func (l *Ledger[X]) enterTenants(now time.Duration, chosen map[ordering.Tenant]*
 		if entries[id] = entry; len(h.shed) > 0 {
 			slices.Reverse(h.shed)
 			entry.GiveBack(h.shed...)
+			entry.Tenant.Frugal = h.hoards
 		}
 	}
 	for _, r := range dropped {

@@ -48,6 +48,9 @@ type Tenant struct {
 	Covered, Joined bool
 	// Passes is how many more that fail without a hole may be given one beyond its part.
 	Passes int
+	// Frugal says that it had drawn too many and has given them back. Until it runs out, it draws no more
+	// than it was left, even where a bitset would take their holes for free.
+	Frugal bool
 	// Rested says that no read has fed it for a while.
 	Rested bool
 	FedAt  time.Duration
@@ -144,10 +147,15 @@ func (t *Table) admitsTenant(l *Lane, whole bool) bool {
 	case s.Down:
 		return s.Untried < downUntried
 	case l.proven:
-		return !l.Filled() && t.hasPartLeft(l) && l.memory.Bytes < allowance.Bytes && (whole || l.memory.Records < allowance.Records)
+		return !l.Filled() && t.hasPartLeft(l) && t.lacks(l, 1) && l.memory.Bytes < allowance.Bytes && (whole || l.memory.Records < allowance.Records)
 	default:
 		return s.Untried < keep
 	}
+}
+
+// lacks reports whether a tenant is not Frugal, or has less to try than one of so many parts of what it Keeps.
+func (t *Table) lacks(l *Lane, parts int) bool {
+	return !l.Tenant.Frugal || parts*l.Tenant.Untried < t.Keeps(false, 0)
 }
 
 // hasPartLeft reports whether a tenant has some of its part of the set left.
@@ -197,7 +205,7 @@ func (l *Lane) StuckFor(now time.Duration) time.Duration {
 // it also gets a read now and then while it has nothing new to try.
 func (t *Table) hungryTenant(l *Lane) bool {
 	s := l.Tenant
-	low := l.Moving() && l.memory.within(t.budget.half()) && s.HoleBytes <= t.lent(l)/2
+	low := l.Moving() && l.memory.within(t.budget.half()) && s.HoleBytes <= t.lent(l)/2 && t.lacks(l, 2)
 	return (low || s.Rested && s.Untried == 0) && t.Admits(l, false, false)
 }
 
