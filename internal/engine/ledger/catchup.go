@@ -18,6 +18,10 @@ import (
 // restAfter is how long a tenant whose records in memory have all been tried waits for more.
 const restAfter = time.Second
 
+// frugalFor is how long a tenant stays Frugal while none of its records has a first call. Those that it
+// has may wait for hours, for a limit or behind a failure, and those in the log need not.
+const frugalFor = 10 * time.Second
+
 // The record at the entry of a tenant without room may be a bad one too. So up to mostPassed that have
 // failed there become holes beyond the tenant's part, while half of the completed set is free.
 // Only the owner that has parked it allows that, or each deploy would add as many.
@@ -72,8 +76,12 @@ func (l *Ledger[X]) draw(t *parking.Lane, entry *Entry, near *Record[X]) (_ *Rec
 func (l *Ledger[X]) countDrawn(t *parking.Lane, r *Record[X]) {
 	r.State.drawn = t
 	l.park.count(&r.Entry, +1)
-	if r.First() && r.State.startedAt == 0 {
+	switch {
+	case r.State.startedAt != 0:
+	case r.First():
 		r.setTrial(trialWhile(r.State.status))
+	default:
+		r.setTrial(following)
 	}
 }
 
@@ -103,9 +111,10 @@ func (r *Record[X]) chargeHole(bytes int) {
 type trial uint8
 
 const (
-	tried   trial = iota // it has begun its first call, is an earlier owner's hole, or is no head
-	untried              // it could run
-	putOff               // it waits for a reason of its own, maybe for days, so others must be drawn to be tried
+	tried     trial = iota // it has begun its first call, or is an earlier owner's hole
+	untried                // it could run
+	putOff                 // it waits for a reason of its own, maybe for days, so others must be drawn to be tried
+	following              // it came in behind another of its lane
 )
 
 // trialWhile is the trial of a head that has had no call.
@@ -119,10 +128,10 @@ func trialWhile(s Status) trial {
 // setTrial is for a drawn record.
 func (r *Record[X]) setTrial(to trial) {
 	t := r.State.drawn.Tenant
-	counts := [...]*int{tried: new(int), untried: &t.Untried, putOff: &t.PutOff}
+	counts := [...]*int{tried: new(int), untried: &t.Untried, putOff: &t.PutOff, following: &t.Following}
 	*counts[r.State.trial]--
 	*counts[to]++
-	r.State.trial, t.Frugal = to, t.Frugal && t.Untried > 0
+	r.State.trial, t.Frugal = to, t.Frugal && t.Untried+t.Following > 0
 }
 
 // undraw undoes countDrawn, but for the record's tie to its tenant.
@@ -211,6 +220,7 @@ func (l *Ledger[X]) reviewTenants(now time.Duration) {
 		if t.Tenant.Rested = now-t.Tenant.FedAt >= restAfter; !l.tenants.pressed {
 			t.Tenant.Holes = parking.Holes{}
 		}
+		t.Tenant.Frugal = t.Tenant.Frugal && now-t.Tenant.FrugalAt < frugalFor
 		t.NoteStuck(now, l.parked.Stuck(t))
 		switch r := l.tenants.covered[t]; {
 		case r == nil || r.State.booked != unclaimed:

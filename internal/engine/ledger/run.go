@@ -87,7 +87,7 @@ func (r *Record[X]) Wait(now time.Duration, w Wait) bool {
 	}
 	r.Unclaim()
 	r.move(PhaseWaiting, w.Why)
-	if r.State.trial != tried {
+	if r.State.trial == untried || r.State.trial == putOff {
 		r.setTrial(trialWhile(w.Why))
 	}
 	if w.Until != mail.Never {
@@ -126,6 +126,7 @@ func (r *Record[X]) Begin(now time.Duration, brief bool) {
 	}
 	if r.State.startedAt, r.State.absolved = now, false; r.State.trial != tried {
 		r.setTrial(tried)
+		r.State.drawn.Tenant.FrugalAt = now
 	}
 	r.State.history.Begin(now)
 	if vs := r.State.ledger.versions; vs != nil {

@@ -79,7 +79,7 @@ func (l *Ledger[X]) takesBack(now time.Duration, h *holding, full bool) bool {
 	inherits := full && l.offsets.Next() < l.tenants.inheritedTo && 4*(int64(h.sorted)-h.entry.InMemory().Records) >= records
 	// Many calls at once fit only in a bitset, so a tenant that is not slow may then keep it.
 	wide := 2*l.counts[Running] > l.holeRoom() && !h.slow
-	h.hoards = l.NearlyFull() && !wide && h.late(now) && min(h.holes, untried) > l.parked.Keeps(false, 0)
+	h.hoards = l.NearlyFull() && !wide && h.late(now) && min(h.holes, untried+h.following) > l.parked.Keeps(false, 0)
 	return inherits || h.hoards || h.still && untried > l.parked.Keeps(true, 0) || l.stalled
 }
 

@@ -114,6 +114,7 @@ func (l *Ledger[X]) enterTenants(now time.Duration, chosen map[ordering.Tenant]*
 			slices.Reverse(h.shed)
 			entry.GiveBack(h.shed...)
 			entry.Tenant.Frugal = h.hoards
+			entry.Tenant.FrugalAt = now
 		}
 	}
 	for _, r := range dropped {

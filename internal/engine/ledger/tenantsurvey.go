@@ -20,8 +20,11 @@ type holding struct {
 	failing, held bool
 	// sorted counts its records in their lanes, and holes the runs of those that wait.
 	sorted, holes int
-	// limited counts its records that wait for a limit's key, and overtaken its holes that wait for its share.
+	// limited counts its records in lanes that wait for a limit's key, and overtaken its holes in lanes that
+	// run or wait for its share.
 	limited, overtaken int
+	// following counts its holes behind heads that run or could.
+	following int
 	// lasting counts the runs that are in failing lanes or were left by an earlier owner, and inherited
 	// those of them that lie below the top of the inherited set.
 	lasting, inherited int
@@ -98,10 +101,10 @@ func (l *Ledger[X]) hold(now time.Duration, h *holding, r *Record[X]) {
 	// Records of other tenants that wait beside a failing one will not be there for long.
 	apart := hole || older.Record.Tenant == nil || older.Record.Tenant.ID != h.tenant.ID
 	head := r
-	if apart && !r.First() {
+	if (apart || l.counts[WaitLimit] > 0) && !r.First() {
 		head = l.Head(r.Lane)
 	}
-	blocked, left := head != r && head.History().Failure() != nil, hole && l.Inherited(r.Offset) && r.State.drawn == nil
+	blocked, left := apart && head != r && head.History().Failure() != nil, hole && l.Inherited(r.Offset) && r.State.drawn == nil
 	if left && !blocked && !failed && (head.Status() == WaitDelay || head.Status() == WaitLimit) {
 		h.putOff++
 	} else if blocked || apart && failed || left {
@@ -124,10 +127,14 @@ func (l *Ledger[X]) hold(now time.Duration, h *holding, r *Record[X]) {
 	if hole {
 		h.holes++
 	}
-	if r.Status() == WaitLimit {
+	switch s := head.Status(); {
+	case s == WaitLimit:
 		h.limited++
-	} else if r.Status() == WaitShare && hole {
+	case hole && !blocked && (s == WaitShare || s == Running):
 		h.overtaken++
+	}
+	if hole && head != r && !blocked && trialWhile(head.Status()) == untried {
+		h.following++
 	}
 	if !failed {
 		h.waitingSince = min(h.waitingSince, max(r.Record.fetchedAt, r.Record.Due))

@@ -40,6 +40,8 @@ type Tenant struct {
 	// Of its records in memory: how many could run and have not, how many have not and cannot
 	// yet, and what their holes take.
 	Untried, PutOff, HoleBytes int
+	// Following counts those that came in behind another of their lane, and have had no call.
+	Following int
 	Holes
 	// Clean counts its records that have finished since those last grew.
 	Clean int
@@ -49,8 +51,10 @@ type Tenant struct {
 	// Passes is how many more that fail without a hole may be given one beyond its part.
 	Passes int
 	// Frugal says that it had drawn too many and has given them back. Until it runs out, it draws no more
-	// than it was left, even where a bitset would take their holes for free.
-	Frugal bool
+	// than it was left, even where a bitset would take their holes for free. FrugalAt is when that began,
+	// or one of its records last had its first call.
+	Frugal   bool
+	FrugalAt time.Duration
 	// Rested says that no read has fed it for a while.
 	Rested bool
 	FedAt  time.Duration
@@ -155,7 +159,7 @@ func (t *Table) admitsTenant(l *Lane, whole bool) bool {
 
 // lacks reports whether a tenant is not Frugal, or has less to try than one of so many parts of what it Keeps.
 func (t *Table) lacks(l *Lane, parts int) bool {
-	return !l.Tenant.Frugal || parts*l.Tenant.Untried < t.Keeps(false, 0)
+	return !l.Tenant.Frugal || parts*(l.Tenant.Untried+l.Tenant.Following) < t.Keeps(false, 0)
 }
 
 // hasPartLeft reports whether a tenant has some of its part of the set left.
