@@ -100,3 +100,19 @@ func TestADeployBeforeALossIsReportedHandsTheEntryOn(t *testing.T) {
 		t.Errorf("the commit has the entries %v and the error %v, want the one that it inherited", stored.Parked.Lanes, err)
 	}
 }
+
+// The lane waits for sorting to reach the log's end, since a later record would explain those that are missing.
+func TestALaneIsSettledAlthoughTheLogIsCutBeforeItsEndIsFetched(t *testing.T) {
+	s := newScript(t, nil)
+	s.SetRetention("t", engine.Retention{Compacted: true})
+	s.Activate(s.now, engine.Assignment{TopicPartition: partition(2), From: commit.Snapshot{
+		Finished: []commit.Range{{End: 9}}, Parked: commit.Parked{Lanes: []commit.ParkedLane{{Lane: 1, Count: 2}}},
+	}})
+	read, _ := s.NextRead(s.now)
+	s.ReadDone(s.now, read, engine.ReadResult{Next: 9, End: 500})
+	s.SetEnd(partition(2), 9)
+	s.wait(time.Second)
+	if commits := s.commit(); commits[len(commits)-1].Offset != 9 {
+		t.Errorf("the commit is at %d, want 9", commits[len(commits)-1].Offset)
+	}
+}

@@ -13,7 +13,9 @@ import (
 func (l *Ledger[X]) SawEnd(end int64) { l.end = end }
 
 // MeasuredEnd is SawEnd for the answer to a lookup.
-func (l *Ledger[X]) MeasuredEnd(end int64) { l.end, l.measuredEnd = end, end }
+func (l *Ledger[X]) MeasuredEnd(end int64) {
+	l.end, l.measuredEnd, l.reread.logEnd = end, end, min(l.reread.logEnd, end)
+}
 
 // shownEnd is the log's end for Stats. A fetch that has waited in the client brings an old one,
 // which would make the lag seem to fall.

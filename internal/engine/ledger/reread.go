@@ -22,7 +22,7 @@ type rereadState struct {
 	// cut: the last read showed that the log has lost what the lanes wait for. Only a
 	// poll can tell from where, and the partition may be too full for one.
 	cut bool
-	// logEnd is where the log ended at the last read that brought something.
+	// logEnd is where the log ended at the last read that brought something, unless a lookup has found it shorter since.
 	logEnd int64
 	// refills: the read under way is for the refill.
 	refills bool

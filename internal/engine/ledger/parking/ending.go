@@ -85,7 +85,7 @@ func (l *Lane) Settle(sorted, logEnd int64) (settled, vanished bool) {
 	if l.accountedFor() {
 		return true, false
 	}
-	if e.sortTo == 0 {
+	if e.sortTo == 0 || logEnd < e.sortTo { // the log may have been cut above all that was fetched
 		e.sortTo = logEnd
 	}
 	if sorted < e.sortTo {
