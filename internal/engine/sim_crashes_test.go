@@ -103,7 +103,9 @@ func (m *member) diesOf(c *call) bool {
 	if !slices.ContainsFunc(c.items, func(it *item) bool { return w.kills(it.record) }) {
 		return false
 	}
-	if w.calm && !m.expelled && !c.items[0].log.truncated { // a truncation sets a hunt back
+	// A truncation sets a hunt back. A call that has outlasted its drain may kill after the release is committed.
+	abandoned := c.cancelled && c.items[0].ownership.draining
+	if w.calm && !m.expelled && !c.items[0].log.truncated && !abandoned {
 		if w.calmDeaths++; w.calmDeaths > 6*w.killers {
 			m.failf("%d records have killed %d processes", w.killers, w.calmDeaths)
 		}

@@ -333,7 +333,7 @@ func (m *member) setBack(it *item, s engine.Standing) {
 	case !s.InLane:
 		it.dropped = true
 	case s.Status == engine.Failed && it.dead:
-		it.state = held
+		it.state, it.askedUntil = held, 0 // a skip has ended that wait, although its dead letter is refused
 	case s.Invalid && !it.dead && it.outcome != nil:
 		it.attempts++
 		fallthrough

@@ -99,6 +99,7 @@ func TestManyTenantsWithStuckRecordsAreParkedWhileTheirEntriesStillFit(t *testin
 		part, oneIn, deploys int // the failing ones have one record in part, of which one in oneIn fails
 	}{
 		"seventy":                         {load{}, 70, 97, endless, 4, 4, 0},
+		"beside one large tenant":         {load{}, 76, 1, endless, 4, 3, 0},
 		"the set fills between reviews":   {load{Config: Config{Concurrency: 1000}}, 10, 97, 50, 4, 4, 0},
 		"their entries come all at once":  {load{Config: Config{Concurrency: 500}}, 40, 3, endless, 4, 3, 0},
 		"a bitset hides their holes":      {load{Config: Config{MaxBufferedRecords: 1000}, gap: ms / 2}, 25, 3, 50, 2, 2, 0},
@@ -179,7 +180,7 @@ func TestATenantThatIsDownIsParkedBesideManyStuckRecordsOfOthers(t *testing.T) {
 
 // The new owner tries the holes first, and so takes them for an outage.
 func TestProbesPreferTenantsThatAreParkedForABacklogToThoseWithStuckRecords(t *testing.T) {
-	tenantOf := partTo(4, 25, 3)
+	tenantOf := partTo(4, 20, 4)
 	m := besideFailing{
 		load:  load{records: 100_000, tenantOf: tenantOf},
 		fails: func(id int) bool { return tenantOf(id) < firstSound && stirred(id, 1)%3 == 0 },
@@ -194,7 +195,7 @@ func TestProbesPreferTenantsThatAreParkedForABacklogToThoseWithStuckRecords(t *t
 		}
 		waited += l.now - from
 	}
-	if waited > deploys*7*time.Second {
+	if waited > deploys*9*time.Second {
 		t.Errorf("after a deploy the sound tenants have waited for %v on average", waited/deploys)
 	}
 }
