@@ -81,6 +81,13 @@ func (l *load) deploy() *load {
 	return l
 }
 
+// deployEvery runs for d before each of n deploys.
+func (l *load) deployEvery(d time.Duration, n int) {
+	for range n {
+		l.runUntil(l.now + d).deploy()
+	}
+}
+
 // about is d, give or take a tenth.
 func (l *load) about(d time.Duration) time.Duration {
 	return d - d/10 + time.Duration(l.rand.Int64N(int64(d/5)))

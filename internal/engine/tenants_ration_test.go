@@ -73,9 +73,7 @@ func TestTenantsThatBeginToFailOneAfterAnotherLeaveRoomForTheRest(t *testing.T) 
 				fails: func(id int) bool { return tenantOf(id) < firstSound && id >= tenantOf(id)*c.every && scattered(id, 3) },
 			}
 			l := m.start(t)
-			for range c.deploys {
-				l.runUntil(l.now + 4*time.Second).deploy()
-			}
+			l.deployEvery(4*time.Second, c.deploys)
 			m.finishes(l, time.Minute)
 		})
 	}
@@ -114,9 +112,7 @@ func TestManyTenantsWithStuckRecordsAreParkedWhileTheirEntriesStillFit(t *testin
 			m := besideFailing{load: c.load, fails: func(id int) bool { return tenantOf(id) < firstSound && stirred(id, 1)%c.oneIn == 0 }}
 			m.records, m.tenantOf, m.keyOf = 32_000*(1+c.partitions/4), tenantOf, func(id int) int { return stirred(id, 9)%c.keys*2000 + tenantOf(id) }
 			l := m.start(t)
-			for range c.deploys {
-				l.runUntil(l.now + 4*time.Second).deploy()
-			}
+			l.deployEvery(4*time.Second, c.deploys)
 			m.finishes(l, 100*time.Second)
 		})
 	}
@@ -159,9 +155,7 @@ func TestATenantIsNeitherStoppedNorSlowedForOldStuckRecordsWhenOthersFillTheSet(
 				},
 			}
 			l := m.start(t)
-			for range c.deploys {
-				l.runUntil(l.now + 6*time.Second).deploy()
-			}
+			l.deployEvery(6*time.Second, c.deploys)
 			m.finishes(l, 50*time.Second)
 		})
 	}
@@ -210,9 +204,7 @@ func TestDeploysDoNotAddToTheHolesOfTenantsThatAreStopped(t *testing.T) {
 		return fails
 	})}.withTenants(tenantOf).start(t)
 	after := func(deploys int) int {
-		for range deploys {
-			l.runUntil(l.now + 15*time.Second).deploy()
-		}
+		l.deployEvery(15*time.Second, deploys)
 		return len(stuck)
 	}
 	if early, late := after(8), after(12); late > early+10 {

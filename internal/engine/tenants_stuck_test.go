@@ -42,9 +42,7 @@ func TestTenantsWithManyStuckRecordsHoldUpOnlyThemselves(t *testing.T) {
 				}
 				return false
 			})}.withTenants(tenantOf).start(t)
-			for range c.deploys {
-				l.runUntil(l.now + 6*time.Second).deploy()
-			}
+			l.deployEvery(6*time.Second, c.deploys)
 			if l.runUntil(l.now + 45*time.Second); others != records*3/4 {
 				t.Fatalf("%d of the others' %d records have succeeded, and the tenants are %q", others, records*3/4, l.states())
 			}
